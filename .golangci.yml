@@ -1,0 +1,55 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, unconvert]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    depguard:
+      rules:
+        schema:
+          files: ["**/schema/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        dispatcher:
+          files: ["**/dispatcher/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/worker
+              desc: dispatchers and workers meet only in NATS
+        worker:
+          files: ["**/worker/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/dispatcher
+              desc: dispatchers and workers meet only in NATS
+        below-the-queue:
+          files: ["**/worker/internal/**", "**/dispatcher/internal/*api/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/internal/queue
+              desc: tiers only build walls, and front doors only translate
+        tiers:
+          files: ["**/worker/internal/sandbox/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/worker/internal/sandbox/process
+              desc: tiers do not know each other
+            - pkg: github.com/sandfleet/sandfleet/worker/internal/sandbox/container$
+              desc: tiers do not know each other
+            - pkg: github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm$
+              desc: tiers do not know each other
+        jetstream:
+          files: ["$all", "!**/internal/queue/**", "!$test"]
+          deny:
+            - pkg: github.com/nats-io/nats.go/jetstream
+              desc: only the queue knows streams and consumers
+        loadtest:
+          files: ["**/loadtest/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/dispatcher
+              desc: the harness sees a fleet only through the client
+            - pkg: github.com/sandfleet/sandfleet/worker
+              desc: the harness sees a fleet only through the client
+            - pkg: github.com/sandfleet/sandfleet/internal/queue
+              desc: the harness sees a fleet only through the client
+
+formatters:
+  enable: [gofmt]

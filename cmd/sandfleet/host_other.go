@@ -1,0 +1,7 @@
+//go:build !linux
+
+package main
+
+import "github.com/spf13/cobra"
+
+func hostCommands() []*cobra.Command { return nil }

@@ -1,0 +1,64 @@
+// Package door says what a front door may ask of the dispatcher. A door only
+// translates: validation, policy, limits and tracing all lie behind these
+// interfaces.
+//
+// Every error is a *schema.Error, or that of the call's context. The caller's
+// trace travels in the context.
+package door
+
+import (
+	"context"
+
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Gate finds out who is calling.
+type Gate interface {
+	// ByKey returns the tenant that owns an API key. A fleet with no keys
+	// returns its default tenant for any key.
+	ByKey(key string) (Tenant, error)
+	// ByName returns a tenant that NATS has already authenticated.
+	ByName(name string) (Tenant, error)
+	// Keyless reports whether the fleet serves callers that have no key.
+	Keyless() bool
+	// Ready returns nil when the fleet can take a job, and else the reason.
+	Ready(ctx context.Context) error
+}
+
+// Tenant is the fleet as one tenant sees it.
+type Tenant interface {
+	Name() string
+	Executions
+	Sessions
+	// Fleet describes workers and queues, and names no tenant.
+	Fleet(ctx context.Context) (schema.Fleet, error)
+}
+
+// Executions runs one-shot jobs.
+type Executions interface {
+	// Run queues a job and waits for its result. Unless emit is nil, it gets
+	// the job's stdout, stderr and output events, numbered, from one goroutine
+	// at a time; a slow emit loses events and delays nobody else. If ctx ends
+	// first the job goes on, and the returned result holds its id.
+	Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error)
+	// Submit returns once the job is durable.
+	Submit(ctx context.Context, req schema.Request) (schema.Result, error)
+	// Result returns the result, or without wait the present status.
+	Result(ctx context.Context, id string, wait bool) (schema.Result, error)
+	// Cancel ends a job or a cell and returns its one result, which is another
+	// than "canceled" if it ended first.
+	Cancel(ctx context.Context, id string) (schema.Result, error)
+}
+
+// Sessions manages stateful sandboxes.
+type Sessions interface {
+	CreateSession(ctx context.Context, req schema.SessionRequest) (schema.Session, error)
+	ListSessions(ctx context.Context) ([]schema.Session, error)
+	GetSession(ctx context.Context, id string) (schema.Session, error)
+	ExtendSession(ctx context.Context, id string, to schema.Lifetimes) (schema.Session, error)
+	DeleteSession(ctx context.Context, id string) error
+	// Session returns the inside of a session at no cost. A wrong id fails
+	// the first call. Cells get ids, and Result finds them like any job's.
+	Session(id string) session.Session
+}

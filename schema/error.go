@@ -1,0 +1,64 @@
+package schema
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Code classifies a refusal.
+type Code string
+
+// The refusal codes.
+const (
+	CodeInvalidRequest  Code = "invalid_request"
+	CodeUnauthenticated Code = "unauthenticated"
+	CodeForbidden       Code = "forbidden"
+	CodeNotFound        Code = "not_found"
+	CodeConflict        Code = "conflict"
+	CodeSessionLost     Code = "session_lost"
+	CodeTooLarge        Code = "too_large"
+	CodeQueueFull       Code = "queue_full"
+	CodeUnavailable     Code = "unavailable"
+)
+
+// HTTPStatus returns the status that goes with the code on both transports.
+func (c Code) HTTPStatus() int {
+	switch c {
+	case CodeInvalidRequest:
+		return http.StatusBadRequest
+	case CodeUnauthenticated:
+		return http.StatusUnauthorized
+	case CodeForbidden:
+		return http.StatusForbidden
+	case CodeNotFound:
+		return http.StatusNotFound
+	case CodeConflict:
+		return http.StatusConflict
+	case CodeSessionLost:
+		return http.StatusGone
+	case CodeTooLarge:
+		return http.StatusRequestEntityTooLarge
+	case CodeQueueFull:
+		return http.StatusTooManyRequests
+	default:
+		return http.StatusServiceUnavailable
+	}
+}
+
+// Error is a refusal. It travels as {"error": {...}}.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Field is the path of the request field at fault, such as "limits.cpus".
+	Field string `json:"field,omitempty"`
+	// RetryAfter is a hint that travels in the Retry-After header.
+	RetryAfter time.Duration `json:"-"`
+}
+
+// Errorf returns a refusal that blames no single field.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }

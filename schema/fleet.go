@@ -1,0 +1,40 @@
+package schema
+
+// Fleet is the operator's view of workers and queues.
+type Fleet struct {
+	Workers []WorkerStatus `json:"workers"`
+	Tiers   []TierStatus   `json:"tiers"`
+}
+
+// WorkerStatus is a live worker's latest report.
+type WorkerStatus struct {
+	Name     string `json:"name"`
+	Version  string `json:"version"`
+	Slots    int    `json:"slots"`
+	Running  int    `json:"running"`
+	Sessions int    `json:"sessions"`
+	Draining bool   `json:"draining,omitempty"`
+	Pools    []Pool `json:"pools"`
+}
+
+// Pool is a worker's supply of sandboxes for one tier and image.
+type Pool struct {
+	Tier      Tier   `json:"tier"`
+	Image     string `json:"image,omitempty"`
+	Isolation string `json:"isolation"`
+	Warm      int    `json:"warm"`
+	// Problem says why the pool takes no jobs. It is empty when it does.
+	Problem string `json:"problem,omitempty"`
+}
+
+// TierStatus sums up one tier over the fleet.
+type TierStatus struct {
+	Tier    Tier  `json:"tier"`
+	Workers int   `json:"workers"`
+	Slots   int   `json:"slots"`
+	Warm    int   `json:"warm"`
+	Running int   `json:"running"`
+	Backlog int64 `json:"backlog"`
+	// OldestJobMS is the age of the oldest job that has not ended.
+	OldestJobMS int64 `json:"oldest_job_ms"`
+}

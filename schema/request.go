@@ -1,0 +1,77 @@
+// Package schema defines what callers send to a fleet and what they get back.
+// HTTP and NATS carry the same JSON.
+package schema
+
+// Tier is a strength of isolation.
+type Tier string
+
+// The tiers, weakest first.
+const (
+	TierProcess   Tier = "process"
+	TierContainer Tier = "container"
+	TierMicroVM   Tier = "microvm"
+)
+
+// Tiers lists every tier, weakest first.
+func Tiers() []Tier { return []Tier{TierProcess, TierContainer, TierMicroVM} }
+
+// Language names the interpreter that runs a program.
+type Language string
+
+// The languages. An empty Language means Python.
+const (
+	Python     Language = "python"
+	Bash       Language = "bash"
+	JavaScript Language = "javascript"
+)
+
+// Request asks for one run of a program, or for one cell of a session. Only
+// Code is required; a zero field takes its default.
+type Request struct {
+	Code     string   `json:"code"`
+	Language Language `json:"language,omitempty"`
+	Tier     Tier     `json:"tier,omitempty"`
+	Image    string   `json:"image,omitempty"`
+
+	// Stdin is text and StdinBytes is anything else. Set at most one.
+	Stdin      string            `json:"stdin,omitempty"`
+	StdinBytes []byte            `json:"stdin_base64,omitempty"`
+	Args       []string          `json:"args,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	Files      []InputFile       `json:"files,omitempty"`
+	// Collect holds globs of the regular files to return. ** crosses folders.
+	Collect []string `json:"collect,omitempty"`
+
+	Limits Limits `json:"limits,omitzero"`
+	// QueueTimeoutMS is how long the job may wait before it ends as expired.
+	QueueTimeoutMS int64 `json:"queue_timeout_ms,omitempty"`
+	// IdempotencyKey makes a repeated request answer with the first execution.
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
+	// Retry false promises that the program never starts twice. It defaults
+	// to true, or to false with a Network.
+	Retry *bool `json:"retry,omitempty"`
+	// Warm false runs the program in a newly started interpreter.
+	Warm *bool `json:"warm,omitempty"`
+	// Network names a profile that the operator granted.
+	Network string `json:"network,omitempty"`
+	// Cases runs the program once per input, each from clean memory and files.
+	Cases []Case `json:"cases,omitempty"`
+	// Context names the interpreter that runs a session's cell. Each context
+	// has its own variables; all share the session's files.
+	Context string `json:"context,omitempty"`
+}
+
+// InputFile is written under the working folder before the program starts.
+// Set Text or Bytes, not both.
+type InputFile struct {
+	Path  string `json:"path"`
+	Text  string `json:"text,omitempty"`
+	Bytes []byte `json:"base64,omitempty"`
+}
+
+// Case is one input of a batch. Without Args it takes the request's.
+type Case struct {
+	Stdin      string   `json:"stdin,omitempty"`
+	StdinBytes []byte   `json:"stdin_base64,omitempty"`
+	Args       []string `json:"args,omitempty"`
+}

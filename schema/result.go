@@ -1,0 +1,124 @@
+package schema
+
+import "encoding/json"
+
+// Status is where an execution stands, or how it ended.
+type Status string
+
+const (
+	// StatusQueued means the job is durable and waits for a worker.
+	StatusQueued Status = "queued"
+	// StatusRunning means a worker has the job.
+	StatusRunning Status = "running"
+
+	// StatusOK means the program exited with code 0.
+	StatusOK Status = "ok"
+	// StatusError means the program exited with another code, or by a signal.
+	StatusError Status = "error"
+	// StatusTimeout means the program passed its wall time.
+	StatusTimeout Status = "timeout"
+	// StatusCPULimit means the program passed its processor time.
+	StatusCPULimit Status = "cpu_limit"
+	// StatusMemoryLimit means the program passed its memory.
+	StatusMemoryLimit Status = "memory_limit"
+
+	// StatusCanceled means a caller ended the job.
+	StatusCanceled Status = "canceled"
+	// StatusExpired means no worker started the job within its queue timeout.
+	StatusExpired Status = "expired"
+	// StatusLost means the platform failed and may not try again.
+	StatusLost Status = "lost"
+)
+
+// Final reports whether an execution with this status has ended.
+func (s Status) Final() bool { return s != StatusQueued && s != StatusRunning }
+
+// Result is the answer to a Request.
+type Result struct {
+	ID   string `json:"id"`
+	Tier Tier   `json:"tier,omitempty"`
+	// Isolation is what really walled the program in, such as "namespaces".
+	Isolation string `json:"isolation,omitempty"`
+	Worker    string `json:"worker,omitempty"`
+	Attempt   int    `json:"attempt,omitempty"`
+	TraceID   string `json:"trace_id,omitempty"`
+
+	Outcome
+	// Reason explains a status that is not the program's doing.
+	Reason string `json:"reason,omitempty"`
+	Timing Timing `json:"timing,omitzero"`
+	// Cases has an outcome for each case of a batch, in order.
+	Cases []Outcome `json:"cases,omitempty"`
+	// Omitted names each part left out to keep the result within MaxBodyBytes.
+	Omitted []string `json:"omitted,omitempty"`
+	// StateKept tells, for a session's cell, whether its variables survived.
+	StateKept *bool `json:"state_kept,omitempty"`
+	// SizeBytes is set only on a NATS reply that is too large for one message.
+	// It is the length of the whole JSON, which the read subject serves.
+	SizeBytes int64 `json:"size_bytes,omitempty"`
+}
+
+// Outcome is what one run of a program did.
+type Outcome struct {
+	Status Status `json:"status"`
+	// ExitCode is nil when the program did not exit by itself.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Signal names what ended the program, such as "SIGSEGV".
+	Signal string `json:"signal,omitempty"`
+
+	// Stdout and Stderr show invalid bytes as U+FFFD. Only then are
+	// StdoutBytes and StderrBytes set, to the exact bytes.
+	Stdout      string `json:"stdout"`
+	Stderr      string `json:"stderr"`
+	StdoutBytes []byte `json:"stdout_base64,omitempty"`
+	StderrBytes []byte `json:"stderr_base64,omitempty"`
+	// The dropped bytes lay between the head and the tail that were kept.
+	StdoutDroppedBytes int64 `json:"stdout_dropped_bytes,omitempty"`
+	StderrDroppedBytes int64 `json:"stderr_dropped_bytes,omitempty"`
+
+	Exception *Exception `json:"exception,omitempty"`
+	Outputs   []Output   `json:"outputs,omitempty"`
+	Files     []File     `json:"files,omitempty"`
+	Usage     Usage      `json:"usage,omitzero"`
+}
+
+// Exception describes an uncaught Python exception.
+type Exception struct {
+	Name      string `json:"name"`
+	Message   string `json:"message"`
+	Traceback string `json:"traceback"`
+}
+
+// Output is one rich value, keyed by MIME type. Under "application/json" is
+// any JSON; under every other type a JSON string, in base64 for PNG and JPEG.
+type Output map[string]json.RawMessage
+
+// Text returns the string stored under a MIME type, or "" if there is none.
+func (o Output) Text(mime string) string {
+	var text string
+	if json.Unmarshal(o[mime], &text) != nil {
+		return ""
+	}
+	return text
+}
+
+// File is a file collected from the working folder.
+type File struct {
+	Path  string `json:"path"`
+	Bytes []byte `json:"base64"`
+}
+
+// Usage is what a program consumed, as the kernel counted it.
+type Usage struct {
+	WallMS          float64 `json:"wall_ms"`
+	CPUMS           float64 `json:"cpu_ms"`
+	PeakMemoryBytes int64   `json:"peak_memory_bytes"`
+}
+
+// Timing splits a job's life into waiting for a worker, getting a sandbox,
+// and running in it.
+type Timing struct {
+	QueueMS float64 `json:"queue_ms"`
+	StartMS float64 `json:"start_ms"`
+	RunMS   float64 `json:"run_ms"`
+}

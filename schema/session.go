@@ -1,0 +1,67 @@
+package schema
+
+import "time"
+
+// SessionRequest asks for a sandbox that keeps its state between cells.
+type SessionRequest struct {
+	Tier  Tier   `json:"tier,omitempty"`
+	Image string `json:"image,omitempty"`
+	// Limits on memory, processes, disk and processors hold for the whole
+	// session. The others are the defaults of each cell.
+	Limits  Limits `json:"limits,omitzero"`
+	Network string `json:"network,omitempty"`
+	// Env is set for every cell and command.
+	Env map[string]string `json:"env,omitempty"`
+	// Metadata is the caller's own, and is returned as given.
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Lifetimes
+}
+
+// Lifetimes says when a session ends by itself. It is also the body that
+// extends a session, where both count from now and a zero field is unchanged.
+type Lifetimes struct {
+	// IdleTimeoutMS ends the session after this long without a call.
+	IdleTimeoutMS int64 `json:"idle_timeout_ms,omitempty"`
+	// LifetimeMS ends the session after this long, busy or not.
+	LifetimeMS int64 `json:"lifetime_ms,omitempty"`
+}
+
+// Session describes a live session.
+type Session struct {
+	ID            string            `json:"id"`
+	Tier          Tier              `json:"tier"`
+	Image         string            `json:"image,omitempty"`
+	Isolation     string            `json:"isolation"`
+	Worker        string            `json:"worker"`
+	Limits        Limits            `json:"limits"`
+	Network       string            `json:"network,omitempty"`
+	Metadata      map[string]string `json:"metadata,omitempty"`
+	IdleTimeoutMS int64             `json:"idle_timeout_ms"`
+	CreatedAt     time.Time         `json:"created_at"`
+	// ExpiresAt is the end of its total lifetime.
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// FileType is the kind of a folder's entry.
+type FileType string
+
+// The kinds of entry.
+const (
+	FileRegular FileType = "file"
+	FileFolder  FileType = "folder"
+	FileLink    FileType = "link"
+	FileOther   FileType = "other"
+)
+
+// FileInfo describes a file in a session.
+type FileInfo struct {
+	Name string `json:"name"`
+	// Path is absolute, as the session's programs see it.
+	Path       string    `json:"path"`
+	Type       FileType  `json:"type"`
+	SizeBytes  int64     `json:"size_bytes"`
+	Mode       uint32    `json:"mode"`
+	ModifiedAt time.Time `json:"modified_at"`
+	// Target is where a link points.
+	Target string `json:"target,omitempty"`
+}

@@ -1,0 +1,25 @@
+// Package vmimages builds, imports and stores the images that sandboxes run.
+// One image serves every tier.
+package vmimages
+
+import "github.com/sandfleet/sandfleet/schema"
+
+// Image is an installed image.
+type Image struct {
+	Name string
+	// Digest identifies the content, as "sha256:" and hex. It keys whatever a
+	// tier derives from the image.
+	Digest   string
+	Manifest Manifest
+}
+
+// Manifest is what Sandfleet needs to know beyond the OCI image.
+type Manifest struct {
+	// Languages gives the absolute path of each interpreter in the image.
+	// Python is always there, since the guest runner needs it.
+	Languages map[schema.Language]string `json:"languages"`
+	// Preload lists the modules that the data template imports.
+	Preload []string `json:"preload,omitempty"`
+	// Env holds the image's own NAME=value settings.
+	Env []string `json:"env,omitempty"`
+}

@@ -1,0 +1,30 @@
+// Package engine turns requests into results on any tier. It keeps warm
+// sandboxes, enforces limits from outside them and decides each verdict.
+package engine
+
+import (
+	"net"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Job is one run of a valid request.
+type Job struct {
+	Request schema.Request
+	// Emit, if set, gets stdout, stderr and output events as they happen, from
+	// one goroutine at a time, unnumbered. It must not block.
+	Emit func(schema.Event)
+	// Network is nil for a sandbox with no egress.
+	Network *Network
+	// Starting, if set, is called once the job has a sandbox and before any of
+	// it runs. An error from it ends the attempt, and Run returns that error.
+	Starting func() error
+}
+
+// Network connects a sandbox to an egress proxy.
+type Network struct {
+	// Serve handles one connection that a program made to its proxy, and closes it.
+	Serve func(net.Conn)
+	// CA is a PEM certificate that the sandbox also trusts. It may be empty.
+	CA []byte
+}

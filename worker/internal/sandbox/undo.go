@@ -1,0 +1,48 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// Undo collects what reverses each step of making a sandbox. Its Run cleans up
+// after a failed creation, and later serves as the sandbox's Destroy.
+type Undo struct {
+	// Fault, if set, is asked before each step and fails it by returning an error.
+	Fault func(step string) error
+
+	undo []func() error
+	once sync.Once
+	err  error
+}
+
+// Step runs do and, unless it fails, keeps undo, which may be nil. An error
+// names the step.
+func (u *Undo) Step(name string, do, undo func() error) error {
+	var err error
+	if u.Fault != nil {
+		err = u.Fault(name)
+	}
+	if err == nil {
+		err = do()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if undo != nil {
+		u.undo = append(u.undo, undo)
+	}
+	return nil
+}
+
+// Run reverses the steps, last first, and only once. A failure stops nothing.
+func (u *Undo) Run() error {
+	u.once.Do(func() {
+		for _, undo := range slices.Backward(u.undo) {
+			u.err = errors.Join(u.err, undo())
+		}
+	})
+	return u.err
+}
