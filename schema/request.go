@@ -55,7 +55,7 @@ type Request struct {
 	// Network names a profile that the operator granted.
 	Network string `json:"network,omitempty"`
 	// Cases runs the program once per input, each from clean memory and files.
-	Cases []Case `json:"cases,omitempty"`
+	Cases []Case `json:"cases,omitzero"`
 	// Context names the interpreter that runs a session's cell. Each context
 	// has its own variables; all share the session's files.
 	Context string `json:"context,omitempty"`
@@ -69,9 +69,9 @@ type InputFile struct {
 	Bytes []byte `json:"base64,omitempty"`
 }
 
-// Case is one input of a batch. Without Args it takes the request's.
+// Case is one input of a batch. With nil Args it takes the request's.
 type Case struct {
 	Stdin      string   `json:"stdin,omitempty"`
 	StdinBytes []byte   `json:"stdin_base64,omitempty"`
-	Args       []string `json:"args,omitempty"`
+	Args       []string `json:"args,omitzero"`
 }

@@ -1,0 +1,196 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"reflect"
+)
+
+// ParseRequest decodes and validates a one-shot request. Here and in the other
+// parsers, an error is an *Error that names the field and the fix.
+func ParseRequest(data []byte) (Request, error) { return parse(data, Request.Validate) }
+
+// ParseCell decodes and validates a request that runs in a session.
+func ParseCell(data []byte) (Request, error) { return parse(data, Request.ValidateCell) }
+
+// ParseSessionRequest decodes and validates a request for a session.
+func ParseSessionRequest(data []byte) (SessionRequest, error) {
+	return parse(data, SessionRequest.Validate)
+}
+
+// ParseLifetimes decodes and validates the body that extends a session.
+func ParseLifetimes(data []byte) (Lifetimes, error) { return parse(data, Lifetimes.Validate) }
+
+func parse[T any](data []byte, validate func(T) error) (T, error) {
+	var value T
+	if err := Unmarshal(data, &value); err != nil {
+		return value, err
+	}
+	return value, validate(value)
+}
+
+// Unmarshal decodes a JSON object into the struct that v points to, which is
+// one of this package's requests or is built like them. It refuses unknown,
+// repeated and missing required keys, and numbers and counts out of bounds. A
+// null field counts as absent, no data as {}, and a UTF-8 byte order mark is
+// skipped. It does not call Validate.
+func Unmarshal(data []byte, v any) error {
+	if len(data) > MaxBodyBytes {
+		return TooLarge()
+	}
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		return invalid("", "is UTF-16; save or send it as UTF-8")
+	}
+	s := &scanner{data: bytes.TrimPrefix(data, []byte("\ufeff"))}
+	if s.peek(); s.pos == len(s.data) {
+		s = &scanner{data: []byte("{}")}
+	}
+	if err := s.decodeStruct("", reflect.ValueOf(v).Elem()); err != nil {
+		return err
+	}
+	if s.peek(); s.pos < len(s.data) {
+		return s.syntax("the end of its one object")
+	}
+	return nil
+}
+
+// TooLarge returns the refusal of a body over MaxBodyBytes.
+func TooLarge() *Error {
+	return Errorf(CodeTooLarge, "the body is over %d MiB; upload large files to a session instead", MaxBodyBytes>>20)
+}
+
+// decode reads the value at the path field, whose last key is name. Only v's
+// type leads deeper, so no input can nest further than the type does.
+func (s *scanner) decode(field, name string, v reflect.Value) *Error {
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return s.decode(field, name, v.Elem())
+	case reflect.Struct:
+		return s.decodeStruct(field, v)
+	case reflect.Map:
+		return s.decodeMap(field, name, v)
+	case reflect.Slice:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			return s.decodeBase64(field, v)
+		}
+		return s.decodeList(field, name, v)
+	case reflect.String:
+		text, err := s.text(field)
+		v.SetString(string(text))
+		return err
+	case reflect.Bool:
+		if v.SetBool(s.take("true")); !v.Bool() && !s.take("false") {
+			return s.mismatch(field, "true or false")
+		}
+		return nil
+	default:
+		return s.decodeNumber(field, name, v)
+	}
+}
+
+func (s *scanner) decodeStruct(field string, v reflect.Value) *Error {
+	if !s.take("{") {
+		return s.mismatch(field, "a JSON object")
+	}
+	known := fieldsOf(v.Type())
+	var seen, set uint64
+	err := s.items("}", func(int) *Error {
+		key, err := s.key(field)
+		if err != nil {
+			return err
+		}
+		i := known.find(key)
+		if i < 0 {
+			return known.unknown(field, key)
+		}
+		if seen&(1<<i) != 0 {
+			return repeated(field, key)
+		}
+		if seen |= 1 << i; s.take("null") {
+			return nil
+		}
+		set |= 1 << i
+		return s.decode(member(field, key), key, v.FieldByIndex(known[i].index))
+	})
+	for i, f := range known {
+		if err == nil && f.required && set&(1<<i) == 0 {
+			err = invalid(member(field, f.name), `is missing; add "%s": "..."`, f.name)
+		}
+	}
+	return err
+}
+
+func (s *scanner) decodeMap(field, name string, v reflect.Value) *Error {
+	if !s.take("{") {
+		return s.mismatch(field, "an object of strings")
+	}
+	entries := map[string]string{}
+	v.Set(reflect.ValueOf(entries))
+	return s.items("}", func(i int) *Error {
+		if err := checkCount(field, name, i+1); err != nil {
+			return err
+		}
+		key, err := s.key(field)
+		if err != nil {
+			return err
+		}
+		if _, ok := entries[key]; ok {
+			return repeated(field, key)
+		}
+		text, err := s.text(member(field, key))
+		entries[key] = string(text)
+		return err
+	})
+}
+
+func (s *scanner) decodeList(field, name string, v reflect.Value) *Error {
+	if !s.take("[") {
+		return s.mismatch(field, "a list")
+	}
+	v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+	return s.items("]", func(i int) *Error {
+		if err := checkCount(field, name, i+1); err != nil {
+			return err
+		}
+		v.Grow(1)
+		v.SetLen(i + 1)
+		return s.decode(index(field, i), "", v.Index(i))
+	})
+}
+
+func (s *scanner) decodeBase64(field string, v reflect.Value) *Error {
+	text, err := s.text(field)
+	if err != nil {
+		return err
+	}
+	decoded, bad := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(text, "=\r\n"))
+	if bad != nil {
+		return invalid(field, "is not base64 (%v); use the standard alphabet, with + and /", bad)
+	}
+	v.SetBytes(decoded)
+	return nil
+}
+
+func (s *scanner) decodeNumber(field, name string, v reflect.Value) *Error {
+	value, err := s.number(field, "a number")
+	if err == nil {
+		err = checkSpan(field, name, value)
+	}
+	switch {
+	case err != nil:
+		return err
+	case v.CanFloat():
+		v.SetFloat(value)
+	case value != math.Trunc(value) || math.Abs(value) > 1<<53:
+		return invalid(field, "is %s; it must be a whole number", number(value))
+	default:
+		v.SetInt(int64(value))
+	}
+	return nil
+}
+
+func repeated(field, key string) *Error {
+	return invalid(member(field, key), "appears twice; keep one")
+}

@@ -1,0 +1,113 @@
+package schema
+
+import (
+	"cmp"
+	"path"
+	"strings"
+)
+
+// FileName returns the name under which a program is saved in the working folder.
+func (l Language) FileName() string {
+	switch l {
+	case Bash:
+		return "main.sh"
+	case JavaScript:
+		return "main.js"
+	default:
+		return "main.py"
+	}
+}
+
+// checkRelative admits a path or glob that names something beneath the working folder.
+func checkRelative(field, name string) *Error {
+	if err := checkText(field, name, maxPathBytes); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, "/") {
+		return invalid(field, "is %s; make it relative to the working folder, /home/user", quote(name))
+	}
+	last := ""
+	for last = range strings.SplitSeq(name, "/") {
+		if last == ".." {
+			return invalid(field, "is %s; keep it inside the working folder, with no ..", quote(name))
+		}
+		if len(last) > maxFileNameBytes {
+			return invalid(field, "is %s; shorten each name in it to %d bytes at most", quote(name), maxFileNameBytes)
+		}
+	}
+	if last == "" || last == "." {
+		return invalid(field, "is %s; it must end in a file's name", quote(name))
+	}
+	return nil
+}
+
+func checkFiles(files []InputFile, ownFile string) *Error {
+	if err := checkCount("files", "files", len(files)); err != nil || len(files) == 0 {
+		return err
+	}
+	owners := map[string]string{ownFile: "the program's own file, " + ownFile}
+	for i, f := range files {
+		field := index("files", i)
+		if err := checkRelative(field+".path", f.Path); err != nil {
+			return err
+		}
+		if f.Text != "" && len(f.Bytes) > 0 {
+			return invalid(field+".base64", "is set along with text for %s; keep one of them", quote(f.Path))
+		}
+		name := path.Clean(f.Path)
+		if owner, taken := owners[name]; taken {
+			return invalid(field+".path", "is %s, the same as %s; rename it", quote(f.Path), owner)
+		}
+		owners[name] = field
+	}
+	for i, f := range files {
+		name := path.Clean(f.Path)
+		for end := range len(name) {
+			if name[end] != '/' {
+				continue
+			}
+			if owner, taken := owners[name[:end]]; taken {
+				return invalid(index("files", i)+".path", "is %s, which needs a folder in the place of %s; rename one of them", quote(f.Path), owner)
+			}
+		}
+	}
+	return nil
+}
+
+func checkGlobs(globs []string) *Error {
+	err := checkCount("collect", "collect", len(globs))
+	for i := 0; i < len(globs) && err == nil; i++ {
+		field := index("collect", i)
+		err = cmp.Or(checkRelative(field, globs[i]), checkGlob(field, globs[i]))
+	}
+	return err
+}
+
+func checkGlob(field, glob string) *Error {
+	// Each group of alternatives, and each **, multiplies the work of matching.
+	const most = 4
+	if strings.Count(glob, "{") > most || strings.Count(glob, "**") > most {
+		return invalid(field, "is %s; use at most %d each of {...} and ** in one glob", quote(glob), most)
+	}
+	if _, err := path.Match(glob, ""); err != nil || !bracesPair(glob) {
+		return invalid(field, "is %s, which is no valid glob; close each [ and {, or escape it with a backslash", quote(glob))
+	}
+	return nil
+}
+
+func bracesPair(glob string) bool {
+	depth, inClass := 0, false
+	for i := 0; i < len(glob) && depth >= 0; i++ {
+		switch c := glob[i]; {
+		case c == '\\':
+			i++
+		case inClass || c == '[':
+			inClass = c != ']'
+		case c == '{':
+			depth++
+		case c == '}':
+			depth--
+		}
+	}
+	return depth == 0
+}

@@ -1,0 +1,203 @@
+package schema
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Validate checks a one-shot request, and returns an *Error for its first fault.
+func (r Request) Validate() error {
+	if r.Context != "" {
+		return invalid("context", "names an interpreter of a session; remove it, or run the code in a session")
+	}
+	return cmp.Or(r.validateProgram(r.Language.FileName()), first(
+		checkPlacement(r.Tier, r.Image, r.Network),
+		checkSet("", "queue_timeout_ms", r.QueueTimeoutMS),
+		checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
+		r.checkCases(),
+	))
+}
+
+// ValidateCell is Validate for a request that runs in a session.
+func (r Request) ValidateCell() error {
+	const fixed, oneShot = "is fixed for the whole session; set it when you create the session", "applies only to one-shot executions; remove it"
+	for _, f := range []struct {
+		set        bool
+		field, why string
+	}{
+		{r.Tier != "", "tier", fixed},
+		{r.Image != "", "image", fixed},
+		{r.Network != "", "network", fixed},
+		{r.Limits.CPUs != 0, "limits.cpus", fixed},
+		{r.Limits.MemoryMB != 0, "limits.memory_mb", fixed},
+		{r.Limits.Processes != 0, "limits.processes", fixed},
+		{r.Limits.DiskMB != 0, "limits.disk_mb", fixed},
+		{r.Cases != nil, "cases", oneShot},
+		{r.QueueTimeoutMS != 0, "queue_timeout_ms", oneShot},
+		{r.IdempotencyKey != "", "idempotency_key", oneShot},
+		{r.Retry != nil && *r.Retry, "retry", oneShot},
+		{r.Warm != nil && !*r.Warm, "warm", oneShot},
+	} {
+		if f.set {
+			return invalid(f.field, "%s", f.why)
+		}
+	}
+	return cmp.Or(r.validateProgram(""), first(checkName("context", r.Context)))
+}
+
+// validateProgram checks what jobs and cells share. ownFile is where the code is saved.
+func (r Request) validateProgram(ownFile string) error {
+	return cmp.Or(first(
+		checkChoice("language", r.Language, []Language{Python, Bash, JavaScript}),
+		checkStdin("", r.Stdin, r.StdinBytes),
+		checkEnv(r.Env),
+		checkArgs("args", r.Args, envBytes(r.Env)),
+		checkFiles(r.Files, ownFile),
+		checkGlobs(r.Collect),
+	), r.Limits.Validate())
+}
+
+func (r Request) checkCases() *Error {
+	switch {
+	case r.Cases == nil:
+		return nil
+	case len(r.Cases) == 0:
+		return invalid("cases", "is empty; give at least one case, or leave it out to run the program once")
+	case r.Stdin != "" || len(r.StdinBytes) > 0:
+		return invalid("stdin", "would reach no case; put it in each of cases")
+	}
+	err, used := checkCount("cases", "cases", len(r.Cases)), envBytes(r.Env)
+	for i := 0; i < len(r.Cases) && err == nil; i++ {
+		c, prefix := r.Cases[i], index("cases", i)+"."
+		err = cmp.Or(checkStdin(prefix, c.Stdin, c.StdinBytes), checkArgs(prefix+"args", c.Args, used))
+	}
+	return err
+}
+
+// Validate returns an *Error for the request's first fault.
+func (r SessionRequest) Validate() error {
+	return cmp.Or(
+		first(checkPlacement(r.Tier, r.Image, r.Network), checkEnv(r.Env), checkMetadata(r.Metadata)),
+		r.Limits.Validate(),
+		r.Lifetimes.Validate(),
+	)
+}
+
+// Validate returns an *Error for a lifetime out of bounds.
+func (l Lifetimes) Validate() error {
+	return first(checkSet("", "idle_timeout_ms", l.IdleTimeoutMS), checkSet("", "lifetime_ms", l.LifetimeMS))
+}
+
+// Validate returns an *Error for a limit out of bounds.
+func (l Limits) Validate() error {
+	const prefix = "limits."
+	return first(
+		checkSet(prefix, "timeout_ms", l.TimeoutMS),
+		checkSet(prefix, "cpu_ms", l.CPUMS),
+		checkSet(prefix, "cpus", l.CPUs),
+		checkSet(prefix, "memory_mb", l.MemoryMB),
+		checkSet(prefix, "processes", l.Processes),
+		checkSet(prefix, "disk_mb", l.DiskMB),
+		checkSet(prefix, "output_bytes", l.OutputBytes),
+	)
+}
+
+func checkPlacement(tier Tier, image, network string) *Error {
+	return cmp.Or(checkChoice("tier", tier, Tiers()), checkName("image", image), checkText("network", network, maxNameBytes))
+}
+
+func checkChoice[T ~string](field string, value T, choices []T) *Error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	hint := ""
+	if guess := likely(string(value), names); guess != "" {
+		hint = " (did you mean " + guess + "?)"
+	}
+	return invalid(field, "is %s; use one of %s%s", quote(string(value)), strings.Join(names, ", "), hint)
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._:/@-]*$`)
+
+func checkName(field, name string) *Error {
+	if name == "" || len(name) <= maxNameBytes && namePattern.MatchString(name) {
+		return nil
+	}
+	return invalid(field, "is %s; use at most %d letters, digits and ._:/@-, beginning with a letter or digit", quote(name), maxNameBytes)
+}
+
+// checkText admits what can stand in a C string and in JSON alike.
+func checkText(field, text string, most int) *Error {
+	switch {
+	case len(text) > most:
+		return invalid(field, "is %d bytes long; shorten it to %d at most", len(text), most)
+	case strings.ContainsRune(text, 0):
+		return invalid(field, "holds a NUL byte; remove it, or pass such data through stdin or a file")
+	case !utf8.ValidString(text):
+		return notText(field)
+	}
+	return nil
+}
+
+func checkStdin(prefix, text string, raw []byte) *Error {
+	if text != "" && len(raw) > 0 {
+		return invalid(prefix+"stdin_base64", "is set along with stdin; keep one of them")
+	}
+	return nil
+}
+
+func envBytes(env map[string]string) (n int) {
+	for name, value := range env {
+		n += len(name) + len(value)
+	}
+	return n
+}
+
+func checkEnv(env map[string]string) *Error {
+	if err := checkCount("env", "env", len(env)); err != nil {
+		return err
+	}
+	for name, value := range env {
+		unfit := func(r rune) bool {
+			return r == '=' || r == utf8.RuneError || unicode.IsSpace(r) || unicode.IsControl(r)
+		}
+		if name == "" || len(name) > maxFileNameBytes || strings.ContainsFunc(name, unfit) {
+			return invalid("env", "has the name %s; a name is 1 to %d bytes with no =, space or control character", quote(name), maxFileNameBytes)
+		}
+		if err := checkText(member("env", name), value, maxExecString-len(name)-1); err != nil {
+			return err
+		}
+	}
+	return checkExecTotal("env", envBytes(env))
+}
+
+// checkArgs counts the arguments on top of the bytes that the environment used.
+func checkArgs(field string, args []string, used int) *Error {
+	err := checkCount(field, "args", len(args))
+	for i := 0; i < len(args) && err == nil; i++ {
+		err, used = checkText(index(field, i), args[i], maxExecString), used+len(args[i])
+	}
+	return cmp.Or(err, checkExecTotal(field, used))
+}
+
+func checkExecTotal(field string, n int) *Error {
+	if n > maxExecTotal {
+		return invalid(field, "brings args and env to %d bytes, over %d; pass large values through stdin or a file", n, maxExecTotal)
+	}
+	return nil
+}
+
+func checkMetadata(metadata map[string]string) *Error {
+	if n := envBytes(metadata); n > maxMetadataBytes {
+		return invalid("metadata", "holds %d bytes; shorten it to %d at most", n, maxMetadataBytes)
+	}
+	return checkCount("metadata", "metadata", len(metadata))
+}
