@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Tenant is one tenant's rules.
+type Tenant struct{ config.Tenant }
+
+// Apply refuses a valid request that asks for more than the tenant may have.
+// Otherwise it fills in the tier and every limit, and the image if the tenant
+// has a list of them.
+func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
+	if err := t.Check(*req); err != nil {
+		return err
+	}
+	t.fill(&req.Tier, &req.Image, &req.Limits, fleetDefault)
+	return nil
+}
+
+// ApplySession is Apply for a new session.
+func (t *Tenant) ApplySession(req *schema.SessionRequest, fleetDefault schema.Tier) error {
+	if err := t.Check(schema.Request{Tier: req.Tier, Image: req.Image, Limits: req.Limits, Network: req.Network}); err != nil {
+		return err
+	}
+	t.fill(&req.Tier, &req.Image, &req.Limits, fleetDefault)
+	return nil
+}
+
+// Check refuses what Apply refuses and fills in nothing. It suits a cell,
+// which takes its defaults from its session.
+func (t *Tenant) Check(req schema.Request) error {
+	switch {
+	case req.Tier != "" && config.Weaker(req.Tier, t.MinimumTier):
+		return t.forbid("tier", "minimum_tier", "tier %q is too weak; ask for %q or stronger", req.Tier, t.MinimumTier)
+	case req.Image != "" && len(t.Images) > 0 && !slices.Contains(t.Images, req.Image):
+		return t.forbid("image", "images", "image %q is not allowed; use one of %q", req.Image, t.Images)
+	case req.Network != "" && len(t.Networks) == 0:
+		return t.forbid("network", "networks", "network %q is not granted, nor is any other; leave it out or ask the operator", req.Network)
+	case req.Network != "" && !slices.Contains(t.Networks, req.Network):
+		return t.forbid("network", "networks", "network %q is not granted; use one of %q", req.Network, t.Networks)
+	}
+	asked, most := req.Limits, t.MaxLimits
+	return cmp.Or(
+		within(t, "timeout_ms", asked.TimeoutMS, most.TimeoutMS),
+		within(t, "cpu_ms", asked.CPUMS, most.CPUMS),
+		within(t, "cpus", asked.CPUs, most.CPUs),
+		within(t, "memory_mb", asked.MemoryMB, most.MemoryMB),
+		within(t, "processes", asked.Processes, most.Processes),
+		within(t, "disk_mb", asked.DiskMB, most.DiskMB),
+		within(t, "output_bytes", asked.OutputBytes, most.OutputBytes),
+	)
+}
+
+func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, fleetDefault schema.Tier) {
+	*tier = cmp.Or(*tier, t.DefaultTier, fleetDefault)
+	if config.Weaker(*tier, t.MinimumTier) {
+		*tier = t.MinimumTier
+	}
+	// The fleet's default image could be one that this tenant may not use.
+	if *image == "" && len(t.Images) > 0 {
+		*image = t.Images[0]
+	}
+	usual, most := schema.DefaultLimits(), t.MaxLimits
+	*limits = limits.Or(schema.Limits{
+		TimeoutMS:   lower(usual.TimeoutMS, most.TimeoutMS),
+		CPUMS:       lower(usual.CPUMS, most.CPUMS),
+		CPUs:        lower(usual.CPUs, most.CPUs),
+		MemoryMB:    lower(usual.MemoryMB, most.MemoryMB),
+		Processes:   lower(usual.Processes, most.Processes),
+		DiskMB:      lower(usual.DiskMB, most.DiskMB),
+		OutputBytes: lower(usual.OutputBytes, most.OutputBytes),
+	})
+}
+
+func (t *Tenant) forbid(field, rule, format string, args ...any) error {
+	return &schema.Error{
+		Code:    schema.CodeForbidden,
+		Field:   field,
+		Message: fmt.Sprintf("rule %s of tenant %q: %s", rule, t.Name, fmt.Sprintf(format, args...)),
+	}
+}
+
+func within[N int64 | float64](t *Tenant, limit string, asked, ceiling N) error {
+	if ceiling == 0 || asked <= ceiling {
+		return nil
+	}
+	plain := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
+	return t.forbid("limits."+limit, "max_limits."+limit, "%s is over the ceiling; ask for at most %s", plain(asked), plain(ceiling))
+}
+
+// lower returns the tighter of two limits, where zero is none.
+func lower[N int64 | float64](a, b N) N {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}

@@ -1,0 +1,70 @@
+// Package config reads the operator's policy file. Dispatchers enforce its
+// tenants, and workers its networks.
+package config
+
+import (
+	"crypto/sha256"
+	"regexp"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Version is the newest format that this release reads. A file that names no
+// version is of version 1.
+const Version = 1
+
+// File is a valid policy.
+type File struct {
+	Tenants  map[string]Tenant
+	Networks map[string]Network
+}
+
+// KeyHash is the SHA-256 of an API key.
+type KeyHash = [sha256.Size]byte
+
+// Tenant says what one caller may ask for. A zero field sets no rule.
+type Tenant struct {
+	Name        string
+	KeyHashes   []KeyHash
+	DefaultTier schema.Tier
+	MinimumTier schema.Tier
+	// Images are the only ones allowed, and the first is the default.
+	Images     []string
+	MaxRunning int
+	MaxQueued  int
+	Networks   []string
+	MaxLimits  schema.Limits
+}
+
+// Network says what a sandbox may reach. Its caps hold for each job or session.
+type Network struct {
+	Name        string
+	Allow       []Endpoint
+	Credentials map[Endpoint]Credential
+	// MaxBytes caps the traffic in both directions together.
+	MaxBytes int64
+	// MaxConnections caps the connections that are open at once.
+	MaxConnections int
+	// CAFile holds more roots by which to verify a credential's host.
+	CAFile string
+}
+
+// The caps of a network that sets none.
+const (
+	DefaultMaxBytes       = 1 << 30
+	DefaultMaxConnections = 64
+)
+
+// Credential is a header that the egress proxy adds for one endpoint.
+type Credential struct {
+	Header string
+	// FromFile holds the header's whole value. It exists only on workers.
+	FromFile string
+	// PlainHTTP lets the header travel without TLS.
+	PlainHTTP bool
+}
+
+var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,31}$`)
+
+// ValidName reports whether a tenant may have this name.
+func ValidName(name string) bool { return namePattern.MatchString(name) }

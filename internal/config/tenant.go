@@ -1,0 +1,154 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+type tenantBlock struct {
+	Name          string         `hcl:"name,label"`
+	At            hcl.Range      `hcl:",def_range"`
+	Keys          *hcl.Attribute `hcl:"api_key_sha256,optional"`
+	DefaultTier   *string        `hcl:"default_tier,optional"`
+	DefaultTierAt hcl.Range      `hcl:"default_tier,attr_range"`
+	MinimumTier   *string        `hcl:"minimum_tier,optional"`
+	MinimumTierAt hcl.Range      `hcl:"minimum_tier,attr_range"`
+	Images        *hcl.Attribute `hcl:"images,optional"`
+	MaxRunning    *int           `hcl:"max_running,optional"`
+	MaxRunningAt  hcl.Range      `hcl:"max_running,attr_range"`
+	MaxQueued     *int           `hcl:"max_queued,optional"`
+	MaxQueuedAt   hcl.Range      `hcl:"max_queued,attr_range"`
+	Networks      *hcl.Attribute `hcl:"networks,optional"`
+	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
+}
+
+type limitsBlock struct {
+	TimeoutMS     *int64    `hcl:"timeout_ms,optional"`
+	TimeoutMSAt   hcl.Range `hcl:"timeout_ms,attr_range"`
+	CPUMS         *int64    `hcl:"cpu_ms,optional"`
+	CPUMSAt       hcl.Range `hcl:"cpu_ms,attr_range"`
+	CPUs          *float64  `hcl:"cpus,optional"`
+	CPUsAt        hcl.Range `hcl:"cpus,attr_range"`
+	MemoryMB      *int64    `hcl:"memory_mb,optional"`
+	MemoryMBAt    hcl.Range `hcl:"memory_mb,attr_range"`
+	Processes     *int64    `hcl:"processes,optional"`
+	ProcessesAt   hcl.Range `hcl:"processes,attr_range"`
+	DiskMB        *int64    `hcl:"disk_mb,optional"`
+	DiskMBAt      hcl.Range `hcl:"disk_mb,attr_range"`
+	OutputBytes   *int64    `hcl:"output_bytes,optional"`
+	OutputBytesAt hcl.Range `hcl:"output_bytes,attr_range"`
+}
+
+// Weaker reports whether tier a isolates less than b. No tier is the weakest.
+func Weaker(a, b schema.Tier) bool {
+	return slices.Index(schema.Tiers(), a) < slices.Index(schema.Tiers(), b)
+}
+
+func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faults) map[string]Tenant {
+	tenants := map[string]Tenant{}
+	owners := map[KeyHash]string{}
+	for _, b := range blocks {
+		if !ValidName(b.Name) {
+			found.add(b.At, "tenant name %q must be 1 to 32 lower-case letters, digits and hyphens, and not start with a hyphen", b.Name)
+		}
+		if _, taken := tenants[b.Name]; taken {
+			found.add(b.At, "tenant %q is defined twice; merge the blocks or rename one", b.Name)
+		}
+		t := Tenant{
+			Name:        b.Name,
+			KeyHashes:   b.keyHashes(owners, found),
+			DefaultTier: tier(b.DefaultTier, b.DefaultTierAt, found),
+			MinimumTier: tier(b.MinimumTier, b.MinimumTierAt, found),
+			Images:      b.images(found),
+			MaxRunning:  positive(b.MaxRunning, "max_running", b.MaxRunningAt, found),
+			MaxQueued:   positive(b.MaxQueued, "max_queued", b.MaxQueuedAt, found),
+			Networks:    b.grants(networks, found),
+			MaxLimits:   b.MaxLimits.build(found),
+		}
+		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
+			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)
+		}
+		tenants[b.Name] = t
+	}
+	return tenants
+}
+
+// keyHashes never quotes a bad entry, since that is often the key itself.
+func (b tenantBlock) keyHashes(owners map[KeyHash]string, found *faults) []KeyHash {
+	var hashes []KeyHash
+	for _, entry := range items(b.Keys, found) {
+		digest, err := hex.DecodeString(strings.TrimSpace(entry.text))
+		if err != nil || len(digest) != sha256.Size {
+			found.add(entry.at, "api_key_sha256 takes the 64 hex digits of a key's SHA-256, never the key; `sandfleet key` prints both")
+			continue
+		}
+		hash := KeyHash(digest)
+		if hash == sha256.Sum256(nil) {
+			found.add(entry.at, "this is the SHA-256 of an empty key; make a key with `sandfleet key`")
+		}
+		if owner, taken := owners[hash]; taken && owner != b.Name {
+			found.add(entry.at, "tenant %q has this key already; make another with `sandfleet key`", owner)
+		}
+		owners[hash] = b.Name
+		hashes = append(hashes, hash)
+	}
+	return hashes
+}
+
+func (b tenantBlock) images(found *faults) []string {
+	var names []string
+	before := len(*found)
+	for _, entry := range items(b.Images, found) {
+		if entry.text == "" {
+			found.add(entry.at, "an image's name is empty; `sandfleet image list` shows the names")
+		}
+		names = append(names, entry.text)
+	}
+	if b.Images != nil && len(names) == 0 && len(*found) == before {
+		found.add(b.Images.Range, "images is empty, so nothing could run; list an image, or leave it out to allow all")
+	}
+	return names
+}
+
+func (b tenantBlock) grants(networks map[string]Network, found *faults) []string {
+	var names []string
+	for _, entry := range items(b.Networks, found) {
+		if _, defined := networks[entry.text]; !defined {
+			found.add(entry.at, "network %q is not defined; add a network %[1]q block or correct the name", entry.text)
+		}
+		names = append(names, entry.text)
+	}
+	return names
+}
+
+func tier(name *string, at hcl.Range, found *faults) schema.Tier {
+	if name == nil {
+		return ""
+	}
+	if !slices.Contains(schema.Tiers(), schema.Tier(*name)) {
+		found.add(at, "%q is not a tier; use one of %q", *name, schema.Tiers())
+		return ""
+	}
+	return schema.Tier(*name)
+}
+
+func (b *limitsBlock) build(found *faults) schema.Limits {
+	if b == nil {
+		return schema.Limits{}
+	}
+	return schema.Limits{
+		TimeoutMS:   positive(b.TimeoutMS, "timeout_ms", b.TimeoutMSAt, found),
+		CPUMS:       positive(b.CPUMS, "cpu_ms", b.CPUMSAt, found),
+		CPUs:        positive(b.CPUs, "cpus", b.CPUsAt, found),
+		MemoryMB:    positive(b.MemoryMB, "memory_mb", b.MemoryMBAt, found),
+		Processes:   positive(b.Processes, "processes", b.ProcessesAt, found),
+		DiskMB:      positive(b.DiskMB, "disk_mb", b.DiskMBAt, found),
+		OutputBytes: positive(b.OutputBytes, "output_bytes", b.OutputBytesAt, found),
+	}
+}
