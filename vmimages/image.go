@@ -7,9 +7,13 @@ import "github.com/sandfleet/sandfleet/schema"
 // Image is an installed image.
 type Image struct {
 	Name string
-	// Digest identifies the content, as "sha256:" and hex. It keys whatever a
-	// tier derives from the image.
-	Digest   string
+	// Digest identifies the content and the manifest, as "sha256:" and hex. It
+	// keys whatever a tier derives from the image.
+	Digest string
+	// ID is the digest of the OCI configuration, which covers the files alone.
+	ID string
+	// Source says where the image came from.
+	Source   string
 	Manifest Manifest
 }
 

@@ -1,0 +1,62 @@
+package vmimages
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+)
+
+// preset is an image that Sandfleet knows how to build.
+type preset struct {
+	debianSystem
+	Preload []string
+}
+
+var basePackages = []string{"ca-certificates", "curl", "netbase", "python-is-python3", "python3", "python3-pip", "python3-venv", "tzdata"}
+
+var presets = map[string]preset{
+	"base": {debianSystem: debianSystem{Packages: basePackages}},
+	"data": {
+		debianSystem: debianSystem{
+			Packages: slices.Concat(basePackages, []string{
+				"fontconfig", "libopenblas0-pthread", "nodejs",
+				"python3-matplotlib", "python3-numpy", "python3-pandas", "python3-requests", "python3-scipy",
+			}),
+			// These bring a C++ toolchain, a window system and a font editor.
+			Omit: []string{
+				"python3-pythran", "libjs-jquery-ui", "python3-fs", "python3-pil.imagetk",
+				"python3-sympy", "python3-ufolib2", "unicode-data",
+			},
+		},
+		Preload: []string{"numpy", "pandas", "matplotlib.pyplot"},
+	},
+}
+
+// Build installs the image "base" or "data". If it is already installed from
+// the same inputs, Build returns it at once.
+func (s *Store) Build(ctx context.Context, name string) (image Image, err error) {
+	p, ok := presets[name]
+	if !ok {
+		return Image{}, fmt.Errorf("cannot build %q: choose base or data", name)
+	}
+	rec := record{Source: "Debian 12", Manifest: Manifest{Preload: p.Preload},
+		Recipe: fingerprint(p.debianSystem, debianSuite, dpkgOptions, finishScript)}
+	err = s.work(ctx, "build-"+name, func(dir string) error {
+		if old, err := s.read(name); err == nil && old.Recipe == rec.Recipe {
+			image = old.image(name)
+			return nil
+		}
+		layer := filepath.Join(dir, "layer.tar")
+		if err := s.bootstrap(ctx, p.debianSystem, layer); err != nil {
+			return err
+		}
+		c, err := tarContent(layer, nil)
+		if err != nil {
+			return err
+		}
+		image, err = s.install(ctx, name, c, rec)
+		return err
+	})
+	return image, err
+}

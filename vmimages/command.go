@@ -1,0 +1,28 @@
+package vmimages
+
+import (
+	"bytes"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// tailLines is how much of a failed tool's output goes into the error.
+const tailLines = 15
+
+// run runs a build tool quietly. If it fails, the error ends with its last words.
+func (s *Store) run(cmd *exec.Cmd, tool string) error {
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &output
+	// An interrupt to the whole group lets the tool undo its mounts.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
+	cmd.WaitDelay = 30 * time.Second
+	if err := cmd.Run(); err != nil {
+		lines := strings.Split(strings.TrimSpace(output.String()), "\n")
+		return fmt.Errorf("%s: %w\n%s", tool, err, strings.Join(lines[max(0, len(lines)-tailLines):], "\n"))
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package vmimages
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// MirrorEnv names the environment variable that replaces Debian's own mirrors
+// in a build. It holds a URL, or apt's "deb" lines.
+const MirrorEnv = "SANDFLEET_DEBIAN_MIRROR"
+
+const (
+	debianSuite   = "bookworm"
+	debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+	debianSources = "deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian bookworm main\n" +
+		"deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian-security bookworm-security main"
+)
+
+//go:embed debian_finish.sh
+var finishScript string
+
+// dpkgOptions leave out manuals, translations and test suites, but no licence.
+var dpkgOptions = []string{
+	"force-unsafe-io",
+	"path-exclude=/usr/share/doc/*",
+	"path-include=/usr/share/doc/*/copyright",
+	"path-exclude=/usr/share/info/*",
+	"path-exclude=/usr/share/lintian/*",
+	"path-exclude=/usr/share/locale/*",
+	"path-exclude=/usr/share/man/*",
+	"path-include=/usr/share/man/man[1-9]",
+	"path-exclude=/usr/lib/python3/dist-packages/matplotlib/tests/*",
+	"path-exclude=/usr/lib/python3/dist-packages/pandas/tests/*",
+	"path-exclude=/usr/lib/python3/dist-packages/scipy/*/tests/*",
+}
+
+// debianSystem is a minimal Debian with some packages added.
+type debianSystem struct {
+	Packages []string
+	// Omit lists dependencies that are declared installed instead of fetched.
+	Omit []string
+}
+
+// bootstrap writes the system's files to the tar file at target.
+func (s *Store) bootstrap(ctx context.Context, system debianSystem, target string) error {
+	if _, err := exec.LookPath("mmdebstrap"); err != nil || !exists(debianKeyring) {
+		return fmt.Errorf("building from Debian's packages needs mmdebstrap and Debian's keys: " +
+			"run `apt-get install mmdebstrap debian-archive-keyring uidmap`, or use `sandfleet image import`")
+	}
+	args := []string{
+		"--variant=essential", "--format=tar",
+		"--include=" + strings.Join(system.Packages, ","),
+		`--aptopt=Acquire::Retries "3"`,
+		`--essential-hook=printf %s "$OMITTED" >> "$1/var/lib/dpkg/status" && touch "$1/var/lib/dpkg/info/sandfleet-omitted.list"`,
+		// Packages would stumble over their own excluded files. The finish compiles all at once.
+		`--essential-hook=ln -s /bin/true "$1/usr/sbin/py3compile"`,
+		`--customize-hook=chroot "$1" env -i PATH=` + defaultPath + ` sh -c "$FINISH"`,
+	}
+	for _, option := range dpkgOptions {
+		args = append(args, "--dpkgopt="+option)
+	}
+	sources := debianSources
+	if mirror := os.Getenv(MirrorEnv); mirror != "" {
+		sources = mirror
+	}
+	args = append(append(args, debianSuite, target), strings.Split(strings.TrimSpace(sources), "\n")...)
+
+	s.sayf("Installing Debian packages: %s", strings.Join(system.Packages, " "))
+	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
+	cmd.Dir = filepath.Dir(target)
+	cmd.Env = append(os.Environ(), "OMITTED="+system.omitted(), "FINISH="+finishScript)
+	return s.run(cmd, "mmdebstrap")
+}
+
+// omitted returns dpkg's record of an empty package that stands in for Omit.
+func (d debianSystem) omitted() string {
+	provides := []string{"sandfleet"}
+	for _, name := range d.Omit {
+		if !slices.Contains(d.Packages, name) {
+			provides = append(provides, name+" (= 99)")
+		}
+	}
+	return "\nPackage: sandfleet-omitted\nStatus: install ok installed\nArchitecture: all\nVersion: 1\n" +
+		"Maintainer: Sandfleet\nProvides: " + strings.Join(provides, ", ") + "\n" +
+		"Description: dependencies that a sandbox has no use for\n"
+}

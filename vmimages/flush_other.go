@@ -1,0 +1,7 @@
+//go:build !linux
+
+package vmimages
+
+import "syscall"
+
+func flush(string) error { return syscall.Sync() }

@@ -1,0 +1,131 @@
+package vmimages
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+// content is an OCI image on its way into the store.
+type content struct {
+	config []byte
+	// open returns the uncompressed tar of a layer, counted from the lowest.
+	open func(layer int) (io.ReadCloser, error)
+}
+
+// tarContent describes the image whose only layer is the tar file at path.
+func tarContent(path string, env []string) (content, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return content{}, err
+	}
+	defer file.Close()
+	diffID, _, err := v1.SHA256(file)
+	if err != nil {
+		return content{}, err
+	}
+	config, err := json.Marshal(v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH,
+		RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{diffID}},
+		Config: v1.Config{Env: env},
+	})
+	return content{config, func(int) (io.ReadCloser, error) { return os.Open(path) }}, err
+}
+
+// Layout returns the folder that holds the image as an OCI layout, which other
+// tools can push to a registry and Import can read. Nobody may change it.
+func (s *Store) Layout(image Image) string { return s.derived(layoutKey(image.ID)) }
+
+func layoutKey(id string) string { return "oci-" + id }
+
+// keep stores c as an OCI layout and returns its ID. Layers are kept
+// uncompressed, so an image is stored once whichever way it arrived.
+func (s *Store) keep(ctx context.Context, c content, config *v1.ConfigFile) (string, error) {
+	id, _, _ := v1.SHA256(bytes.NewReader(c.config))
+	_, err := s.Derive(ctx, layoutKey(id.String()), func(dir string) error {
+		manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}
+		for i, diffID := range config.RootFS.DiffIDs {
+			title := fmt.Sprintf("Storing layer %d of %d", i+1, len(config.RootFS.DiffIDs))
+			layer, err := s.keepLayer(ctx, dir, c, i, title)
+			if err != nil {
+				return fmt.Errorf("layer %d: %w", i+1, err)
+			}
+			if layer.Digest != diffID {
+				return fmt.Errorf("layer %d is damaged: it hashes to %s and the image says %s", i+1, layer.Digest, diffID)
+			}
+			manifest.Layers = append(manifest.Layers, layer)
+		}
+		return writeIndex(dir, manifest, c.config)
+	})
+	return id.String(), err
+}
+
+func (s *Store) keepLayer(ctx context.Context, dir string, c content, i int, title string) (v1.Descriptor, error) {
+	layer, err := c.open(i)
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	defer layer.Close()
+	watched, done := s.watch(ctx, layer, -1, title)
+	defer done()
+	return writeBlob(dir, types.OCIUncompressedLayer, watched)
+}
+
+func writeIndex(dir string, manifest v1.Manifest, config []byte) (err error) {
+	if manifest.Config, err = writeBlob(dir, types.OCIConfigJSON, bytes.NewReader(config)); err != nil {
+		return err
+	}
+	data, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	entry, err := writeBlob(dir, types.OCIManifestSchema1, bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{entry}})
+	return errors.Join(err,
+		os.WriteFile(filepath.Join(dir, "index.json"), index, 0o644),
+		os.WriteFile(filepath.Join(dir, "oci-layout"), []byte(`{"imageLayoutVersion":"1.0.0"}`), 0o644))
+}
+
+func writeBlob(dir string, kind types.MediaType, r io.Reader) (v1.Descriptor, error) {
+	if err := os.MkdirAll(filepath.Join(dir, "blobs", "sha256"), 0o755); err != nil {
+		return v1.Descriptor{}, err
+	}
+	file, err := os.Create(filepath.Join(dir, "blob"))
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	digest, size, err := v1.SHA256(io.TeeReader(r, file))
+	if err := errors.Join(err, file.Close()); err != nil {
+		return v1.Descriptor{}, err
+	}
+	return v1.Descriptor{MediaType: kind, Digest: digest, Size: size}, os.Rename(file.Name(), blobPath(dir, digest))
+}
+
+func blobPath(layout string, digest v1.Hash) string {
+	return filepath.Join(layout, "blobs", digest.Algorithm, digest.Hex)
+}
+
+// config reads the OCI configuration of a stored image.
+func (s *Store) config(id string) (*v1.ConfigFile, error) {
+	digest, err := v1.NewHash(id)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(blobPath(s.derived(layoutKey(id)), digest))
+	if err != nil {
+		return nil, fmt.Errorf("the image's layers are gone; install it again: %w", err)
+	}
+	return v1.ParseConfigFile(bytes.NewReader(data))
+}
