@@ -1,0 +1,98 @@
+package httpapi
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// filePath returns the call's path in the session. Only a read may leave it out.
+func (c *call) filePath() (string, error) {
+	path := c.r.PathValue("path")
+	if path == "" && c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
+		return "", invalid("path", "the path is missing; put it after /files/")
+	}
+	return cmp.Or(path, "."), wire.CheckFilePath(path)
+}
+
+func writeFile(c *call) error {
+	path, err := c.filePath()
+	if err != nil {
+		return err
+	}
+	info, err := c.tenant.Session(c.id()).Write(c.ctx(), path, uploadedBody{c.r.Body})
+	return c.answer(http.StatusOK, info, err)
+}
+
+// uploadedBody puts a broken upload down to the caller, not to the fleet.
+type uploadedBody struct{ io.Reader }
+
+func (b uploadedBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = brokenBody(err)
+	}
+	return n, err
+}
+
+func removeFile(c *call) error {
+	path, err := c.filePath()
+	if err != nil {
+		return err
+	}
+	return c.done(c.tenant.Session(c.id()).Remove(c.ctx(), path))
+}
+
+func readFile(c *call) error {
+	path, err := c.filePath()
+	if err != nil {
+		return err
+	}
+	files := c.tenant.Session(c.id())
+	info, err := files.Stat(c.ctx(), path)
+	if err != nil {
+		return err
+	}
+	if info.Type == schema.FileFolder {
+		entries, err := files.List(c.ctx(), path)
+		c.w.Header().Set(wire.HeaderFileType, string(info.Type))
+		return c.answer(http.StatusOK, wire.Listing{Entries: append([]schema.FileInfo{}, entries...)}, err)
+	}
+	out := &download{w: c.w, size: info.SizeBytes}
+	if c.r.Method != http.MethodHead {
+		// Files under /proc claim to be empty, so those are read to their end.
+		err = files.Read(c.ctx(), path, 0, cmp.Or(info.SizeBytes, -1), out)
+	}
+	if err == nil {
+		out.begin()
+	} else if out.begun {
+		// A broken connection is the one way left to say that the file is not whole.
+		c.log.Debug("download broke off", "session", c.id(), "error", err)
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}
+
+// download holds its headers back until the first byte, so that a read that
+// fails at once can still be refused.
+type download struct {
+	w     http.ResponseWriter
+	size  int64
+	begun bool
+}
+
+func (d *download) begin() {
+	if !d.begun {
+		d.begun = true
+		d.w.Header().Set(wire.HeaderFileType, string(schema.FileRegular))
+		setContent(d.w, "application/octet-stream", d.size)
+	}
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	d.begin()
+	return d.w.Write(p)
+}

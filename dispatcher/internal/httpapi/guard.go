@@ -1,0 +1,71 @@
+package httpapi
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Guard wraps every door on a listener. It continues the caller's trace, drops
+// callers who stall in the middle of a body, and, on a fleet with no keys,
+// refuses what a web page could send to a loopback port.
+func Guard(gate door.Gate, next http.Handler) http.Handler {
+	return guard(gate, next, 20*time.Second)
+}
+
+func guard(gate door.Gate, next http.Handler, patience time.Duration) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r = r.WithContext(wire.Traced(r.Context(), r.Header))
+		paced := pace(w, r, patience)
+		defer paced.arm() // for what the server flushes after the handler
+		if gate.Keyless() {
+			if err := checkLocal(r); err != nil {
+				refuse(paced, r, err)
+				return
+			}
+		}
+		keepFilePath(r)
+		next.ServeHTTP(paced, r)
+	})
+}
+
+func checkLocal(r *http.Request) error {
+	const fix = "a fleet with no keys serves only its own machine; use 127.0.0.1 or localhost, or give it keys with --config"
+	if !isLoopback(&url.URL{Host: r.Host}) {
+		return schema.Errorf(schema.CodeForbidden, "the Host %.100q is refused: %s", r.Host, fix)
+	}
+	for _, origin := range r.Header["Origin"] {
+		if u, err := url.Parse(origin); err != nil || !isLoopback(u) {
+			return schema.Errorf(schema.CodeForbidden, "the Origin %.100q is refused: %s", origin, fix)
+		}
+	}
+	return nil
+}
+
+func isLoopback(u *url.URL) bool {
+	if addr, err := netip.ParseAddr(u.Hostname()); err == nil {
+		return addr.IsLoopback()
+	}
+	return strings.EqualFold(strings.TrimSuffix(u.Hostname(), "."), "localhost")
+}
+
+// keepFilePath hides a session's file path from the mux, which would tidy it
+// and redirect: files//tmp/a to files/tmp/a, or files/.. to the session itself.
+func keepFilePath(r *http.Request) {
+	rest, ok := strings.CutPrefix(r.URL.Path, "/v1/sessions/")
+	if !ok {
+		return
+	}
+	id, rest, _ := strings.Cut(rest, "/")
+	if path, ok := strings.CutPrefix(rest, "files/"); ok {
+		u := *r.URL
+		u.RawPath = "/v1/sessions/" + url.PathEscape(id) + "/files/" + strings.ReplaceAll(url.PathEscape(path), ".", "%2E")
+		r.URL = &u
+	}
+}

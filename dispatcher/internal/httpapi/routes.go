@@ -1,0 +1,124 @@
+// Package httpapi is the HTTP door: the routes under /v1, and the probes.
+package httpapi
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// handler answers a call, or returns the refusal to send.
+type handler func(c *call) error
+
+// route is what one path offers.
+type route struct {
+	methods map[string]handler
+	// public routes need no key.
+	public bool
+	// waits is true if the route takes the query parameter "wait".
+	waits bool
+}
+
+func routes() map[string]route {
+	type on = map[string]handler
+	return map[string]route{
+		"/healthz":                          {public: true, methods: on{"GET": health}},
+		"/readyz":                           {public: true, methods: on{"GET": ready}},
+		"/v1/fleet":                         {methods: on{"GET": fleet}},
+		"/v1/executions":                    {waits: true, methods: on{"POST": execute}},
+		"/v1/executions/{id}":               {waits: true, methods: on{"GET": result, "DELETE": cancel}},
+		"/v1/sessions":                      {methods: on{"POST": createSession, "GET": listSessions}},
+		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
+		"/v1/sessions/{id}/executions":      {waits: true, methods: on{"POST": executeCell}},
+		"/v1/sessions/{id}/files/{path...}": {methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
+	}
+}
+
+// Register adds the door's routes to mux, and under "/" the refusal of every
+// path that no door serves. Serve mux through Guard.
+func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
+	for pattern, route := range routes() {
+		serve := func(w http.ResponseWriter, r *http.Request) {
+			route.serve(&call{w: w, r: r, gate: gate, log: log})
+		}
+		mux.HandleFunc(pattern, serve)
+		if bare, ok := strings.CutSuffix(pattern, "/{path...}"); ok {
+			mux.HandleFunc(bare, serve)
+		}
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, schema.Errorf(schema.CodeNotFound,
+			"there is no route %.200q; the API is at /v1/executions, /v1/sessions and /v1/fleet", r.URL.Path))
+	})
+}
+
+func (rt route) serve(c *call) {
+	method := c.r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	handle, ok := rt.methods[method]
+	if !ok {
+		allowed := strings.Join(slices.Sorted(maps.Keys(rt.methods)), ", ")
+		c.w.Header().Set("Allow", allowed)
+		refuseAs(c.w, c.r, http.StatusMethodNotAllowed,
+			schema.Errorf(schema.CodeInvalidRequest, "this route does not take %.20s; use %s", method, allowed))
+		return
+	}
+	err := rt.admit(c)
+	if err == nil {
+		err = handle(c)
+	}
+	if err != nil {
+		refuse(c.w, c.r, err)
+	}
+}
+
+// admit finds the call's tenant and reads its query.
+func (rt route) admit(c *call) (err error) {
+	if rt.public {
+		return nil
+	}
+	if c.tenant, err = c.gate.ByKey(bearer(c.r)); err != nil {
+		return err
+	}
+	for name, values := range c.r.URL.Query() {
+		if name != "wait" || !rt.waits {
+			return invalid(name, "the query parameter %.50q is unknown here; executions take wait, and all else goes in the body", name)
+		}
+		wait, err := strconv.ParseBool(values[0])
+		if err != nil || len(values) > 1 {
+			return invalid(name, "wait is %.50q; use true or false, once", strings.Join(values, ","))
+		}
+		c.wait = &wait
+	}
+	return nil
+}
+
+func bearer(r *http.Request) string {
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(key)
+}
+
+func health(c *call) error {
+	return c.answer(http.StatusOK, map[string]string{"status": "ok"}, nil)
+}
+
+func ready(c *call) error {
+	return c.answer(http.StatusOK, map[string]string{"status": "ready"}, c.gate.Ready(c.ctx()))
+}
+
+func fleet(c *call) error {
+	status, err := c.tenant.Fleet(c.ctx())
+	return c.answer(http.StatusOK, status, err)
+}

@@ -1,0 +1,56 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func createSession(c *call) error {
+	req, err := parseBody(c, schema.ParseSessionRequest)
+	if err != nil {
+		return err
+	}
+	created, err := c.tenant.CreateSession(c.ctx(), req)
+	if err == nil {
+		c.w.Header().Set("Location", "/v1/sessions/"+created.ID)
+	}
+	return c.answer(http.StatusCreated, created, err)
+}
+
+func listSessions(c *call) error {
+	sessions, err := c.tenant.ListSessions(c.ctx())
+	return c.answer(http.StatusOK, wire.SessionList{Sessions: append([]schema.Session{}, sessions...)}, err)
+}
+
+func getSession(c *call) error {
+	found, err := c.tenant.GetSession(c.ctx(), c.id())
+	return c.answer(http.StatusOK, found, err)
+}
+
+func extendSession(c *call) error {
+	to, err := parseBody(c, schema.ParseLifetimes)
+	if err != nil {
+		return err
+	}
+	extended, err := c.tenant.ExtendSession(c.ctx(), c.id(), to)
+	return c.answer(http.StatusOK, extended, err)
+}
+
+func deleteSession(c *call) error {
+	return c.done(c.tenant.DeleteSession(c.ctx(), c.id()))
+}
+
+func executeCell(c *call) error {
+	if c.wait != nil && !*c.wait {
+		return invalid("wait", "a cell runs only while its caller waits; remove wait=false, and stream the cell to follow it")
+	}
+	req, err := parseBody(c, schema.ParseCell)
+	if err != nil {
+		return err
+	}
+	return c.run(func(emit func(schema.Event)) (schema.Result, error) {
+		return c.tenant.Session(c.id()).Exec(c.ctx(), req, emit)
+	})
+}

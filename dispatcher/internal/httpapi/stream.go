@@ -1,0 +1,97 @@
+package httpapi
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// run answers with the result of a job or cell: alone, or after its events if
+// the caller accepts those.
+func (c *call) run(start func(emit func(schema.Event)) (schema.Result, error)) error {
+	if !strings.Contains(strings.ToLower(strings.Join(c.r.Header["Accept"], ",")), "text/event-stream") {
+		res, err := start(nil)
+		return c.answer(http.StatusOK, res, err)
+	}
+	s := &eventStream{w: c.w}
+	s.mu.Lock()
+	s.pulse = time.AfterFunc(wire.HeartbeatInterval, s.keepAlive)
+	s.mu.Unlock()
+	defer s.close()
+	return s.finish(start(s.emit))
+}
+
+// eventStream writes server-sent events. It sends its status line with the
+// first of them, so that a prompt refusal keeps its own status.
+type eventStream struct {
+	mu            sync.Mutex
+	w             http.ResponseWriter
+	events        wire.Sequence
+	pulse         *time.Timer
+	begun, closed bool
+}
+
+func (s *eventStream) emit(e schema.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.send(s.events.Next(e)) // A lost event shows as a gap in the numbers.
+}
+
+// finish sends the last event, or returns a refusal that came before the first.
+func (s *eventStream) finish(res schema.Result, err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() { s.closed = true }()
+	if err != nil && !s.begun {
+		return err
+	}
+	if err := s.send(s.events.Last(res, err)); err != nil {
+		_ = s.send(s.events.Last(res, err))
+	}
+	return nil
+}
+
+// keepAlive stops proxies from closing a quiet stream.
+func (s *eventStream) keepAlive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.write(":\n\n")
+		s.pulse.Reset(wire.HeartbeatInterval)
+	}
+}
+
+func (s *eventStream) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.pulse.Stop()
+}
+
+func (s *eventStream) send(e schema.Event) error {
+	data, err := wire.Marshal(e)
+	if err == nil {
+		s.write(fmt.Sprintf("event: %s\nid: %d\ndata: %s\n", e.Type, e.Seq, data))
+	}
+	return err
+}
+
+func (s *eventStream) write(text string) {
+	if s.closed {
+		return
+	}
+	if !s.begun {
+		s.begun = true
+		setContent(s.w, "text/event-stream; charset=utf-8", 0)
+		s.w.Header().Set("Cache-Control", "no-store")
+		s.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	_, err := io.WriteString(s.w, text)
+	s.closed = err != nil || http.NewResponseController(s.w).Flush() != nil
+}

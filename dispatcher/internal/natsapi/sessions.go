@@ -1,0 +1,62 @@
+package natsapi
+
+import (
+	"cmp"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func createSession(c *call) (any, error) {
+	req, err := schema.ParseSessionRequest(c.body)
+	if err != nil {
+		return nil, err
+	}
+	return c.tenant.CreateSession(c.ctx, req)
+}
+
+func executeCell(c *call) (any, error) {
+	body, err := decode[struct {
+		wire.Target
+		schema.Request
+	}](c)
+	if err = cmp.Or(err, body.ValidateCell()); err != nil {
+		return nil, err
+	}
+	return c.tenant.Session(body.ID).Exec(c.ctx, body.Request, c.emitter())
+}
+
+func listSessions(c *call) (any, error) {
+	if _, err := decode[struct{}](c); err != nil {
+		return nil, err
+	}
+	sessions, err := c.tenant.ListSessions(c.ctx)
+	return wire.SessionList{Sessions: append([]schema.Session{}, sessions...)}, err
+}
+
+func getSession(c *call) (any, error) {
+	body, err := decode[wire.Target](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.tenant.GetSession(c.ctx, body.ID)
+}
+
+func extendSession(c *call) (any, error) {
+	body, err := decode[struct {
+		wire.Target
+		schema.Lifetimes
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.tenant.ExtendSession(c.ctx, body.ID, body.Lifetimes)
+}
+
+func deleteSession(c *call) (any, error) {
+	body, err := decode[wire.Target](c)
+	if err != nil {
+		return nil, err
+	}
+	return struct{}{}, c.tenant.DeleteSession(c.ctx, body.ID)
+}

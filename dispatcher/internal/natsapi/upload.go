@@ -1,0 +1,112 @@
+package natsapi
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// upload receives a body in slices and then serves the call that it is for.
+// The slices go to a subject made for this upload, and so to this dispatcher
+// however many there are.
+func upload(c *call) (any, error) {
+	body, err := decode[wire.Upload](c)
+	if err != nil {
+		return nil, err
+	}
+	handle, known := handlers[body.To]
+	switch {
+	case !known:
+		return nil, invalid("to", "to is %.100q; use exec, submit, session.create, session.exec or session.write", body.To)
+	case body.To != wire.OpSessionWrite && body.ID+body.Path != "":
+		return nil, invalid("id", "id and path go with session.write only; for %s, put them in the uploaded body", body.To)
+	case !c.uploads.take(c.name, maxUploads):
+		return nil, schema.Errorf(schema.CodeQueueFull, "%d uploads of this tenant are open; wait for some to end", maxUploads)
+	}
+	content, err := c.openUpload()
+	if err != nil {
+		return nil, err
+	}
+	defer content.close()
+	if body.To == wire.OpSessionWrite {
+		return c.write(body.ID, body.Path, content)
+	}
+	if c.body, err = io.ReadAll(io.LimitReader(content, schema.MaxBodyBytes+1)); err != nil {
+		return nil, err
+	}
+	content.close()
+	return handle(c)
+}
+
+// uploadReader reads a caller's slices. It answers each message only when it
+// wants the next, so the caller goes no faster than the consumer, and the
+// call's own answer or refusal goes to whichever message came last.
+type uploadReader struct {
+	call   *call
+	sub    *nats.Subscription
+	ack    []byte
+	offset int64
+	unread []byte
+	err    error
+}
+
+func (c *call) openUpload() (*uploadReader, error) {
+	subject := wire.OpUpload.Subject(c.name) + ".slice." + rand.Text()
+	sub, err := c.nc.SubscribeSync(subject)
+	if err != nil {
+		c.uploads.release(c.name)
+		return nil, err
+	}
+	_ = sub.SetPendingLimits(2, -1)
+	slot, _ := wire.Marshal(wire.UploadSlot{Subject: subject, SliceBytes: c.room()})
+	return &uploadReader{call: c, sub: sub, ack: slot}, nil
+}
+
+func (r *uploadReader) close() {
+	if r.call != nil {
+		_ = r.sub.Unsubscribe()
+		r.call.uploads.release(r.call.name)
+		r.call = nil
+	}
+}
+
+func (r *uploadReader) Read(p []byte) (int, error) {
+	if len(r.unread) == 0 && r.err == nil {
+		r.unread, r.err = r.next()
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, r.err
+}
+
+func (r *uploadReader) next() ([]byte, error) {
+	c := r.call
+	if err := c.nc.Publish(c.reply, r.ack); err != nil {
+		return nil, err
+	}
+	c.reply, r.ack = "", []byte("{}")
+	ctx, cancel := context.WithTimeout(c.ctx, c.patience)
+	defer cancel()
+	msg, err := r.sub.NextMsgWithContext(ctx)
+	if err != nil {
+		return nil, schema.Errorf(schema.CodeUnavailable, "the upload broke off (%v); start it again", err)
+	}
+	if !c.mayAnswer(c.name, msg.Reply) {
+		return nil, schema.Errorf(schema.CodeForbidden, "send each slice as a request with a reply subject under %s.", wire.InboxPrefix(c.name))
+	}
+	c.reply = msg.Reply
+	if got, want := wire.Header(msg.Header, wire.HeaderOffset), strconv.FormatInt(r.offset, 10); got != "" && got != want {
+		return nil, invalid("offset", "the slice is for offset %.30q, but %s bytes have arrived; start the upload again", got, want)
+	}
+	if len(msg.Data) == 0 {
+		return nil, io.EOF
+	}
+	r.offset += int64(len(msg.Data))
+	return msg.Data, nil
+}

@@ -1,0 +1,82 @@
+package wire
+
+import "time"
+
+// Op names a call. It is the end of the call's NATS subject.
+type Op string
+
+// The calls.
+const (
+	OpExec          Op = "exec"
+	OpSubmit        Op = "submit"
+	OpResult        Op = "result"
+	OpCancel        Op = "cancel"
+	OpFleet         Op = "fleet"
+	OpSessionCreate Op = "session.create"
+	OpSessionExec   Op = "session.exec"
+	OpSessionList   Op = "session.list"
+	OpSessionGet    Op = "session.get"
+	OpSessionExtend Op = "session.extend"
+	OpSessionDelete Op = "session.delete"
+	OpSessionWrite  Op = "session.write"
+	OpSessionRead   Op = "session.read"
+	OpSessionRemove Op = "session.remove"
+
+	// The rest make up for what NATS lacks: long bodies, and hanging up.
+	OpRead    Op = "read"
+	OpUpload  Op = "upload"
+	OpAbandon Op = "call.abandon"
+)
+
+// SubjectPrefix comes before the tenant's name in every public subject.
+const SubjectPrefix = "sandfleet.api."
+
+// Subject returns where a tenant sends the call.
+func (op Op) Subject(tenant string) string { return SubjectPrefix + tenant + "." + string(op) }
+
+// InboxPrefix returns the first token of the subjects on which a tenant is answered.
+func InboxPrefix(tenant string) string { return "_INBOX_" + tenant }
+
+// Headers of NATS messages.
+const (
+	// HeaderStream names the inbox for a call's events.
+	HeaderStream = "Sandfleet-Stream"
+	// HeaderHeartbeat names an inbox that gets an empty message at every
+	// HeartbeatInterval while the call lasts.
+	HeaderHeartbeat = "Sandfleet-Heartbeat"
+	// HeaderOffset is the position of an uploaded slice.
+	HeaderOffset = "Sandfleet-Offset"
+	// HeaderSize is the length of the whole that a slice was read from.
+	HeaderSize = "Sandfleet-Size"
+	// HeaderVersion changes when the file that a slice was read from does.
+	HeaderVersion = "Sandfleet-Version"
+)
+
+// HeartbeatInterval is how often a dispatcher shows a waiting caller that it lives.
+const HeartbeatInterval = 2 * time.Second
+
+// Target is what HTTP has in its path: an execution's or a session's id.
+type Target struct {
+	ID string `json:"id"`
+}
+
+// FileTarget names a file in a session.
+type FileTarget struct {
+	Target
+	Path string `json:"path"`
+}
+
+// Upload opens the upload of a body for the call To. Only session.write takes
+// ID and Path; its body is then the file's bytes.
+type Upload struct {
+	To   Op     `json:"to"`
+	ID   string `json:"id,omitempty"`
+	Path string `json:"path,omitempty"`
+}
+
+// UploadSlot says where to send an upload's slices, and how long each may be.
+type UploadSlot struct {
+	Subject    string `json:"subject"`
+	SliceBytes int    `json:"slice_bytes"`
+}
+
