@@ -79,4 +79,3 @@ type UploadSlot struct {
 	Subject    string `json:"subject"`
 	SliceBytes int    `json:"slice_bytes"`
 }
-

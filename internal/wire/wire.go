@@ -58,6 +58,13 @@ func Refusal(err error) *schema.Error {
 	return schema.Errorf(schema.CodeUnavailable, "the dispatcher could not finish the call (%v); try again", err)
 }
 
+// Invalid returns the refusal of a request for one of its fields.
+func Invalid(field, format string, args ...any) error {
+	refusal := schema.Errorf(schema.CodeInvalidRequest, format, args...)
+	refusal.Field = field
+	return refusal
+}
+
 // RetryAfter returns the value of a refusal's Retry-After header, or "".
 func RetryAfter(refusal *schema.Error) string {
 	if refusal.RetryAfter <= 0 && refusal.Code != schema.CodeQueueFull {
@@ -70,9 +77,7 @@ func RetryAfter(refusal *schema.Error) string {
 // could not leave the sandbox, but URL libraries and proxies rewrite it.
 func CheckFilePath(path string) error {
 	if strings.ContainsRune(path, 0) || slices.Contains(strings.Split(path, "/"), "..") {
-		refusal := schema.Errorf(schema.CodeInvalidRequest, "path is %.200q; write it with no .. and no NUL byte", path)
-		refusal.Field = "path"
-		return refusal
+		return Invalid("path", "path is %.200q; write it with no .. and no NUL byte", path)
 	}
 	return nil
 }

@@ -46,15 +46,9 @@ func parseBody[T any](c *call, parse func([]byte) (T, error)) (none T, err error
 
 func brokenBody(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return invalid("", "the body arrived too slowly; send it again without pausing")
+		return wire.Invalid("", "the body arrived too slowly; send it again without pausing")
 	}
-	return invalid("", "the body broke off (%v); send it again", err)
-}
-
-func invalid(field, format string, args ...any) error {
-	refusal := schema.Errorf(schema.CodeInvalidRequest, format, args...)
-	refusal.Field = field
-	return refusal
+	return wire.Invalid("", "the body broke off (%v); send it again", err)
 }
 
 // answer sends v, unless there is an error to return.

@@ -13,7 +13,7 @@ import (
 func (c *call) filePath() (string, error) {
 	path := c.r.PathValue("path")
 	if path == "" && c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
-		return "", invalid("path", "the path is missing; put it after /files/")
+		return "", wire.Invalid("path", "the path is missing; put it after /files/")
 	}
 	return cmp.Or(path, "."), wire.CheckFilePath(path)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -91,11 +92,11 @@ func (rt route) admit(c *call) (err error) {
 	}
 	for name, values := range c.r.URL.Query() {
 		if name != "wait" || !rt.waits {
-			return invalid(name, "the query parameter %.50q is unknown here; executions take wait, and all else goes in the body", name)
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, and all else goes in the body", name)
 		}
 		wait, err := strconv.ParseBool(values[0])
 		if err != nil || len(values) > 1 {
-			return invalid(name, "wait is %.50q; use true or false, once", strings.Join(values, ","))
+			return wire.Invalid(name, "wait is %.50q; use true or false, once", strings.Join(values, ","))
 		}
 		c.wait = &wait
 	}

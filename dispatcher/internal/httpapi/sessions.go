@@ -44,7 +44,7 @@ func deleteSession(c *call) error {
 
 func executeCell(c *call) error {
 	if c.wait != nil && !*c.wait {
-		return invalid("wait", "a cell runs only while its caller waits; remove wait=false, and stream the cell to follow it")
+		return wire.Invalid("wait", "a cell runs only while its caller waits; remove wait=false, and stream the cell to follow it")
 	}
 	req, err := parseBody(c, schema.ParseCell)
 	if err != nil {

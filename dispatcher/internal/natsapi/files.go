@@ -11,15 +11,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-func invalid(field, format string, args ...any) error {
-	refusal := schema.Errorf(schema.CodeInvalidRequest, format, args...)
-	refusal.Field = field
-	return refusal
-}
-
 func checkNamed(path string) error {
 	if path == "" {
-		return invalid("path", "path is empty; name a file")
+		return wire.Invalid("path", "path is empty; name a file")
 	}
 	return wire.CheckFilePath(path)
 }
@@ -33,7 +27,7 @@ func writeFile(c *call) (any, error) {
 		return nil, err
 	}
 	if body.Text != "" && len(body.Bytes) > 0 {
-		return nil, invalid("base64", "base64 is set along with text; keep one of them")
+		return nil, wire.Invalid("base64", "base64 is set along with text; keep one of them")
 	}
 	return c.write(body.ID, body.Path, bytes.NewReader(append(body.Bytes, body.Text...)))
 }

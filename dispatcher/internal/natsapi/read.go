@@ -20,7 +20,7 @@ type position struct {
 
 func (p position) check() error {
 	if p.Offset < 0 {
-		return invalid("offset", "offset is %d; start at 0, then add the length of each slice", p.Offset)
+		return wire.Invalid("offset", "offset is %d; start at 0, then add the length of each slice", p.Offset)
 	}
 	return nil
 }

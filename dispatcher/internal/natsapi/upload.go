@@ -23,9 +23,9 @@ func upload(c *call) (any, error) {
 	handle, known := handlers[body.To]
 	switch {
 	case !known:
-		return nil, invalid("to", "to is %.100q; use exec, submit, session.create, session.exec or session.write", body.To)
+		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec or session.write", body.To)
 	case body.To != wire.OpSessionWrite && body.ID+body.Path != "":
-		return nil, invalid("id", "id and path go with session.write only; for %s, put them in the uploaded body", body.To)
+		return nil, wire.Invalid("id", "id and path go with session.write only; for %s, put them in the uploaded body", body.To)
 	case !c.uploads.take(c.name, maxUploads):
 		return nil, schema.Errorf(schema.CodeQueueFull, "%d uploads of this tenant are open; wait for some to end", maxUploads)
 	}
@@ -102,7 +102,7 @@ func (r *uploadReader) next() ([]byte, error) {
 	}
 	c.reply = msg.Reply
 	if got, want := wire.Header(msg.Header, wire.HeaderOffset), strconv.FormatInt(r.offset, 10); got != "" && got != want {
-		return nil, invalid("offset", "the slice is for offset %.30q, but %s bytes have arrived; start the upload again", got, want)
+		return nil, wire.Invalid("offset", "the slice is for offset %.30q, but %s bytes have arrived; start the upload again", got, want)
 	}
 	if len(msg.Data) == 0 {
 		return nil, io.EOF

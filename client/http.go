@@ -1,0 +1,196 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+var routes = map[wire.Op]struct{ method, path string }{
+	wire.OpExec:          {"POST", "/v1/executions"},
+	wire.OpSubmit:        {"POST", "/v1/executions?wait=false"},
+	wire.OpResult:        {"GET", "/v1/executions/{id}"},
+	wire.OpCancel:        {"DELETE", "/v1/executions/{id}"},
+	wire.OpFleet:         {"GET", "/v1/fleet"},
+	wire.OpSessionCreate: {"POST", "/v1/sessions"},
+	wire.OpSessionList:   {"GET", "/v1/sessions"},
+	wire.OpSessionGet:    {"GET", "/v1/sessions/{id}"},
+	wire.OpSessionExtend: {"PATCH", "/v1/sessions/{id}"},
+	wire.OpSessionDelete: {"DELETE", "/v1/sessions/{id}"},
+	wire.OpSessionExec:   {"POST", "/v1/sessions/{id}/executions"},
+	wire.OpSessionWrite:  {"PUT", "/v1/sessions/{id}/files/{path}"},
+	wire.OpSessionRead:   {"GET", "/v1/sessions/{id}/files/{path}"},
+	wire.OpSessionRemove: {"DELETE", "/v1/sessions/{id}/files/{path}"},
+}
+
+type httpTransport struct {
+	// shown is base without its password.
+	base, shown, key string
+	client           *http.Client
+}
+
+func newHTTP(address string, o options) (transport, error) {
+	u, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errBadURL
+	}
+	if o.http == nil {
+		o.http = &http.Client{
+			Transport: &http.Transport{
+				Proxy:               http.ProxyFromEnvironment,
+				DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+				TLSHandshakeTimeout: 10 * time.Second,
+				IdleConnTimeout:     15 * time.Second,
+				MaxIdleConnsPerHost: 1024,
+			},
+			// A followed redirect would turn a POST into a GET.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
+	}
+	return &httpTransport{base: u.String(), shown: u.Redacted(), key: o.key, client: o.http}, nil
+}
+
+func (t *httpTransport) close() { t.client.CloseIdleConnections() }
+
+func (t *httpTransport) do(ctx context.Context, c call) ([]byte, error) {
+	resp, err := t.open(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if c.emit != nil {
+		return t.readEvents(resp.Body, c.emit)
+	}
+	data, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return nil, t.broken(err)
+	}
+	return data, nil
+}
+
+func (t *httpTransport) read(ctx context.Context, c call, want schema.FileType, w io.Writer) error {
+	resp, err := t.open(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if err := checkType(c.path, resp.Header, want); err != nil {
+		return err
+	}
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		return fmt.Errorf("download %q: %w", c.path, err)
+	}
+	return nil
+}
+
+// open sends a call, and returns the response if it is no refusal.
+func (t *httpTransport) open(ctx context.Context, c call) (*http.Response, error) {
+	req, err := t.request(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := t.client.Do(req)
+	if err != nil {
+		return nil, t.broken(err)
+	}
+	if resp.StatusCode < 300 {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
+	if refusal := parseRefusal(body, resp.Header); refusal != nil {
+		return nil, refusal
+	}
+	err = fmt.Errorf("%s answered %s, not as a Sandfleet fleet does; check the URL and any proxy before it", t.shown, resp.Status)
+	if resp.StatusCode >= 500 {
+		err = &linkError{err: err}
+	}
+	return nil, err
+}
+
+func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, error) {
+	route := routes[c.op]
+	path := strings.Replace(strings.Replace(route.path, "{id}", segment(c.id), 1), "{path}", segment(c.path), 1)
+	if c.wait {
+		path += "?wait=true"
+	}
+	body, mime := io.Reader(bytes.NewReader(c.body)), "application/json"
+	if c.content != nil { // The wrapper keeps net/http from closing the caller's reader.
+		body, mime = io.NopCloser(c.content), "application/octet-stream"
+	}
+	req, err := http.NewRequestWithContext(ctx, route.method, t.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", mime)
+	if t.key != "" {
+		req.Header.Set("Authorization", "Bearer "+t.key)
+	}
+	if c.emit != nil {
+		req.Header.Set("Accept", "text/event-stream")
+	}
+	for name, value := range wire.TraceHeaders(ctx) {
+		req.Header.Set(name, value)
+	}
+	return req, nil
+}
+
+// segment escapes text so that nothing on the way takes it for path syntax.
+func segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
+
+func (t *httpTransport) broken(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return &linkError{unreachable(t.shown, err), true}
+	}
+	return &linkError{err: fmt.Errorf("the call to %s broke off: %w", t.shown, err)}
+}
+
+func unreachable(address string, err error) error {
+	return fmt.Errorf("no fleet answers at %s (%w); start one with `sandfleet dev`, or correct SANDFLEET_URL", address, err)
+}
+
+// readEvents passes on server-sent events, and returns the result in the last.
+func (t *httpTransport) readEvents(body io.Reader, emit func(schema.Event)) ([]byte, error) {
+	lines := bufio.NewReader(body)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return nil, t.broken(fmt.Errorf("the stream ended before the result: %w", err))
+		}
+		data, ok := bytes.CutPrefix(line, []byte("data:"))
+		if !ok {
+			continue
+		}
+		var e struct {
+			schema.Event
+			Result json.RawMessage `json:"result"`
+		}
+		if err := json.Unmarshal(data, &e); err != nil {
+			return nil, t.broken(err)
+		}
+		if e.Error == nil && e.Result == nil {
+			emit(e.Event)
+			continue
+		}
+		_, _ = io.Copy(io.Discard, lines) // Reaching the end frees the connection for reuse.
+		if e.Error != nil {
+			return nil, e.Error
+		}
+		return e.Result, nil
+	}
+}

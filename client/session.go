@@ -1,0 +1,109 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Session is a sandbox that keeps variables and files between cells. Its paths
+// are absolute, or start at the working folder.
+type Session struct {
+	client *Client
+	id     string
+}
+
+// CreateSession starts a session. It lasts until Delete or one of its lifetimes.
+func (c *Client) CreateSession(ctx context.Context, req schema.SessionRequest) (*Session, error) {
+	body, err := wire.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	created, err := ask[schema.Session](ctx, c, call{op: wire.OpSessionCreate, body: body})
+	if err != nil {
+		return nil, err
+	}
+	return c.Session(created.ID), nil
+}
+
+// Session returns an existing session, without asking the fleet about it.
+func (c *Client) Session(id string) *Session { return &Session{client: c, id: id} }
+
+// Sessions lists the tenant's live sessions.
+func (c *Client) Sessions(ctx context.Context) ([]schema.Session, error) {
+	list, err := ask[wire.SessionList](ctx, c, call{op: wire.OpSessionList, repeatable: true})
+	return list.Sessions, err
+}
+
+// ID returns the id by which any client of the tenant finds the session.
+func (s *Session) ID() string { return s.id }
+
+// Run runs one cell. If ctx ends first, the cell is interrupted.
+func (s *Session) Run(ctx context.Context, req schema.Request) (schema.Result, error) {
+	return s.Stream(ctx, req, nil)
+}
+
+// Stream is Run that also passes the cell's events to emit as they happen.
+func (s *Session) Stream(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
+	return s.client.send(ctx, call{op: wire.OpSessionExec, id: s.id, emit: emit}, req)
+}
+
+// Info describes the session.
+func (s *Session) Info(ctx context.Context) (schema.Session, error) {
+	return ask[schema.Session](ctx, s.client, call{op: wire.OpSessionGet, id: s.id, repeatable: true})
+}
+
+// Extend sets the lifetimes that are not zero, counting from now.
+func (s *Session) Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error) {
+	body, err := wire.Marshal(to)
+	if err != nil {
+		return schema.Session{}, err
+	}
+	return ask[schema.Session](ctx, s.client, call{op: wire.OpSessionExtend, id: s.id, body: body, repeatable: true})
+}
+
+// Delete ends the session and destroys its sandbox.
+func (s *Session) Delete(ctx context.Context) error {
+	_, err := s.client.do(ctx, call{op: wire.OpSessionDelete, id: s.id})
+	return err
+}
+
+// Upload streams content into a file, making its folders. The file is replaced
+// only once all of content has arrived.
+func (s *Session) Upload(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
+	return ask[schema.FileInfo](ctx, s.client, call{op: wire.OpSessionWrite, id: s.id, path: path, content: content})
+}
+
+// Download streams a file to w. After an error, w may hold a part of it.
+func (s *Session) Download(ctx context.Context, path string, w io.Writer) error {
+	return s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path}, schema.FileRegular, w)
+}
+
+// List returns the entries of a folder. An empty path is the working folder.
+func (s *Session) List(ctx context.Context, path string) ([]schema.FileInfo, error) {
+	var data bytes.Buffer
+	if err := s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path}, schema.FileFolder, &data); err != nil {
+		return nil, err
+	}
+	var listing wire.Listing
+	err := json.Unmarshal(data.Bytes(), &listing)
+	return listing.Entries, err
+}
+
+// Remove deletes a file, or a folder with all that it holds.
+func (s *Session) Remove(ctx context.Context, path string) error {
+	_, err := s.client.do(ctx, call{op: wire.OpSessionRemove, id: s.id, path: path})
+	return err
+}
+
+// checkType refuses an answer that is a folder where a file was wanted, or the reverse.
+func checkType(path string, headers map[string][]string, want schema.FileType) error {
+	if got := wire.Header(headers, wire.HeaderFileType); got != string(want) {
+		return wire.Invalid("path", "%q is a %s, not a %s; download files and list folders", path, got, want)
+	}
+	return nil
+}
