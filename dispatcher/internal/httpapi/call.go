@@ -33,15 +33,27 @@ func (c *call) id() string           { return c.r.PathValue("id") }
 
 // parseBody reads a JSON body, whatever type it claims: curl -d claims a form.
 func parseBody[T any](c *call, parse func([]byte) (T, error)) (none T, err error) {
-	if c.r.ContentLength > schema.MaxBodyBytes {
-		return none, schema.TooLarge()
+	body, err := ReadBody(c.r)
+	if err != nil {
+		return none, err
+	}
+	return parse(body)
+}
+
+// ReadBody returns a body of at most schema.MaxBodyBytes, or the refusal to send.
+func ReadBody(r *http.Request) ([]byte, error) {
+	if r.ContentLength > schema.MaxBodyBytes {
+		return nil, schema.TooLarge()
 	}
 	// A stated length earns little memory until the bytes arrive.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(c.r.ContentLength, 0), 1<<20)+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(c.r.Body, schema.MaxBodyBytes+1)); err != nil {
-		return none, brokenBody(err)
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
+	if _, err := buf.ReadFrom(io.LimitReader(r.Body, schema.MaxBodyBytes+1)); err != nil {
+		return nil, brokenBody(err)
 	}
-	return parse(buf.Bytes())
+	if buf.Len() > schema.MaxBodyBytes {
+		return nil, schema.TooLarge()
+	}
+	return buf.Bytes(), nil
 }
 
 func brokenBody(err error) error {
@@ -100,12 +112,7 @@ func refuseAs(w http.ResponseWriter, r *http.Request, status int, refusal *schem
 	if refusal.Code == schema.CodeUnauthenticated {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	if body, ok := r.Body.(*pacedBody); ok && body.err == nil {
-		_ = body.control.EnableFullDuplex()
-		w.Header().Set("Connection", "close")
-		defer discard(body)
-	}
-	_ = writeJSON(w, status, wire.Refused{Error: refusal})
+	RefuseWith(w, r, status, wire.Refused{Error: refusal})
 }
 
 // discard sends the refusal, then throws the rest of the body away for a short
