@@ -39,6 +39,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(statusCommand(), versionCommand())
 	root.AddCommand(policyCommand(), keyCommand())
 	root.AddCommand(hostCommands()...)
 	return root

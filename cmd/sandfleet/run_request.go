@@ -1,0 +1,153 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/sandfleet/sandfleet/internal/runcmd"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+type runOptions struct {
+	req        schema.Request
+	files, env []string
+	out        string
+	json, cold bool
+}
+
+func (o *runOptions) bind(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	req, limits := &o.req, &o.req.Limits
+	flags.StringVarP(&req.Code, "code", "c", "", "the program itself, in place of FILE")
+	flags.StringVarP((*string)(&req.Language), "language", "l", "", "python, bash or javascript (default: by FILE's ending, else python)")
+	flags.StringVar((*string)(&req.Tier), "tier", "", "isolation: process, container or microvm (default: the fleet's)")
+	flags.StringVar(&req.Image, "image", "", "image to run in (default: the fleet's)")
+	flags.StringVar(&req.Network, "network", "", "network profile that the operator granted (default: no network)")
+	flags.StringArrayVarP(&o.env, "env", "e", nil, "set `NAME=VALUE`, or pass NAME on from here; repeatable")
+	flags.StringArrayVarP(&o.files, "file", "f", nil, "copy the file or folder `LOCAL[=PATH]` into the working folder; repeatable")
+	flags.StringArrayVar(&req.Collect, "collect", nil, "bring back the files that match `GLOB`; repeatable")
+	flags.StringVarP(&o.out, "out", "o", ".", "save collected files and plots in `DIR`")
+	flags.BoolVar(&o.json, "json", false, "print the whole result as JSON, in place of the output")
+	flags.BoolVar(&o.cold, "cold", false, "run in a newly started interpreter")
+	flags.Var((*milliseconds)(&limits.TimeoutMS), "timeout", "wall time, such as 500ms or 2m (default 30s)")
+	flags.Var((*milliseconds)(&limits.CPUMS), "cpu-time", "processor time (default: no limit)")
+	flags.Float64Var(&limits.CPUs, "cpus", 0, "share of processors (default 1)")
+	flags.Int64Var(&limits.MemoryMB, "memory-mb", 0, "memory in MiB (default 512)")
+	flags.Int64Var(&limits.Processes, "processes", 0, "processes and threads (default 128)")
+	flags.Int64Var(&limits.DiskMB, "disk-mb", 0, "space for files in MiB (default 256)")
+	flags.Int64Var(&limits.OutputBytes, "output-bytes", 0, "bytes kept of each of stdout and stderr (default 1048576)")
+	flags.Var((*milliseconds)(&req.QueueTimeoutMS), "queue-timeout", "longest wait for a worker (default 10m)")
+}
+
+// request builds and validates the request. It gives way to Ctrl-C even while
+// a pipe holds it up.
+func (o *runOptions) request(cmd *cobra.Command, args []string) (schema.Request, error) {
+	done := make(chan error, 1)
+	go func() { done <- o.load(cmd, args) }()
+	select {
+	case err := <-done:
+		return o.req, err
+	case <-cmd.Context().Done():
+		return schema.Request{}, cmd.Context().Err()
+	}
+}
+
+func (o *runOptions) load(cmd *cobra.Command, args []string) (err error) {
+	var inputs runcmd.Inputs
+	for _, name := range []string{"cpus", "memory-mb", "processes", "disk-mb", "output-bytes"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "0" {
+			return fmt.Errorf("--%s is 0; use a positive value, or leave it out for the default", name)
+		}
+	}
+	if err := o.loadProgram(cmd, args, &inputs); err != nil {
+		return err
+	}
+	if o.req.Env, err = parseEnv(o.env); err != nil {
+		return err
+	}
+	for _, spec := range o.files {
+		files, err := inputs.Files(spec)
+		if err != nil {
+			return err
+		}
+		o.req.Files = append(o.req.Files, files...)
+	}
+	if o.cold {
+		o.req.Warm = new(false)
+	}
+	if err := o.req.Validate(); err != nil || isTerminal(cmd.InOrStdin()) {
+		return err
+	}
+	stdin, err := inputs.Read("stdin", cmd.InOrStdin())
+	o.req.Stdin = string(stdin)
+	return err
+}
+
+func (o *runOptions) loadProgram(cmd *cobra.Command, args []string, inputs *runcmd.Inputs) (err error) {
+	name, source := "the code", []byte(o.req.Code)
+	switch inline := cmd.Flag("code").Changed; {
+	case inline && len(args) > 0 && cmd.ArgsLenAtDash() != 0:
+		return fmt.Errorf("there is both -c and the file %q; give one program, and put its arguments after --", args[0])
+	case inline:
+	case len(args) == 0:
+		return errors.New("there is no program; name a FILE (- for stdin), or give the code, as in: sandfleet run -c 'print(6 * 7)'")
+	case args[0] == "-":
+		name, args = "stdin", args[1:]
+		source, err = inputs.Read(name, cmd.InOrStdin())
+	default:
+		name, args = args[0], args[1:]
+		if source, err = inputs.ReadFile(name); errors.Is(err, os.ErrNotExist) {
+			err = fmt.Errorf("there is no file %q; name a program's file, or give the code itself with -c", name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	o.req.Args = args
+	return runcmd.SetProgram(&o.req, name, source)
+}
+
+func parseEnv(settings []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, setting := range settings {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			if value, ok = os.LookupEnv(name); !ok {
+				return nil, fmt.Errorf("--env %s is not set here; write it as NAME=VALUE", name)
+			}
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// milliseconds is a flag that takes a positive duration, or a number of seconds.
+type milliseconds int64
+
+func (m *milliseconds) Type() string   { return "duration" }
+func (m *milliseconds) String() string { return strconv.FormatInt(int64(*m), 10) }
+
+func (m *milliseconds) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < time.Millisecond {
+		return errors.New("use a positive duration, such as 500ms, 10s or 2m")
+	}
+	*m = milliseconds(d.Milliseconds())
+	return nil
+}
