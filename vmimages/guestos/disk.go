@@ -1,0 +1,65 @@
+package guestos
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/sandfleet/sandfleet/vmimages"
+)
+
+const blockBytes = 4096
+
+// Disk returns the path of an ext4 file system with the image's files, and
+// makes it on first use. Guests share it, so it must be attached read-only.
+func Disk(ctx context.Context, store *vmimages.Store, image vmimages.Image) (string, error) {
+	const name = "root.ext4"
+	dir, err := store.Derive(ctx, "disk-v1-"+strings.TrimPrefix(image.Digest, "sha256:"), func(dir string) error {
+		root, err := store.Root(ctx, image)
+		if err != nil {
+			return err
+		}
+		return format(ctx, filepath.Join(dir, name), root)
+	})
+	if err != nil {
+		return "", fmt.Errorf("root disk of image %s: %w", image.Name, err)
+	}
+	return filepath.Join(dir, name), nil
+}
+
+func format(ctx context.Context, disk, root string) error {
+	blocks, inodes, err := measure(root)
+	if err != nil {
+		return err
+	}
+	// The file is sparse, so room to spare costs nothing.
+	blocks, inodes = blocks+blocks/4+8192, inodes+1024
+	_, err = tool{Package: "e2fsprogs"}.run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0",
+		"-O", "^has_journal,^metadata_csum,^resize_inode", "-b", strconv.Itoa(blockBytes),
+		"-N", fmt.Sprint(inodes), "-d", root, disk, fmt.Sprint(blocks))
+	if err != nil {
+		return err
+	}
+	// A jailed VMM reads it under a uid of its own.
+	return os.Chmod(disk, 0o644)
+}
+
+func measure(root string) (blocks, inodes int64, err error) {
+	err = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		blocks += info.Size()/blockBytes + 1
+		inodes++
+		return nil
+	})
+	return blocks, inodes, err
+}
