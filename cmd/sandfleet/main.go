@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(statusCommand(), versionCommand())
 	root.AddCommand(policyCommand(), keyCommand())
+	root.AddCommand(loadtestCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sandfleet/sandfleet/client"
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// startPatience allows for a microVM's first boot and snapshot.
+const startPatience = 10 * time.Minute
+
+// fleet is a running fleet of one tier.
+type fleet struct {
+	*client.Client
+	bench              *bench
+	name               string
+	tier               schema.Tier
+	httpAddr, natsAddr string
+	servers, workforce []*rig.Process
+}
+
+func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
+	ports, err := rig.FreePorts(2)
+	if err != nil {
+		return nil, err
+	}
+	f := &fleet{
+		bench: b, name: fmt.Sprintf("%s%d", tier, len(b.fleets)), tier: tier,
+		httpAddr: fmt.Sprint("127.0.0.1:", ports[0]), natsAddr: fmt.Sprint("127.0.0.1:", ports[1]),
+	}
+	if f.Client, err = client.New("http://"+f.httpAddr, client.WithRetries(0), client.WithAPIKey("")); err != nil {
+		return nil, err
+	}
+	b.fleets = append(b.fleets, f)
+	return f, nil
+}
+
+// dev returns the tier's `sandfleet dev`, which has default settings.
+func (b *bench) dev(ctx context.Context, tier schema.Tier) (*fleet, error) {
+	if f := b.devs[tier]; f != nil {
+		return f, nil
+	}
+	f, err := b.newFleet(tier)
+	if err != nil {
+		return nil, err
+	}
+	args := f.sandboxArgs("dev", "--listen", f.httpAddr, "--nats-listen", f.natsAddr, "--data-dir", b.rig.Path(f.name))
+	if err := f.start(&f.workforce, "dev", b.rig.Sandfleet, args...); err != nil {
+		return nil, err
+	}
+	if err := f.awaitWorkers(ctx); err != nil {
+		return nil, err
+	}
+	b.devs[tier] = f
+	return f, nil
+}
+
+// split starts a NATS server, a dispatcher and workers as separate processes,
+// for measures that count or weigh them apart. The caller stops it.
+func (b *bench) split(ctx context.Context, tier schema.Tier, workers, slots int) (*fleet, error) {
+	f, err := b.newFleet(tier)
+	if err != nil {
+		return nil, err
+	}
+	config := b.rig.Path(f.name + ".conf")
+	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, b.rig.Path(f.name, "nats"))
+	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
+		return nil, err
+	}
+	if err := f.start(&f.servers, "nats", b.rig.NATS, "--config", config); err != nil {
+		return nil, err
+	}
+	err = f.start(&f.servers, "dispatcher", b.rig.Sandfleet, "dispatcher", "--nats", "nats://"+f.natsAddr, "--listen", f.httpAddr, "--max-queued", "1000000")
+	if err != nil {
+		return nil, err
+	}
+	return f, f.hire(ctx, workers, slots)
+}
+
+func (f *fleet) dispatcher() *rig.Process { return f.servers[len(f.servers)-1] }
+
+// hire starts workers on a fleet that has none, and waits until they take jobs.
+func (f *fleet) hire(ctx context.Context, workers, slots int) error {
+	for n := range workers {
+		name := fmt.Sprint("worker", n)
+		args := f.sandboxArgs("worker", "--nats", "nats://"+f.natsAddr, "--name", name, "--data-dir", f.bench.rig.Path(f.name, name), "--slots", strconv.Itoa(slots))
+		if err := f.start(&f.workforce, name, f.bench.rig.Sandfleet, args...); err != nil {
+			return err
+		}
+	}
+	return f.awaitWorkers(ctx)
+}
+
+func (f *fleet) sandboxArgs(args ...string) []string {
+	args = append(args, "--tiers", string(f.tier))
+	if f.tier == schema.TierProcess {
+		return append(args, "--python", f.bench.python)
+	}
+	return append(args, "--image", f.bench.image, "--vmm", f.bench.vmm)
+}
+
+func (f *fleet) start(among *[]*rig.Process, name, program string, args ...string) error {
+	p, err := f.bench.rig.Start(f.name+"-"+name, exec.Command(program, args...))
+	if err == nil {
+		*among = append(*among, p)
+	}
+	return err
+}
+
+func (f *fleet) awaitWorkers(ctx context.Context) error {
+	return rig.Await(ctx, "the workers of "+f.name, startPatience, func(ctx context.Context) error {
+		for _, p := range slices.Concat(f.servers, f.workforce) {
+			if err := p.Err(); err != nil {
+				return err
+			}
+		}
+		status, err := f.Fleet(ctx)
+		if err != nil {
+			return err
+		}
+		return rig.Staffed(status, len(f.workforce))
+	})
+}
+
+// dismiss stops the workers and leaves the queue.
+func (f *fleet) dismiss() error { return stopAll(&f.workforce) }
+
+func (f *fleet) stop() error { return errors.Join(f.Close(), f.dismiss(), stopAll(&f.servers)) }
+
+func stopAll(processes *[]*rig.Process) (err error) {
+	for _, p := range slices.Backward(*processes) {
+		err = errors.Join(err, p.Stop())
+	}
+	*processes = nil
+	return err
+}
+
+// release stops a fleet that is no longer needed, and leaves any error in doing so for the end.
+func (f *fleet) release() { f.bench.problems = append(f.bench.problems, f.stop()) }

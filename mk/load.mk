@@ -1,0 +1,11 @@
+.PHONY: nats-server bench
+
+# The stock server, at the version that go.mod pins.
+nats-server:
+	go build -o $(TOOLS_DIR)/bin/nats-server github.com/nats-io/nats-server/v2
+
+# ARGS names measures and flags; `make bench ARGS=--help` lists them.
+bench: build nats-server
+	scripts/need-debs bubblewrap python3-pandas python3-matplotlib python3-scipy
+	go build -o bin/bench ./loadtest/bench
+	bin/bench $(ARGS)
