@@ -12,8 +12,8 @@ import (
 // tailLines is how much of a failed tool's output goes into the error.
 const tailLines = 15
 
-// run runs a build tool quietly. If it fails, the error ends with its last words.
-func (s *Store) run(cmd *exec.Cmd, tool string) error {
+// runTool runs a build tool quietly. If it fails, the error ends with its last words.
+func runTool(cmd *exec.Cmd, tool string) error {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	// An interrupt to the whole group lets the tool undo its mounts.

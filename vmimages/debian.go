@@ -47,6 +47,11 @@ type debianSystem struct {
 	Omit []string
 }
 
+// fingerprint covers all that goes into the system but the mirror's contents.
+func (d debianSystem) fingerprint() string {
+	return fingerprint(d, debianSuite, dpkgOptions, finishScript)
+}
+
 // bootstrap writes the system's files to the tar file at target.
 func (s *Store) bootstrap(ctx context.Context, system debianSystem, target string) error {
 	if _, err := exec.LookPath("mmdebstrap"); err != nil || !exists(debianKeyring) {
@@ -75,7 +80,7 @@ func (s *Store) bootstrap(ctx context.Context, system debianSystem, target strin
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
 	cmd.Dir = filepath.Dir(target)
 	cmd.Env = append(os.Environ(), "OMITTED="+system.omitted(), "FINISH="+finishScript)
-	return s.run(cmd, "mmdebstrap")
+	return runTool(cmd, "mmdebstrap")
 }
 
 // omitted returns dpkg's record of an empty package that stands in for Omit.

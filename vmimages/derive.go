@@ -54,10 +54,7 @@ func (s *Store) derived(key string) string {
 // work calls do with an empty folder, while holding the lock of that name.
 func (s *Store) work(ctx context.Context, name string, do func(dir string) error) error {
 	dir := filepath.Join(s.dir, "work", name)
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return fmt.Errorf("%w; set %s to a folder that you can write", err, StoreEnv)
-	}
-	lock, err := s.lock(ctx, dir+".lock")
+	lock, err := s.lock(ctx, name, syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
@@ -71,14 +68,28 @@ func (s *Store) work(ctx context.Context, name string, do func(dir string) error
 	return errors.Join(os.Chmod(dir, 0o755), do(dir), os.RemoveAll(dir))
 }
 
-// lock waits for an exclusive lock, which lasts until the file is closed.
-func (s *Store) lock(ctx context.Context, path string) (*os.File, error) {
+// installing is work on the image of that name, during which nothing is pruned.
+func (s *Store) installing(ctx context.Context, name string, do func(dir string) error) error {
+	lock, err := s.lock(ctx, "installs", syscall.LOCK_SH)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return s.work(ctx, "build-"+name, do)
+}
+
+// lock waits for a lock of the kind how, which lasts until the file is closed.
+func (s *Store) lock(ctx context.Context, name string, how int) (*os.File, error) {
+	path := filepath.Join(s.dir, "work", name+".lock")
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, fmt.Errorf("%w; set %s to a folder that you can write", err, StoreEnv)
+	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	for tries := 0; ; tries++ {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
 		if err == nil {
 			return file, nil
 		}

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
-	"runtime"
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -20,6 +22,8 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 var modulePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*(\.[\pL_][\pL\pN_]*)*$`)
 
+var userVariable = regexp.MustCompile(`^(HOME|USER|LOGNAME|HOSTNAME)=`)
+
 // interpreters lists the commands that run each language, best first.
 var interpreters = map[schema.Language][]string{
 	schema.Python:     {"python3", "python"},
@@ -27,32 +31,59 @@ var interpreters = map[schema.Language][]string{
 	schema.JavaScript: {"node", "nodejs"},
 }
 
-// install stores c and its root, completes rec, and only then points name at it.
+// install stores c, and only then points name at it.
 func (s *Store) install(ctx context.Context, name string, c content, rec record) (Image, error) {
-	config, err := v1.ParseConfigFile(bytes.NewReader(c.config))
-	if err != nil {
-		return Image{}, fmt.Errorf("read the image's configuration: %w", err)
+	isNew := !exists(s.derived(layoutKey(c.id())))
+	rec, err := s.admit(ctx, c, rec)
+	if err == nil {
+		return rec.image(name), s.write(name, rec)
 	}
-	if config.OS != "linux" || config.Architecture != runtime.GOARCH {
-		return Image{}, fmt.Errorf("the image is for %s/%s; this host needs one for linux/%s", config.OS, config.Architecture, runtime.GOARCH)
+	if isNew {
+		err = errors.Join(err, s.discard(rootKey(c.id())), s.discard(layoutKey(c.id())))
 	}
-	if rec.ID, err = s.keep(ctx, c, config); err != nil {
-		return Image{}, err
-	}
-	rec.Manifest.Env = config.Config.Env
-	return s.name(ctx, name, rec)
+	return Image{}, err
 }
 
-// name points name at content that is already stored.
-func (s *Store) name(ctx context.Context, name string, rec record) (Image, error) {
-	root, err := s.Root(ctx, rec.image(name))
+// admit stores c and its root, and completes rec from what they hold.
+func (s *Store) admit(ctx context.Context, c content, rec record) (record, error) {
+	config, err := v1.ParseConfigFile(bytes.NewReader(c.config))
 	if err != nil {
-		return Image{}, err
+		return rec, fmt.Errorf("read the image's configuration: %w", err)
 	}
-	if rec.Manifest.Languages, err = findLanguages(root, rec.Manifest.Env); err != nil {
-		return Image{}, err
+	if config.OS != hostPlatform.OS || config.Architecture != hostPlatform.Architecture {
+		return rec, fmt.Errorf("the image is for %s/%s; this host needs one for %s", config.OS, config.Architecture, hostPlatform)
 	}
-	return rec.image(name), s.write(name, rec)
+	if err := s.keep(ctx, c, config); err != nil {
+		return rec, err
+	}
+	rec.ID = c.id()
+	root, err := s.unpacked(ctx, rec.ID)
+	if err != nil {
+		return rec, err
+	}
+	// The user that an image was made for is not the one that runs it here.
+	rec.Manifest.Env = slices.DeleteFunc(config.Config.Env, userVariable.MatchString)
+	if rec.Manifest.Preload == nil {
+		rec.Manifest.Preload = findPreload(root)
+	}
+	rec.Manifest.Languages, err = findLanguages(root, rec.Manifest.Env)
+	return rec, err
+}
+
+// findPreload returns those of the data image's modules that root has too.
+func findPreload(root string) []string {
+	installed := map[string]bool{}
+	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() || !strings.HasSuffix(filepath.Dir(file), "-packages") {
+			return nil // a folder that cannot be read holds nothing to preload
+		}
+		installed[entry.Name()] = true
+		return fs.SkipDir
+	})
+	return slices.DeleteFunc(slices.Clone(presets["data"].Preload), func(module string) bool {
+		top, _, _ := strings.Cut(module, ".")
+		return !installed[top]
+	})
 }
 
 // findLanguages looks for each interpreter as the image's own shell would.

@@ -3,6 +3,7 @@ package vmimages
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,14 +23,11 @@ type content struct {
 	open func(layer int) (io.ReadCloser, error)
 }
 
+func (c content) id() string { return fmt.Sprintf("sha256:%x", sha256.Sum256(c.config)) }
+
 // tarContent describes the image whose only layer is the tar file at path.
 func tarContent(path string, env []string) (content, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return content{}, err
-	}
-	defer file.Close()
-	diffID, _, err := v1.SHA256(file)
+	diffID, err := hashFile(path)
 	if err != nil {
 		return content{}, err
 	}
@@ -41,17 +39,26 @@ func tarContent(path string, env []string) (content, error) {
 	return content{config, func(int) (io.ReadCloser, error) { return os.Open(path) }}, err
 }
 
+func hashFile(path string) (v1.Hash, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	defer file.Close()
+	digest, _, err := v1.SHA256(file)
+	return digest, err
+}
+
 // Layout returns the folder that holds the image as an OCI layout, which other
 // tools can push to a registry and Import can read. Nobody may change it.
 func (s *Store) Layout(image Image) string { return s.derived(layoutKey(image.ID)) }
 
 func layoutKey(id string) string { return "oci-" + id }
 
-// keep stores c as an OCI layout and returns its ID. Layers are kept
+// keep stores c as an OCI layout. Layers are kept
 // uncompressed, so an image is stored once whichever way it arrived.
-func (s *Store) keep(ctx context.Context, c content, config *v1.ConfigFile) (string, error) {
-	id, _, _ := v1.SHA256(bytes.NewReader(c.config))
-	_, err := s.Derive(ctx, layoutKey(id.String()), func(dir string) error {
+func (s *Store) keep(ctx context.Context, c content, config *v1.ConfigFile) error {
+	_, err := s.Derive(ctx, layoutKey(c.id()), func(dir string) error {
 		manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}
 		for i, diffID := range config.RootFS.DiffIDs {
 			title := fmt.Sprintf("Storing layer %d of %d", i+1, len(config.RootFS.DiffIDs))
@@ -66,7 +73,7 @@ func (s *Store) keep(ctx context.Context, c content, config *v1.ConfigFile) (str
 		}
 		return writeIndex(dir, manifest, c.config)
 	})
-	return id.String(), err
+	return err
 }
 
 func (s *Store) keepLayer(ctx context.Context, dir string, c content, i int, title string) (v1.Descriptor, error) {

@@ -11,8 +11,17 @@ import (
 // Root returns the folder that holds the image's files, unpacking them if need
 // be. Nobody may change it. Any uid can read all of it, nothing in it is setuid
 // or a device, and it has the mount points and /etc files that a sandbox needs.
+// Prune spares it for as long as this process lives.
 func (s *Store) Root(ctx context.Context, image Image) (string, error) {
-	return s.Derive(ctx, rootKey(image.ID), func(dir string) error { return s.unpack(ctx, image.ID, dir) })
+	dir, err := s.unpacked(ctx, image.ID)
+	if err != nil {
+		return "", fmt.Errorf("image %q: %w", image.Name, err)
+	}
+	return dir, hold(dir)
+}
+
+func (s *Store) unpacked(ctx context.Context, id string) (string, error) {
+	return s.Derive(ctx, rootKey(id), func(dir string) error { return s.unpack(ctx, id, dir) })
 }
 
 // rootKey changes when the same layers would unpack differently.

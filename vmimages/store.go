@@ -101,6 +101,9 @@ func checkName(name string) error {
 	if !namePattern.MatchString(name) {
 		return fmt.Errorf("image name %q must be 1 to 63 lower-case letters, digits, - or _, and start with a letter or digit", name)
 	}
+	if name == "host" {
+		return errors.New(`the image name "host" stands for the host's own interpreters: choose another`)
+	}
 	return nil
 }
 
@@ -157,6 +160,12 @@ func (s *Store) write(name string, rec record) error {
 }
 
 func (r record) image(name string) Image {
+	if len(r.Manifest.Preload) == 0 {
+		r.Manifest.Preload = nil
+	}
+	if len(r.Manifest.Env) == 0 {
+		r.Manifest.Env = nil
+	}
 	return Image{Name: name, Digest: fingerprint(r.ID, r.Manifest), ID: r.ID, Source: r.Source, Manifest: r.Manifest}
 }
 
