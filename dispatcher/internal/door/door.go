@@ -29,6 +29,8 @@ type Gate interface {
 // Tenant is the fleet as one tenant sees it.
 type Tenant interface {
 	Name() string
+	// MaxLimits returns the most that the policy allows, or zero where it sets no ceiling.
+	MaxLimits() schema.Limits
 	Executions
 	Sessions
 	// Fleet describes workers and queues, and names no tenant.

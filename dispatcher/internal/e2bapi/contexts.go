@@ -1,0 +1,94 @@
+package e2bapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+var languages = map[string]schema.Language{
+	"": schema.Python, "python": schema.Python, "bash": schema.Bash, "javascript": schema.JavaScript, "js": schema.JavaScript,
+}
+
+func parseLanguage(name string) (schema.Language, error) {
+	language, ok := languages[strings.ToLower(name)]
+	if !ok {
+		return "", unsupported("the language " + strconv.Quote(name))
+	}
+	return language, nil
+}
+
+type codeContext struct {
+	ID       string `json:"id"`
+	Language string `json:"language"`
+	Dir      string `json:"cwd"`
+}
+
+func newCodeContext(c session.Context) codeContext {
+	return codeContext{ID: c.Name, Language: string(cmp.Or(c.Language, schema.Python)), Dir: resolve(c.Dir)}
+}
+
+// findContext keeps a wrong id from making a new, empty context.
+func findContext(ctx context.Context, box sandbox, id string) (session.Context, error) {
+	all, err := box.Contexts(ctx)
+	if err != nil {
+		return session.Context{}, err
+	}
+	i := slices.IndexFunc(all, func(c session.Context) bool { return c.Name == id })
+	if i < 0 {
+		return session.Context{}, schema.Errorf(schema.CodeNotFound, "the context %q was not found in this sandbox", id)
+	}
+	return all[i], nil
+}
+
+func createContext(w http.ResponseWriter, r *http.Request, box sandbox) error {
+	var call codeContext
+	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+		return err
+	}
+	language, err := parseLanguage(call.Language)
+	if err != nil {
+		return err
+	}
+	created := session.Context{Name: strings.ToLower(rand.Text()), Language: language, Dir: resolve(call.Dir)}
+	if err := box.PutContext(r.Context(), created); err != nil {
+		return err
+	}
+	return httpapi.WriteJSON(w, http.StatusOK, newCodeContext(created))
+}
+
+func listContexts(w http.ResponseWriter, r *http.Request, box sandbox) error {
+	all, err := box.Contexts(r.Context())
+	if err != nil {
+		return err
+	}
+	list := []codeContext{}
+	for _, c := range all {
+		list = append(list, newCodeContext(c))
+	}
+	return httpapi.WriteJSON(w, http.StatusOK, list)
+}
+
+func removeContext(_ http.ResponseWriter, r *http.Request, box sandbox) error {
+	found, err := findContext(r.Context(), box, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return box.DeleteContext(r.Context(), found.Name)
+}
+
+func restartContext(_ http.ResponseWriter, r *http.Request, box sandbox) error {
+	found, err := findContext(r.Context(), box, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return box.PutContext(r.Context(), found)
+}

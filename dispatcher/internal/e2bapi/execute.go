@@ -1,0 +1,140 @@
+package e2bapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/internal/verdict"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// holdAtMost bounds the delay of stderr that looks like a cell's own traceback.
+const holdAtMost = time.Second
+
+type executeRequest struct {
+	Code     string            `json:"code"`
+	Context  string            `json:"context_id"`
+	Language string            `json:"language"`
+	Env      map[string]string `json:"env_vars"`
+}
+
+// execute runs a cell, which is interrupted if the caller hangs up.
+func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
+	var call executeRequest
+	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+		return err
+	}
+	cell, err := call.cell(r.Context(), box)
+	if wire.HasCode(err, schema.CodeNotFound) {
+		return err
+	}
+	// Any later failure goes into the stream: the SDKs take a stream that just
+	// ends for a success, and the JavaScript one hides the text of a refusal.
+	out := &transcript{lines: openLines(w)}
+	var result schema.Result
+	if err == nil {
+		run := func(emit func(schema.Event)) (schema.Result, error) { return box.Exec(r.Context(), cell, emit) }
+		result, err = relay(run, out.event, holdAtMost, out.tick)
+	}
+	if err != nil {
+		out.release("")
+		_, _, message := classify(err)
+		out.lines.failure(schema.Exception{Name: "SandboxError", Message: message})
+		return nil
+	}
+	out.finish(result)
+	return nil
+}
+
+func (e executeRequest) cell(ctx context.Context, box sandbox) (schema.Request, error) {
+	language, err := parseLanguage(e.Language)
+	if e.Context != "" {
+		found, findErr := findContext(ctx, box, e.Context)
+		language, err = found.Language, findErr
+	}
+	return schema.Request{Code: e.Code, Language: language, Context: e.Context, Env: e.Env}, err
+}
+
+// transcript turns a cell's events and result into E2B's lines. The SDKs see
+// only lines, so what the events missed is made up from the result.
+type transcript struct {
+	lines *lines
+	// seq is the last event taken. After a gap no more are.
+	seq int64
+	// These count what was taken from the events.
+	stdout, stderr, outputs int
+	// held is stderr that may prove to be the cell's traceback, which E2B
+	// reports only in its error.
+	held strings.Builder
+}
+
+func (t *transcript) event(event schema.Event) {
+	if event.Seq != t.seq+1 {
+		return
+	}
+	t.seq++
+	switch event.Type {
+	case schema.EventStdout:
+		t.release("")
+		t.stdout += len(event.Text)
+		t.lines.text(event.Type, event.Text)
+	case schema.EventStderr:
+		t.stderr += len(event.Text)
+		if t.held.Len() > 0 || strings.Contains(event.Text, "Traceback (most recent call last)") || strings.Contains(event.Text, `  File "`) {
+			t.held.WriteString(event.Text)
+		} else {
+			t.lines.text(event.Type, event.Text)
+		}
+	case schema.EventOutput:
+		t.outputs++
+		t.lines.result(event.Output, event.Last)
+	}
+}
+
+func (t *transcript) tick() {
+	t.release("")
+	t.lines.keepAlive()
+}
+
+// release sends the held stderr, less the traceback.
+func (t *transcript) release(traceback string) {
+	t.lines.text(schema.EventStderr, strings.Replace(t.held.String(), traceback, "", 1))
+	t.held.Reset()
+}
+
+func (t *transcript) finish(result schema.Result) {
+	t.lines.text(schema.EventStdout, rest(result.Stdout, t.stdout))
+	t.held.WriteString(rest(result.Stderr, t.stderr))
+	failure := schema.Exception{Name: failureNames[result.Status], Message: verdict.Sentence(result)}
+	if result.Exception != nil && result.Status == schema.StatusError {
+		failure = *result.Exception
+	}
+	t.release(failure.Traceback)
+	if missing := verdict.LeftOut(result); missing != "" {
+		t.lines.text(schema.EventStderr, "\n[sandfleet] "+missing+"\n")
+	}
+	for _, output := range result.Outputs[min(t.outputs, len(result.Outputs)):] {
+		t.lines.result(output, false)
+	}
+	if result.Status != schema.StatusOK {
+		t.lines.failure(failure)
+	}
+	t.lines.send(map[string]any{"type": "end_of_execution"})
+}
+
+func rest(text string, sent int) string { return text[min(sent, len(text)):] }
+
+// failureNames name the endings that have no exception.
+var failureNames = map[schema.Status]string{
+	schema.StatusError:       "ProcessExit",
+	schema.StatusTimeout:     "TimeoutError",
+	schema.StatusCPULimit:    "TimeoutError",
+	schema.StatusMemoryLimit: "MemoryError",
+	schema.StatusCanceled:    "KeyboardInterrupt",
+	schema.StatusExpired:     "SandboxError",
+	schema.StatusLost:        "SandboxError",
+}

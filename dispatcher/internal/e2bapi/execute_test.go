@@ -1,0 +1,67 @@
+package e2bapi
+
+import (
+	"encoding/json"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// transcribe returns the kind and the text of each line that a cell gives.
+func transcribe(t *testing.T, events []schema.Event, outcome schema.Outcome) (got []string) {
+	t.Helper()
+	w := httptest.NewRecorder()
+	out := &transcript{lines: openLines(w)}
+	for _, event := range events {
+		out.event(event)
+	}
+	out.finish(schema.Result{Outcome: outcome})
+	for text := range strings.Lines(w.Body.String()) {
+		var line struct{ Type, Text, Name string }
+		if err := json.Unmarshal([]byte(text), &line); err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, line.Type+":"+line.Text+line.Name)
+	}
+	return got
+}
+
+func TestLostEventsAreMadeUpFromTheResult(t *testing.T) {
+	got := transcribe(t,
+		[]schema.Event{{Seq: 1, Type: schema.EventStdout, Text: "a"}, {Seq: 4, Type: schema.EventStdout, Text: "c"}},
+		schema.Outcome{Status: schema.StatusOK, Stdout: "abc", Outputs: []schema.Output{{"text/plain": json.RawMessage(`"v"`)}}},
+	)
+	if want := []string{"stdout:a", "stdout:bc", "result:v", "end_of_execution:"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestEveryBadEndingHasAnErrorLine(t *testing.T) {
+	for _, status := range []schema.Status{
+		schema.StatusError, schema.StatusTimeout, schema.StatusCPULimit, schema.StatusMemoryLimit,
+		schema.StatusCanceled, schema.StatusExpired, schema.StatusLost,
+	} {
+		got := transcribe(t, nil, schema.Outcome{Status: status})
+		if name, ok := strings.CutPrefix(got[0], "error:"); !ok || name == "" {
+			t.Errorf("%s: got %q, want a named error", status, got)
+		}
+	}
+}
+
+func TestOnlyTablesBecomeColumns(t *testing.T) {
+	for rows, want := range map[string]string{
+		` [{"z": 1, "a": {"n": []}}, {"z": 2}]`: `{"z":[1,2],"a":[{"n":[]},null]}`,
+		`[]`:                                    "",
+		`[null]`:                                "",
+		`[1]`:                                   "",
+		`{"a": [1]}`:                            "",
+	} {
+		got, _ := columns(schema.Output{"text/html": json.RawMessage(`""`), "application/json": json.RawMessage(rows)})
+		if string(got) != want {
+			t.Errorf("%s: got %s, want %s", rows, got, want)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package e2bapi
+
+import (
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+)
+
+// written describes an uploaded file.
+type written struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	Path string `json:"path"`
+}
+
+// countingWriter tells whether an answer has begun.
+type countingWriter struct {
+	io.Writer
+	count int
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	c.count += len(p)
+	return c.Writer.Write(p)
+}
+
+func download(w http.ResponseWriter, r *http.Request, box sandbox) error {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	body := &countingWriter{Writer: w}
+	err := box.Read(r.Context(), resolve(r.URL.Query().Get("path")), 0, -1, body)
+	if err != nil && body.count > 0 {
+		// Only a broken connection tells the caller that it has part of the file.
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}
+
+// upload takes one file as the body, or any number as a form.
+func upload(w http.ResponseWriter, r *http.Request, box sandbox) (err error) {
+	var body io.Reader = r.Body
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		if body, err = gzip.NewReader(body); err != nil {
+			return invalid("the body is not gzip, as its Content-Encoding says: %v", err)
+		}
+	}
+	name := r.URL.Query().Get("path")
+	files := []written{}
+	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		files, err = writeForm(r.Context(), box, name, multipart.NewReader(body, params["boundary"]))
+	} else {
+		files, err = write(r.Context(), box, name, body, files)
+	}
+	if err != nil {
+		return err
+	}
+	return httpapi.WriteJSON(w, http.StatusOK, files)
+}
+
+func writeForm(ctx context.Context, box sandbox, name string, form *multipart.Reader) ([]written, error) {
+	files := []written{}
+	for {
+		part, err := form.NextRawPart()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		}
+		if err != nil {
+			return nil, invalid("the form cannot be read: %v", err)
+		}
+		// Part.FileName would drop the folders.
+		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		if files, err = write(ctx, box, cmp.Or(name, params["filename"]), part, files); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// write stores one file and appends its description to files.
+func write(ctx context.Context, box sandbox, name string, content io.Reader, files []written) ([]written, error) {
+	if name == "" {
+		return nil, invalid("name the file in the path parameter")
+	}
+	info, err := box.Write(ctx, resolve(name), content)
+	return append(files, written{Name: info.Name, Type: "file", Path: info.Path}), err
+}
