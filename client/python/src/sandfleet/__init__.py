@@ -1,0 +1,56 @@
+"""Run untrusted code on a Sandfleet fleet.
+
+    from sandfleet import Client
+
+    print(Client().run("print(6 * 7)").stdout)
+
+What a program did is in its Result. Only a refusal, or a fleet out of reach, raises a SandfleetError.
+"""
+
+from ._async import AsyncClient, AsyncSession
+from ._errors import (
+    Conflict,
+    ConnectionFailed,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    QueueFull,
+    SandfleetError,
+    SessionLost,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
+from ._options import Case, Job, Limits
+from ._results import Event, FileInfo, Outcome, Output, ProgramException, Result, SessionInfo, Timing, Usage
+from ._sync import Client, Session
+
+__all__ = [
+    "AsyncClient",
+    "AsyncSession",
+    "Case",
+    "Client",
+    "Conflict",
+    "ConnectionFailed",
+    "Event",
+    "FileInfo",
+    "Forbidden",
+    "InvalidRequest",
+    "Job",
+    "Limits",
+    "NotFound",
+    "Outcome",
+    "Output",
+    "ProgramException",
+    "QueueFull",
+    "Result",
+    "SandfleetError",
+    "Session",
+    "SessionInfo",
+    "SessionLost",
+    "Timing",
+    "TooLarge",
+    "Unauthenticated",
+    "Unavailable",
+    "Usage",
+]

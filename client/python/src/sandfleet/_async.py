@@ -1,0 +1,242 @@
+"""The asyncio client. Each method does what its blocking namesake does."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import io
+import itertools
+import os
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+import httpx
+
+from . import _calls, _errors, _options, _protocol
+from ._calls import Call
+from ._errors import SandfleetError
+from ._options import CellOptions, Job, JobOptions
+from ._results import Event, FileInfo, Result, SessionInfo
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """`Client` for asyncio. Use it within one event loop."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        retries: int = 4,
+        verify: ssl.SSLContext | None = None,
+    ) -> None:
+        self._endpoint = _protocol.Endpoint(url, api_key, retries, verify)
+        self._http = httpx.AsyncClient(**self._endpoint.settings)
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def run(self, code: str, **options: Unpack[JobOptions]) -> Result:
+        return await self._send(_calls.run(code, options, self._endpoint.retries > 0))
+
+    async def submit(self, code: str, **options: Unpack[JobOptions]) -> Result:
+        return await self._send(_calls.submit(_calls.run(code, options, self._endpoint.retries > 0)))
+
+    def stream(self, code: str, **options: Unpack[JobOptions]) -> AsyncGenerator[Event, None]:
+        """Closing the generator, or cancelling the task that waits on it, cancels the job."""
+        return self._events(_calls.run(code, options, keyed=True), cancels=True)
+
+    @overload
+    async def map(
+        self, jobs: Iterable[str | Job], *, concurrency: int = 16, **options: Unpack[JobOptions]
+    ) -> list[Result]: ...
+    @overload
+    async def map(
+        self,
+        jobs: Iterable[str | Job],
+        *,
+        concurrency: int = 16,
+        return_errors: Literal[True],
+        **options: Unpack[JobOptions],
+    ) -> list[Result | SandfleetError]: ...
+    async def map(
+        self, jobs: Iterable[str | Job], *, concurrency: int = 16, return_errors: bool = False, **options: Any
+    ) -> Any:
+        work = _calls.jobs(jobs, options, concurrency)
+        results: list[Result | SandfleetError | None] = [None] * len(work)
+        remaining = enumerate(work)
+
+        async def drain() -> None:
+            for index, job in remaining:
+                try:
+                    results[index] = await self.run(**job)
+                except SandfleetError as error:
+                    if not return_errors:
+                        raise
+                    results[index] = error
+
+        tasks = [asyncio.create_task(drain()) for _ in range(min(concurrency, len(work)))]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        return results
+
+    async def result(self, id: str) -> Result:
+        return await self._send(_calls.result(id, wait=False))
+
+    async def wait(self, id: str) -> Result:
+        return await self._send(_calls.result(id, wait=True))
+
+    async def cancel(self, id: str) -> Result:
+        return await self._send(_calls.cancel(id))
+
+    async def fleet(self) -> _options.Json:
+        return await self._send(_calls.fleet())
+
+    def session(self, **options: Unpack[_options.SessionOptions]) -> _Opening:
+        """Start a session: with `async with` to end it on leaving, or with `await` to keep it."""
+        return _Opening(self, _calls.create_session(options))
+
+    def attach(self, id: str) -> AsyncSession:
+        return AsyncSession(self, id)
+
+    async def sessions(self) -> list[SessionInfo]:
+        return await self._send(_calls.list_sessions())
+
+    @asynccontextmanager
+    async def _open(
+        self, call: Call[Any], content: object = None, events: bool = False
+    ) -> AsyncIterator[httpx.Response]:
+        with self._endpoint.link():
+            async with self._http.stream(**self._endpoint.request(call, content, events)) as response:
+                if not response.is_success:
+                    await response.aread()
+                    self._endpoint.answer(call, response)
+                yield response
+
+    async def _once(self, call: Call[T], content: object = None) -> T:
+        async with self._open(call, content) as response:
+            await response.aread()
+        return self._endpoint.answer(call, response)
+
+    async def _send(self, call: Call[T]) -> T:
+        tries = itertools.count()
+        while True:
+            try:
+                return await self._once(call)
+            except SandfleetError as error:
+                await asyncio.sleep(self._endpoint.pause(call, error, next(tries)))
+
+    async def _events(self, call: Call[Result], cancels: bool = False) -> AsyncGenerator[Event, None]:
+        reader, tries = _protocol.EventReader(), itertools.count()
+        try:
+            while not reader.finished:
+                reader.restart()
+                try:
+                    async with self._open(call, events=True) as response:
+                        async for chunk in response.aiter_bytes():
+                            for event in reader.feed(chunk):
+                                yield event
+                    reader.end()
+                except SandfleetError as error:
+                    if not reader.finished:
+                        await asyncio.sleep(self._endpoint.pause(call, error, next(tries)))
+        except (GeneratorExit, asyncio.CancelledError):
+            if cancels and not reader.finished and not self._http.is_closed:
+                with suppress(SandfleetError):
+                    await self.cancel(reader.id or (await self._send(_calls.submit(call))).id)
+            raise
+
+
+class _Opening:
+    def __init__(self, client: AsyncClient, call: Call[SessionInfo]) -> None:
+        self._client = client
+        self._call = call
+
+    def __await__(self) -> Generator[Any, None, AsyncSession]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncSession:
+        self._session = self._client.attach((await self._client._send(self._call)).id)
+        return self._session
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+
+class AsyncSession:
+    """`Session` for asyncio. Cancelling the task that waits on a cell interrupts the cell."""
+
+    def __init__(self, client: AsyncClient, id: str) -> None:
+        self.id = id
+        self._client = client
+        self._calls = _calls.SessionCalls(id)
+
+    async def __aenter__(self) -> AsyncSession:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with suppress(_errors.NotFound, _errors.SessionLost):
+            await self._client._send(self._calls.delete())
+
+    async def run(self, code: str, **options: Unpack[CellOptions]) -> Result:
+        return await self._client._send(self._calls.cell(code, options))
+
+    def stream(self, code: str, **options: Unpack[CellOptions]) -> AsyncGenerator[Event, None]:
+        return self._client._events(self._calls.cell(code, options))
+
+    async def info(self) -> SessionInfo:
+        return await self._client._send(self._calls.info())
+
+    async def extend(self, **lifetimes: Unpack[_options.Lifetimes]) -> SessionInfo:
+        return await self._client._send(self._calls.extend(lifetimes))
+
+    async def upload(self, path: str, content: _options.Content) -> FileInfo:
+        source = _options.chunks(content)
+
+        async def pieces() -> AsyncIterator[bytes]:
+            while piece := await asyncio.to_thread(next, source, b""):
+                yield piece
+
+        return await self._client._once(self._calls.write(path), pieces())
+
+    async def download(self, path: str) -> bytes:
+        buffer = io.BytesIO()
+        await self.download_to(path, buffer)
+        return buffer.getvalue()
+
+    async def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+        async with self._client._open(self._calls.read(path)) as response:
+            _protocol.check_type(response, path, "file")
+            with _protocol.destination(to) as file:
+                async for chunk in response.aiter_bytes():
+                    await asyncio.to_thread(file.write, chunk)
+
+    async def list(self, path: str = "") -> builtins.list[FileInfo]:
+        call = self._calls.read(path)
+        async with self._client._open(call) as response:
+            _protocol.check_type(response, path, "folder")
+            await response.aread()
+        return call.parse(response.json())
+
+    async def remove(self, path: str) -> None:
+        await self._client._send(self._calls.remove(path))

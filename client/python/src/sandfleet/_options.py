@@ -1,0 +1,109 @@
+"""The keyword arguments of calls, and how they become JSON. Names are those of the API's fields."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, Literal, TypedDict, Union
+
+Json = dict[str, Any]
+Tier = Literal["process", "container", "microvm"]
+# A str is the content itself. To send a local file, pass its pathlib.Path.
+Content = Union[str, bytes, "os.PathLike[str]", IO[bytes]]
+
+
+class Limits(TypedDict, total=False):
+    timeout_ms: int
+    cpu_ms: int
+    cpus: float
+    memory_mb: int
+    processes: int
+    disk_mb: int
+    output_bytes: int
+
+
+class Case(TypedDict, total=False):
+    """One input of a batch."""
+
+    stdin: str | bytes
+    args: Sequence[str]
+
+
+class _ProgramOptions(Case, total=False):
+    language: Literal["python", "bash", "javascript"]
+    env: Mapping[str, str]
+    files: Mapping[str, Content]
+    collect: Sequence[str]
+    limits: Limits
+    traceparent: str
+
+
+class CellOptions(_ProgramOptions, total=False):
+    context: str
+
+
+class JobOptions(_ProgramOptions, total=False):
+    tier: Tier
+    image: str
+    network: str
+    queue_timeout_ms: int
+    idempotency_key: str
+    retry: bool
+    warm: bool
+    cases: Sequence[Case | str | bytes]
+
+
+class Job(JobOptions):
+    """One item of a `map`, with options of its own."""
+
+    code: str
+
+
+class Lifetimes(TypedDict, total=False):
+    idle_timeout_ms: int
+    lifetime_ms: int
+
+
+class SessionOptions(Lifetimes, total=False):
+    tier: Tier
+    image: str
+    network: str
+    limits: Limits
+    env: Mapping[str, str]
+    metadata: Mapping[str, str]
+
+
+def encode(options: Mapping[str, Any]) -> Json:
+    """Return a request's body. Unknown options pass through, since the fleet's refusal names the likely one."""
+    body = {name: value for name, value in options.items() if value is not None}
+    if isinstance(body.get("stdin"), (bytes, bytearray)):
+        body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
+    if isinstance(body.get("files"), Mapping):
+        body["files"] = [_encode_file(path, content) for path, content in body["files"].items()]
+    if "cases" in body and not isinstance(body["cases"], (str, bytes, Mapping)):
+        body["cases"] = [encode(case if isinstance(case, Mapping) else {"stdin": case}) for case in body["cases"]]
+    return body
+
+
+def _encode_file(path: str, content: Content) -> Json:
+    if isinstance(content, str):
+        return {"path": os.fspath(path), "text": content}
+    return {"path": os.fspath(path), "base64": base64.b64encode(b"".join(chunks(content))).decode()}
+
+
+def chunks(content: Content) -> Generator[bytes, None, None]:
+    """Yield content in pieces, so that no file is held whole."""
+    if isinstance(content, str):
+        yield content.encode()
+    elif isinstance(content, (bytes, bytearray, memoryview)):
+        yield bytes(content)
+    elif isinstance(content, os.PathLike):
+        with Path(content).open("rb") as file:
+            yield from chunks(file)
+    elif hasattr(content, "read"):
+        while piece := content.read(256 << 10):
+            yield from chunks(piece)
+    else:
+        raise TypeError(f"a file's content is str, bytes, a Path or an open file, not {type(content).__name__}")

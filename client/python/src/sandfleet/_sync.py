@@ -1,0 +1,241 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import itertools
+import os
+import ssl
+import time
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from contextvars import copy_context
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+import httpx
+
+from . import _calls
+from ._calls import Call
+from ._errors import NotFound, SandfleetError, SessionLost
+from ._options import CellOptions, Content, Job, JobOptions, Json, Lifetimes, SessionOptions, chunks
+from ._protocol import Endpoint, EventReader, check_type, destination
+from ._results import Event, FileInfo, Result, SessionInfo
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+
+
+class Client:
+    """A connection to a fleet, which threads may share.
+
+    `url` defaults to $SANDFLEET_URL, else the address of `sandfleet dev`, and `api_key` to $SANDFLEET_API_KEY.
+    A call is repeated up to `retries` times while the fleet is out of reach, full or unavailable, and no
+    retry runs a program twice. `verify` is for a private certificate authority.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        retries: int = 4,
+        verify: ssl.SSLContext | None = None,
+    ) -> None:
+        self._endpoint = Endpoint(url, api_key, retries, verify)
+        self._http = httpx.Client(**self._endpoint.settings)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the connections. Jobs and sessions go on."""
+        self._http.close()
+
+    def run(self, code: str, **options: Unpack[JobOptions]) -> Result:
+        """Run a program and return its result. With `cases`, run it once for each."""
+        return self._send(_calls.run(code, options, self._endpoint.retries > 0))
+
+    def submit(self, code: str, **options: Unpack[JobOptions]) -> Result:
+        """Queue a program. The result holds the id to `wait` for."""
+        return self._send(_calls.submit(_calls.run(code, options, self._endpoint.retries > 0)))
+
+    def stream(self, code: str, **options: Unpack[JobOptions]) -> Generator[Event, None, None]:
+        """Run a program, yielding its output as it happens and then its result. Leaving early cancels it."""
+        call, reader = _calls.run(code, options, keyed=True), EventReader()
+        try:
+            yield from self._events(call, reader)
+        except (GeneratorExit, KeyboardInterrupt):
+            if not reader.finished and not self._http.is_closed:
+                with suppress(SandfleetError):  # The key of a job that was silent leads to its id.
+                    self.cancel(reader.id or self._send(_calls.submit(call)).id)
+            raise
+
+    @overload
+    def map(
+        self, jobs: Iterable[str | Job], *, concurrency: int = 16, **options: Unpack[JobOptions]
+    ) -> list[Result]: ...
+    @overload
+    def map(
+        self,
+        jobs: Iterable[str | Job],
+        *,
+        concurrency: int = 16,
+        return_errors: Literal[True],
+        **options: Unpack[JobOptions],
+    ) -> list[Result | SandfleetError]: ...
+    def map(
+        self, jobs: Iterable[str | Job], *, concurrency: int = 16, return_errors: bool = False, **options: Any
+    ) -> Any:
+        """Run many programs at once, and return their results in order.
+
+        A refusal is raised, or with `return_errors` takes the place of its result.
+        """
+
+        def attempt(job: Json) -> Result | SandfleetError:
+            try:
+                return self.run(**job)
+            except SandfleetError as error:
+                if return_errors:
+                    return error
+                raise
+
+        work = [partial(copy_context().run, attempt, job) for job in _calls.jobs(jobs, options, concurrency)]
+        pool = ThreadPoolExecutor(concurrency)
+        try:
+            return list(pool.map(lambda start: start(), work))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def result(self, id: str) -> Result:
+        """Return an execution's result, or its status if it has not ended."""
+        return self._send(_calls.result(id, wait=False))
+
+    def wait(self, id: str) -> Result:
+        """Return an execution's result once it has ended."""
+        return self._send(_calls.result(id, wait=True))
+
+    def cancel(self, id: str) -> Result:
+        """End a job or a cell, and return its result."""
+        return self._send(_calls.cancel(id))
+
+    def fleet(self) -> Json:
+        """Describe the fleet's workers and queues."""
+        return self._send(_calls.fleet())
+
+    def session(self, **options: Unpack[SessionOptions]) -> Session:
+        """Start a sandbox that keeps variables and files. Leaving its `with` block ends it."""
+        return self.attach(self._send(_calls.create_session(options)).id)
+
+    def attach(self, id: str) -> Session:
+        """Return an existing session, without asking the fleet about it."""
+        return Session(self, id)
+
+    def sessions(self) -> list[SessionInfo]:
+        """List the tenant's live sessions."""
+        return self._send(_calls.list_sessions())
+
+    @contextmanager
+    def _open(self, call: Call[Any], content: object = None, events: bool = False) -> Iterator[httpx.Response]:
+        with self._endpoint.link(), self._http.stream(**self._endpoint.request(call, content, events)) as response:
+            if not response.is_success:
+                response.read()
+                self._endpoint.answer(call, response)
+            yield response
+
+    def _once(self, call: Call[T], content: object = None) -> T:
+        with self._open(call, content) as response:
+            response.read()
+        return self._endpoint.answer(call, response)
+
+    def _send(self, call: Call[T]) -> T:
+        tries = itertools.count()
+        while True:
+            try:
+                return self._once(call)
+            except SandfleetError as error:
+                time.sleep(self._endpoint.pause(call, error, next(tries)))
+
+    def _events(self, call: Call[Result], reader: EventReader) -> Generator[Event, None, None]:
+        tries = itertools.count()
+        while not reader.finished:
+            reader.restart()
+            try:
+                with self._open(call, events=True) as response:
+                    for chunk in response.iter_bytes():
+                        yield from reader.feed(chunk)
+                reader.end()
+            except SandfleetError as error:
+                if not reader.finished:
+                    time.sleep(self._endpoint.pause(call, error, next(tries)))
+
+
+class Session:
+    """A sandbox that keeps variables and files between cells. Paths are absolute, or start at the working folder."""
+
+    def __init__(self, client: Client, id: str) -> None:
+        self.id = id
+        self._client = client
+        self._calls = _calls.SessionCalls(id)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the session, unless it has ended already."""
+        with suppress(NotFound, SessionLost):
+            self._client._send(self._calls.delete())
+
+    def run(self, code: str, **options: Unpack[CellOptions]) -> Result:
+        """Run one cell. Ctrl-C interrupts it and keeps the variables."""
+        return self._client._send(self._calls.cell(code, options))
+
+    def stream(self, code: str, **options: Unpack[CellOptions]) -> Generator[Event, None, None]:
+        """Run one cell, yielding its output as it happens and then its result. Leaving early interrupts it."""
+        return self._client._events(self._calls.cell(code, options), EventReader())
+
+    def info(self) -> SessionInfo:
+        return self._client._send(self._calls.info())
+
+    def extend(self, **lifetimes: Unpack[Lifetimes]) -> SessionInfo:
+        """Set new lifetimes, counting from now."""
+        return self._client._send(self._calls.extend(lifetimes))
+
+    def upload(self, path: str, content: Content) -> FileInfo:
+        """Stream text, bytes, an open file or a local `Path` into a file, making its folders."""
+        with closing(chunks(content)) as pieces:
+            return self._client._once(self._calls.write(path), pieces)
+
+    def download(self, path: str) -> bytes:
+        """Return a file's content."""
+        buffer = io.BytesIO()
+        self.download_to(path, buffer)
+        return buffer.getvalue()
+
+    def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Stream a file to a local path or an open file."""
+        with self._client._open(self._calls.read(path)) as response, destination(to) as file:
+            check_type(response, path, "file")
+            file.writelines(response.iter_bytes())
+
+    def list(self, path: str = "") -> builtins.list[FileInfo]:
+        """Return the entries of a folder, by default the working folder."""
+        call = self._calls.read(path)
+        with self._client._open(call) as response:
+            check_type(response, path, "folder")
+            response.read()
+        return call.parse(response.json())
+
+    def remove(self, path: str) -> None:
+        """Delete a file, or a folder with all that it holds."""
+        self._client._send(self._calls.remove(path))

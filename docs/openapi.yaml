@@ -1,0 +1,216 @@
+openapi: 3.1.0
+info:
+  title: Sandfleet
+  version: "1"
+  description: Runs untrusted code in sandboxes. Every call continues the trace of a W3C traceparent header.
+  license: { name: Apache 2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://127.0.0.1:8642
+security:
+  - apiKey: []
+
+paths:
+  /v1/executions:
+    post:
+      operationId: execute
+      summary: Run a program
+      parameters:
+        - { name: wait, in: query, description: false answers once the job is durable., schema: { type: boolean, default: true } }
+      requestBody: { $ref: "#/components/requestBodies/Request" }
+      responses:
+        "200": { $ref: "#/components/responses/Run" }
+        "202": { $ref: "#/components/responses/Result" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/executions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getResult
+      summary: Fetch a result, or the status queued or running
+      parameters:
+        - { name: wait, in: query, description: true answers once the execution has ended., schema: { type: boolean, default: false } }
+      responses:
+        "200": { $ref: "#/components/responses/Result" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: cancel
+      summary: Cancel a job or a cell, and fetch its result
+      responses:
+        "200": { $ref: "#/components/responses/Result" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions:
+    post:
+      operationId: createSession
+      summary: Start a sandbox that keeps variables and files
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/SessionRequest" }
+      responses:
+        "201": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: listSessions
+      summary: List the tenant's live sessions
+      responses:
+        "200":
+          description: The sessions.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions]
+                properties:
+                  sessions: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Session" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getSession
+      summary: Describe a session
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+    patch:
+      operationId: extendSession
+      summary: Set a session's lifetimes, counting from now
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Lifetimes" }
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: deleteSession
+      summary: End a session
+      responses:
+        "204": { description: The session has ended. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/executions:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: executeCell
+      summary: Run one cell; hanging up interrupts it
+      requestBody: { $ref: "#/components/requestBodies/Request" }
+      responses:
+        "200": { $ref: "#/components/responses/Run" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/files/{path}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - { name: path, in: path, required: true, description: "Absolute, or relative to the working folder. Slashes may be escaped.", schema: { type: string } }
+    put:
+      operationId: writeFile
+      summary: Write a file, making its folders
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "200":
+          description: The file as written.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/FileInfo" }
+        default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: readFile
+      summary: Read a file, or list a folder
+      responses:
+        "200":
+          description: A file's bytes, or a folder's entries.
+          headers:
+            Sandfleet-File-Type: { schema: { enum: [file, folder] } }
+          content:
+            application/octet-stream: {}
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                properties:
+                  entries: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/FileInfo" } }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: removeFile
+      summary: Delete a file, or a folder with all that it holds
+      responses:
+        "204": { description: It is gone. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/fleet:
+    get:
+      operationId: getFleet
+      summary: Describe workers and queues
+      responses:
+        "200":
+          description: The fleet.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Fleet" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /healthz:
+    get:
+      operationId: health
+      summary: Check that the dispatcher is alive
+      security: []
+      responses:
+        "200": { description: It is alive. }
+
+  /readyz:
+    get:
+      operationId: ready
+      summary: Check that the fleet can take a job
+      security: []
+      responses:
+        "200": { description: It can. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+components:
+  securitySchemes:
+    apiKey: { type: http, scheme: bearer, description: A fleet with no keys ignores it. }
+  parameters:
+    id: { name: id, in: path, required: true, schema: { type: string } }
+  requestBodies:
+    Request:
+      required: true
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Request" }
+          example: { code: print(6 * 7) }
+  responses:
+    Run:
+      description: The result, whatever the program did.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Result" }
+        text/event-stream:
+          schema: { type: string, description: "Server-sent events. The data of each is an Event of the JSON Schema, and the last is a result or an error." }
+    Result:
+      description: The execution.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Result" }
+    Session:
+      description: The session.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Session" }
+    Refusal:
+      description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 429 or 503.
+      headers:
+        Retry-After: { description: Seconds to wait after a 429., schema: { type: integer } }
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: { $ref: "../schema/sandfleet.schema.json#/$defs/Error" }
