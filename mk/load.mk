@@ -9,3 +9,14 @@ bench: build nats-server
 	scripts/need-debs bubblewrap python3-pandas python3-matplotlib python3-scipy
 	go build -o bin/bench ./loadtest/bench
 	bin/bench $(ARGS)
+
+.PHONY: drill test-drill
+
+# ARGS names faults and flags; `make drill ARGS=--help` lists them.
+drill: build nats-server
+	scripts/need-debs iproute2 nftables
+	go build -o bin/drill ./loadtest/drill
+	bin/drill $(ARGS)
+
+test-drill:
+	$(MAKE) drill ARGS=--short

@@ -12,13 +12,13 @@ import (
 
 const failuresInText = 20
 
-// Number writes three significant digits, and never an exponent.
+// Number writes three significant digits, down to a thousandth, and never an exponent.
 func Number(x float64) string {
 	if x == 0 || math.IsNaN(x) || math.IsInf(x, 0) {
 		return fmt.Sprint(x)
 	}
 	decimals := 2 - int(math.Floor(math.Log10(math.Abs(x))))
-	return strconv.FormatFloat(x, 'f', min(max(decimals, 0), 4), 64)
+	return strconv.FormatFloat(x, 'f', min(max(decimals, 0), 3), 64)
 }
 
 func (c Counts) String() string {

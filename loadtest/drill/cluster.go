@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/client"
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+)
+
+const (
+	nodesPerRole = 3
+	workerSlots  = 8
+	// storeMB is small enough to fill in seconds, and holds the results of a full drill.
+	storeMB = 64
+)
+
+// node is one program of the fleet, over all its starts.
+type node struct {
+	name, role string
+	host       host
+	// A NATS server listens on all three, a dispatcher on the first.
+	address, routeAddress, monitorAddress string
+	healthURL                             string
+	argv, env                             []string
+	process                               *rig.Process
+}
+
+// cluster is a fleet set up as for production.
+type cluster struct {
+	rig                           *rig.Rig
+	network                       *network
+	servers, dispatchers, workers []*node
+	// passwords is keyed by NATS user. A tenant's is also its API key.
+	passwords map[string]string
+	traces    traces
+	turns     map[string]*int
+}
+
+func startCluster(ctx context.Context, r *rig.Rig, isolated bool) (c *cluster, err error) {
+	c = &cluster{rig: r, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+	if c.network, err = newNetwork(r, isolated); err != nil {
+		return nil, err
+	}
+	if err := c.addNodes(); err != nil {
+		return nil, err
+	}
+	if err := c.configure(); err != nil {
+		return nil, err
+	}
+	// Workers come first and NATS last, since any order must work.
+	for _, n := range slices.Backward(c.nodes()) {
+		if err := c.start(n); err != nil {
+			return nil, err
+		}
+	}
+	return c, ctx.Err()
+}
+
+func (c *cluster) addNodes() error {
+	ports, err := rig.FreePorts(3 * 3 * nodesPerRole)
+	if err != nil {
+		return err
+	}
+	for i := range 3 * nodesPerRole {
+		role := []string{natsServer, dispatcher, worker}[i/nodesPerRole]
+		n := &node{name: fmt.Sprint(role, 1+i%nodesPerRole), role: role}
+		if n.host, err = c.network.addHost(n.name); err != nil {
+			return err
+		}
+		for j, address := range []*string{&n.address, &n.routeAddress, &n.monitorAddress} {
+			*address = net.JoinHostPort(n.host.ip, strconv.Itoa(ports[3*i+j]))
+		}
+		switch role {
+		case natsServer:
+			n.healthURL, c.servers = "http://"+n.monitorAddress+"/healthz", append(c.servers, n)
+		case dispatcher:
+			n.healthURL, c.dispatchers = "http://"+n.address+"/readyz", append(c.dispatchers, n)
+		default:
+			c.workers = append(c.workers, n)
+		}
+	}
+	return nil
+}
+
+func (c *cluster) nodes() []*node { return slices.Concat(c.servers, c.dispatchers, c.workers) }
+
+func (c *cluster) withRole(role string) []*node {
+	return slices.DeleteFunc(c.nodes(), func(n *node) bool { return n.role != role })
+}
+
+func (c *cluster) start(n *node) (err error) {
+	command := n.host.command(n.argv...)
+	command.Env = n.env
+	n.process, err = c.rig.Start(n.name, command)
+	return err
+}
+
+func (c *cluster) stop(n *node) error {
+	c.traces.note(n.process)
+	return n.process.Stop()
+}
+
+// victim picks workers and dispatchers in turn, and of the servers the leader.
+// The label names it for the log.
+func (c *cluster) victim(ctx context.Context, role string) (n *node, label string, err error) {
+	if role == natsServer {
+		return c.leader(ctx)
+	}
+	n = c.withRole(role)[*c.turns[role]%nodesPerRole]
+	*c.turns[role]++
+	return n, n.name, nil
+}
+
+func (c *cluster) natsURL(user string) string {
+	var urls []string
+	for _, n := range c.servers {
+		urls = append(urls, fmt.Sprintf("tls://%s:%s@%s", user, c.passwords[user], n.address))
+	}
+	return strings.Join(urls, ",")
+}
+
+// doors returns a client of each dispatcher, and last one that uses NATS.
+func (c *cluster) doors(tenant string) (all doors, err error) {
+	var urls []string
+	for _, n := range c.dispatchers {
+		urls = append(urls, "http://"+n.address)
+	}
+	for _, url := range append(urls, c.natsURL(tenant)) {
+		door, err := client.New(url, client.WithAPIKey(c.passwords[tenant]), client.WithRetries(0), client.WithNATSOptions(
+			nats.RootCAs(c.rig.Path(certificateFile)), nats.RetryOnFailedConnect(true),
+		))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, door)
+	}
+	return all, nil
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+)
+
+// patience bounds every wait. It is far longer than any recovery should take:
+// the drill reports times, and fails only on a fleet that is stuck.
+const patience = 2 * time.Minute
+
+type drill struct {
+	options
+	started time.Time
+	cluster *cluster
+	ledger  *ledger
+	caused  atomic.Int64
+	skipped atomic.Int64
+}
+
+func (d *drill) say(format string, args ...any) {
+	fmt.Printf("%6.1fs  %s\n", time.Since(d.started).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (d *drill) run(ctx context.Context, r *rig.Rig, isolated bool) (err error) {
+	if d.cluster, err = startCluster(ctx, r, isolated); err != nil {
+		return err
+	}
+	if d.ledger, err = newLedger(d.cluster); err != nil {
+		return err
+	}
+	defer d.ledger.close()
+	if err := d.awaitHealth(ctx); err != nil {
+		return err
+	}
+	d.say("up: %d NATS servers (TLS, credentials, fsync always), %d dispatchers, %d workers; %g jobs a second over HTTP and NATS",
+		len(d.cluster.servers), len(d.cluster.dispatchers), len(d.cluster.workers), d.rate)
+
+	stopLoad := d.ledger.startLoad(ctx, d.rate)
+	err = d.causeFaults(ctx)
+	stopLoad()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		d.ledger.abandon()
+		return errors.Join(err, d.ledger.summarize(d.say))
+	}
+	return d.conclude(ctx)
+}
+
+func (d *drill) causeFaults(ctx context.Context) error {
+	for n := 0; n < len(d.stages) || int(d.caused.Load()+d.skipped.Load()) < d.faults || d.ledger.sent() < d.jobs; n++ {
+		// Each stage meets a fleet that is whole and busy, and no job meets two.
+		if err := d.ledger.awaitProgress(ctx); err != nil {
+			return err
+		}
+		strikes, strikeCtx := errgroup.WithContext(ctx)
+		for _, f := range d.stages[n%len(d.stages)] {
+			strikes.Go(func() error { return d.cause(strikeCtx, f) })
+		}
+		if err := strikes.Wait(); err != nil {
+			return err
+		}
+		if err := d.awaitHealth(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *drill) cause(ctx context.Context, f fault) error {
+	if f.partitions && !d.cluster.network.isolated {
+		d.skipped.Add(1)
+		d.say("SKIPPED %s: network namespaces need root", f.name)
+		return nil
+	}
+	outcome, err := f.cause(ctx, d)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	d.say("fault %d, %s: %s", d.caused.Add(1), f.name, outcome)
+	return nil
+}
+
+func (d *drill) awaitHealth(ctx context.Context) error {
+	for _, n := range d.cluster.nodes() {
+		if err := d.awaitNode(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *drill) awaitNode(ctx context.Context, n *node) error {
+	return rig.Await(ctx, n.name+" to be healthy", patience, func(ctx context.Context) error {
+		if err := n.process.Err(); err != nil {
+			return err
+		}
+		if n.healthURL != "" {
+			return fetch(ctx, n.healthURL, new(any))
+		}
+		return d.ledger.seesWorker(ctx, n.name)
+	})
+}
+
+func (d *drill) conclude(ctx context.Context) error {
+	d.ledger.audit(ctx)
+	problems := []error{d.ledger.summarize(d.say)}
+	leaks := d.findLeaks(ctx)
+	for _, leak := range leaks {
+		problems = append(problems, errors.New("leaked: "+leak))
+	}
+	d.say("%d leaks among queued jobs, %s", len(leaks), d.cluster.traces.String())
+	if err := errors.Join(problems...); err != nil {
+		return err
+	}
+	verdict := []string{fmt.Sprintf("passed: %d jobs, %d faults", d.ledger.sent(), d.caused.Load())}
+	if n := d.skipped.Load(); n > 0 {
+		verdict = append(verdict, fmt.Sprintf("%d partitions SKIPPED", n))
+	}
+	d.say("%s", strings.Join(verdict, ", "))
+	return nil
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// fillStore queues large jobs behind one that does not end, for a tenant that
+// may run one at a time. Once the fleet refuses more, it cancels the first, and
+// all that were accepted must still run.
+func fillStore(ctx context.Context, d *drill) (string, error) {
+	const ballastBytes, staysFull = 1 << 20, 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	doors := d.ledger.ballastDoors
+	forever := schema.Request{
+		Code: "import time; time.sleep(3600)", Limits: schema.Limits{TimeoutMS: time.Hour.Milliseconds()}, IdempotencyKey: rand.Text(),
+	}
+	plug, err := doors.insist(ctx, 0, submit(forever), nil)
+	if err != nil {
+		return "", err
+	}
+
+	var accepted []*job
+	for full := false; !full; {
+		if len(accepted)*ballastBytes > 2*storeMB<<20 {
+			return "", fmt.Errorf("a store of %d MiB took %d MiB", storeMB, len(accepted)*ballastBytes>>20)
+		}
+		j := newJob("ballast-"+rand.Text(), program{inputBytes: ballastBytes})
+		result, err := doors.insist(ctx, len(accepted), submit(j.request()), isFull)
+		switch refusal, _ := errors.AsType[*schema.Error](err); {
+		case err == nil:
+			j.id, accepted = result.ID, append(accepted, j)
+		case !isFull(err):
+			return "", err
+		case refusal.RetryAfter <= 0:
+			return "", errors.New("the refusal came with no hint of when to retry")
+		default:
+			full = true
+		}
+	}
+	if err := rig.Sleep(ctx, staysFull); err != nil {
+		return "", err
+	}
+
+	if result, err := doors.insist(ctx, 0, cancelJob(plug.ID), nil); err != nil || result.Status != schema.StatusCanceled {
+		return "", errors.Join(err, fmt.Errorf("the job that was canceled on a full store is %q", result.Status))
+	}
+	for n, j := range accepted {
+		j.settle(doors.insist(ctx, n, wait(j.id), nil))
+		if j.problem != "" {
+			return "", fmt.Errorf("job %d of %d that filled the store: %s", n+1, len(accepted), j.problem)
+		}
+	}
+	return fmt.Sprintf("refused with a retry hint after %d jobs of 1 MiB, which then all ran", len(accepted)), nil
+}
+
+func isFull(err error) bool {
+	refusal, ok := errors.AsType[*schema.Error](err)
+	return ok && refusal.Code == schema.CodeQueueFull
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+)
+
+// traces remembers what nodes had made when they were ended. Other fleets may
+// share the machine, so only these can count as the drill's leaks.
+type traces struct {
+	mu        sync.Mutex
+	processes []procfs.ProcStat
+	cgroups   map[string]bool
+}
+
+// note records the processes below p and their cgroups, and returns the processes.
+func (t *traces) note(p *rig.Process) (noted []procfs.ProcStat) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.cgroups == nil {
+		t.cgroups = map[string]bool{}
+	}
+	below, _ := rig.Descendants(p.PID()) // findLeaks notices if nothing was ever noted.
+	for _, each := range below {
+		if stat, err := each.Stat(); err == nil {
+			noted = append(noted, stat)
+		}
+		groups, _ := each.Cgroups()
+		for _, g := range groups {
+			// A worker's whole tree must go, with the sandboxes' groups in it.
+			if parent, rest, found := strings.Cut(g.Path, "/sandfleet-"); found {
+				tree, _, _ := strings.Cut(rest, "/")
+				t.cgroups[parent+"/sandfleet-"+tree] = true
+			}
+		}
+	}
+	t.processes = append(t.processes, noted...)
+	return noted
+}
+
+func (t *traces) String() string {
+	return fmt.Sprintf("mounts, and the %d processes and %d cgroup trees that workers had when they were ended", len(t.processes), len(t.cgroups))
+}
+
+func stillAlive(processes []procfs.ProcStat) (alive []string) {
+	for _, was := range processes {
+		p, err := procfs.NewProc(was.PID)
+		if err != nil {
+			continue
+		}
+		if is, err := p.Stat(); err == nil && is.Starttime == was.Starttime && is.State != "Z" {
+			alive = append(alive, fmt.Sprintf("process %d (%s)", is.PID, is.Comm))
+		}
+	}
+	return alive
+}
+
+// findLeaks looks into the queue, shuts the fleet down, and looks at the machine.
+func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
+	c := d.cluster
+	if err := rig.Await(ctx, "an empty queue", patience, d.queueIsEmpty); err != nil {
+		leaks = append(leaks, err.Error())
+	}
+	for _, n := range slices.Backward(c.nodes()) {
+		if err := c.stop(n); err != nil {
+			leaks = append(leaks, err.Error())
+		}
+	}
+	if len(c.traces.processes) == 0 {
+		leaks = append(leaks, "no sandbox was ever seen below a worker, so the drill cannot tell")
+	}
+	leaks = append(leaks, stillAlive(c.traces.processes)...)
+	for _, tree := range slices.Sorted(maps.Keys(c.traces.cgroups)) {
+		for _, hierarchy := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/*"} {
+			left, _ := filepath.Glob(hierarchy + tree)
+			leaks = append(leaks, left...)
+		}
+	}
+	mounts, err := os.ReadFile("/proc/self/mounts")
+	if err != nil {
+		return append(leaks, err.Error())
+	}
+	for mount := range strings.Lines(string(mounts)) {
+		if strings.Contains(mount, c.rig.Dir) {
+			leaks = append(leaks, "mount "+strings.TrimSpace(mount))
+		}
+	}
+	return leaks
+}
+
+// queueIsEmpty asks both the fleet and each replica.
+func (d *drill) queueIsEmpty(ctx context.Context) error {
+	fleet, err := d.ledger.doors[0].Fleet(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tier := range fleet.Tiers {
+		if tier.Backlog > 0 || tier.Running > 0 {
+			return fmt.Errorf("%d jobs wait and %d run", tier.Backlog, tier.Running)
+		}
+	}
+	for _, n := range d.cluster.servers {
+		_, streams, err := n.jetStream(ctx)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(streams, func(s stream) bool { return s.Name == "SANDFLEET_JOBS_process" })
+		if i < 0 {
+			return fmt.Errorf("%s has no replica of the jobs", n.name)
+		}
+		if left := streams[i].State.Messages; left > 0 {
+			return fmt.Errorf("%s still holds %d jobs", n.name, left)
+		}
+	}
+	return nil
+}

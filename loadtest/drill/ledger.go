@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// maxUnderWay keeps a slow machine from falling ever further behind.
+const maxUnderWay = 200
+
+// ledger sends the load and keeps the account of every job.
+type ledger struct {
+	// doors has one client for each dispatcher, and last one over NATS.
+	doors, ballastDoors doors
+	callers             sync.WaitGroup
+	hangUp              context.CancelFunc
+
+	mu sync.Mutex
+	// A job belongs to its caller for as long as its index is in underWay.
+	jobs     []*job
+	underWay map[int]bool
+}
+
+func newLedger(c *cluster) (l *ledger, err error) {
+	l = &ledger{underWay: map[int]bool{}}
+	if l.doors, err = c.doors(loadTenant); err != nil {
+		return nil, err
+	}
+	l.ballastDoors, err = c.doors(ballastTenant)
+	return l, err
+}
+
+func (l *ledger) close() {
+	for _, door := range slices.Concat(l.doors, l.ballastDoors) {
+		door.Close()
+	}
+}
+
+// startLoad sends jobs until stop is called. Those under way then go on.
+func (l *ledger) startLoad(ctx context.Context, rate float64) (stop func()) {
+	ctx, l.hangUp = context.WithCancel(ctx)
+	sending, stopSending := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for ticks := time.Tick(time.Duration(float64(time.Second) / rate)); sending.Err() == nil; <-ticks {
+			l.mu.Lock()
+			if n := len(l.jobs); len(l.underWay) < maxUnderWay {
+				j := newJob(fmt.Sprint("job-", n), nthProgram(n))
+				l.jobs, l.underWay[n] = append(l.jobs, j), true
+				l.callers.Go(func() { l.follow(ctx, n, j) })
+			}
+			l.mu.Unlock()
+		}
+	})
+	return func() {
+		stopSending()
+		sender.Wait()
+	}
+}
+
+// follow gets one job's result. A repeated request would replace a job that
+// the fleet had forgotten, so two jobs in three are followed by id alone.
+func (l *ledger) follow(ctx context.Context, n int, j *job) {
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	if n%3 == 0 {
+		j.settle(l.doors.insist(ctx, n, execute(j.request()), nil))
+	} else if accepted, err := l.doors.insist(ctx, n, submit(j.request()), nil); err != nil {
+		j.fail(lost, "never accepted: %v", err)
+	} else {
+		j.id = accepted.ID
+		j.settle(l.doors.insist(ctx, n+1, wait(j.id), nil))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.underWay, n)
+}
+
+func (l *ledger) sent() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.jobs)
+}
+
+// awaitProgress returns once every job sent so far is answered, and a few more.
+func (l *ledger) awaitProgress(ctx context.Context) error {
+	mark := l.sent() + 10
+	return rig.Await(ctx, "answers", patience, func(context.Context) error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		late := slices.DeleteFunc(slices.Sorted(maps.Keys(l.underWay)), func(n int) bool { return n >= mark })
+		if len(late) > 0 || len(l.jobs) < mark {
+			return fmt.Errorf("%d jobs have none, among them %v", len(late), late[:min(len(late), 5)])
+		}
+		return nil
+	})
+}
+
+// abandon counts the jobs under way as lost.
+func (l *ledger) abandon() {
+	l.hangUp()
+	l.callers.Wait()
+}
+
+// audit asks for each result twice more, now that every stale worker has had
+// its chance: by id, and by repeating the request with its idempotency key.
+func (l *ledger) audit(ctx context.Context) {
+	l.callers.Wait()
+	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(len(l.jobs))*50*time.Millisecond)
+	defer cancel()
+	var auditors errgroup.Group
+	auditors.SetLimit(8)
+	for n, j := range l.jobs {
+		if j.failure == "" {
+			auditors.Go(func() error {
+				j.settle(l.doors.insist(ctx, n+2, wait(j.id), nil))
+				j.settle(l.doors.insist(ctx, n+3, execute(j.request()), nil))
+				return nil
+			})
+		}
+	}
+	_ = auditors.Wait() // What they find is in the jobs.
+}
+
+func (l *ledger) summarize(say func(string, ...any)) error {
+	const examples = 10
+	failures, again := map[string]int{}, 0
+	var problems []error
+	for _, j := range l.jobs {
+		if j.result != nil && j.result.Attempt > 1 {
+			again++
+		}
+		if j.failure == "" {
+			continue
+		}
+		if failures[j.failure]++; failures[j.failure] <= examples {
+			problems = append(problems, fmt.Errorf("%s (%s) %s: %s", j.name, j.id, j.failure, j.problem))
+		}
+	}
+	say("%d jobs: %d %s, %d %s, %d %s; %d ran again after a fault",
+		len(l.jobs), failures[lost], lost, failures[wrong], wrong, failures[twoResults], twoResults, again)
+	return errors.Join(problems...)
+}
+
+// seesWorker returns nil if some dispatcher knows that the worker takes jobs.
+func (l *ledger) seesWorker(ctx context.Context, name string) (err error) {
+	for _, door := range l.doors[:len(l.doors)-1] {
+		var fleet schema.Fleet
+		if fleet, err = door.Fleet(ctx); err == nil {
+			fleet.Workers = slices.DeleteFunc(fleet.Workers, func(w schema.WorkerStatus) bool { return w.Name != name })
+			return rig.Staffed(fleet, 1)
+		}
+	}
+	return err
+}
