@@ -5,6 +5,8 @@ package guest
 
 import (
 	"context"
+	"net"
+	"syscall"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -55,4 +57,27 @@ type Counters struct {
 	PeakBytes int64 `json:"peak_bytes"`
 	// OOMKills counts processes killed for passing the memory limit.
 	OOMKills int64 `json:"oom_kills"`
+}
+
+// Box is the inside of one wall, as the Runner needs it.
+type Box interface {
+	// Fork starts a fork of a template in the sandbox. The descriptors, which
+	// stay the caller's, become its standard input, output and error and its
+	// control socket. The channel gets one value, when the process has ended.
+	Fork(ctx context.Context, template Template, fds [4]int) (<-chan Death, error)
+	// Root is a path through which the sandbox's own root can be reached.
+	Root() string
+	// Owner is the user and group that must own the sandbox's files.
+	Owner() (uid, gid int)
+	// Signal signals a process, by the id that it has inside. It fails for the
+	// platform's own processes.
+	Signal(pid int, signal syscall.Signal) error
+	// Listen listens on a free port of the sandbox's loopback.
+	Listen(ctx context.Context) (net.Listener, error)
+}
+
+// Death is the wait status of a process, or why the platform cannot know it.
+type Death struct {
+	Status syscall.WaitStatus
+	Err    error
 }

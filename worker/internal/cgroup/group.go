@@ -1,0 +1,118 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Group is one sandbox's cgroup. It is a guest.Meter for all but the disk.
+type Group struct {
+	at layout
+	// adopted is set for a group that holds the platform's processes too.
+	adopted bool
+
+	mu      sync.Mutex
+	applied schema.Limits
+	// ownBytes and ownTasks are the platform's share of an adopted group.
+	ownBytes, ownTasks int64
+	// peak stays open once the peak has been reset, which v2 does per open file.
+	peak     int
+	oomKills int64
+}
+
+// Of adopts the groups that a process is already in.
+func Of(pid int) (*Group, error) {
+	at, err := locate(strconv.Itoa(pid))
+	if err != nil {
+		return nil, err
+	}
+	return &Group{at: at, adopted: true, peak: -1}, nil
+}
+
+// Add moves a process into the group.
+func (g *Group) Add(pid int) error {
+	for _, dir := range g.at.dirs() {
+		if err := write(dir+"/cgroup.procs", strconv.Itoa(pid)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Entrances opens the files to which a single-threaded process writes "0" to
+// join the group. The caller closes them, after an error too.
+func (g *Group) Entrances() (fds []int, err error) {
+	for _, dir := range g.at.dirs() {
+		// Moving one's own thread takes no host-wide lock, but only v1 allows it.
+		fd, err := open(dir+g.at.pick("/tasks", "/cgroup.procs"), unix.O_WRONLY)
+		if err != nil {
+			return fds, err
+		}
+		fds = append(fds, fd)
+	}
+	return fds, nil
+}
+
+// Kill sends SIGKILL to every process in the group.
+func (g *Group) Kill() error {
+	if g.at.v2 && write(g.at.memory+"/cgroup.kill", "1") == nil {
+		return nil
+	}
+	for _, pid := range members(g.at.memory) {
+		if err := unix.Kill(pid, unix.SIGKILL); err != nil && err != unix.ESRCH {
+			return fmt.Errorf("kill process %d: %w", pid, err)
+		}
+	}
+	return nil
+}
+
+// Release frees what Limit holds open. Remove does so too.
+func (g *Group) Release() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.peak >= 0 {
+		unix.Close(g.peak)
+		g.peak = -1
+	}
+}
+
+// Remove deletes the group, killing whatever is still in it.
+func (g *Group) Remove() error {
+	g.Release()
+	// The memory folder goes last, since a sweep looks for that one.
+	for _, dir := range slices.Backward(g.at.dirs()) {
+		err := unix.Rmdir(dir)
+		for pause := time.Millisecond; err == unix.EBUSY && pause < 20*time.Second; pause *= 2 {
+			if err := g.Kill(); err != nil {
+				return err
+			}
+			time.Sleep(pause)
+			err = unix.Rmdir(dir)
+		}
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("remove %s: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+func members(dir string) (pids []int) {
+	list, _ := os.ReadFile(dir + "/cgroup.procs")
+	for field := range strings.FieldsSeq(string(list)) {
+		// A process of another pid namespace is listed as 0.
+		if pid, _ := strconv.Atoi(field); pid > 0 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

@@ -1,0 +1,146 @@
+package cgroup
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+const (
+	// The kernel's default period and least quota, in microseconds.
+	cpuPeriod, leastQuota = 100_000, 1000
+	// mostTasks is the kernel's bound on pids.max.
+	mostTasks = 1 << 22
+)
+
+var errHostMemory = errors.New("the host ran out of memory and killed a program that was within its limit")
+
+// Limit applies the limits on processors, memory and processes that are not
+// zero, and starts a new peak.
+func (g *Group) Limit(_ context.Context, limits schema.Limits) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	first := g.applied == schema.Limits{}
+	if first {
+		if err := g.begin(); err != nil {
+			return err
+		}
+	}
+	limits = limits.Or(g.applied)
+	var err error
+	if limits.MemoryMB != g.applied.MemoryMB {
+		err = g.limitMemory(g.ownBytes + limits.MemoryMB<<20)
+	}
+	if limits.Processes != g.applied.Processes {
+		err = errors.Join(err, write(g.at.pids+"/pids.max", itoa(min(g.ownTasks+limits.Processes, mostTasks))))
+	}
+	if limits.CPUs != g.applied.CPUs {
+		err = errors.Join(err, g.limitCPU(limits.CPUs))
+	}
+	g.applied = limits
+	if !first || g.adopted {
+		g.resetPeak()
+	}
+	return err
+}
+
+func (g *Group) begin() error {
+	// Swap would turn a memory limit into slowness. A kernel may have none.
+	err := write(g.at.memory+g.at.pick("/memory.swappiness", "/memory.swap.max"), "0")
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if !g.adopted {
+		return nil
+	}
+	// The page cache is left out: it gives way, and would add to the limit.
+	anonymous, err1 := number(g.at.memory+"/memory.stat", g.at.pick("total_rss", "anon"))
+	files, err2 := number(g.at.memory+"/memory.stat", g.at.pick("total_shmem", "shmem"))
+	tasks, err3 := number(g.at.pids+"/pids.current", "")
+	// One of the tasks is the interpreter that waits to become the program.
+	g.ownBytes, g.ownTasks = anonymous+files, max(tasks-1, 0)
+	return errors.Join(err1, err2, err3)
+}
+
+func (g *Group) limitMemory(bytes int64) error {
+	if g.at.v2 {
+		return write(g.at.memory+"/memory.max", itoa(bytes))
+	}
+	if g.adopted {
+		_ = write(g.at.memory+"/memory.memsw.limit_in_bytes", "-1") // it would bound the limit
+	}
+	err := write(g.at.memory+"/memory.limit_in_bytes", itoa(bytes))
+	if errors.Is(err, unix.EBUSY) {
+		// v1 refuses a limit below present use. The next best leaves no room.
+		used, _ := number(g.at.memory+"/memory.usage_in_bytes", "")
+		return write(g.at.memory+"/memory.limit_in_bytes", itoa(used))
+	}
+	return err
+}
+
+func (g *Group) limitCPU(cpus float64) error {
+	quota := itoa(max(int64(cpus*cpuPeriod), leastQuota))
+	if g.at.v2 {
+		return write(g.at.cpu+"/cpu.max", quota+" "+itoa(cpuPeriod))
+	}
+	err := write(g.at.cpu+"/cpu.cfs_quota_us", quota)
+	if errors.Is(err, unix.EINVAL) {
+		// v1 refuses more than a parent group has, whose quota then holds.
+		return write(g.at.cpu+"/cpu.cfs_quota_us", "-1")
+	}
+	return err
+}
+
+func (g *Group) peakPath() string {
+	return g.at.memory + g.at.pick("/memory.max_usage_in_bytes", "/memory.peak")
+}
+
+// resetPeak does nothing under v2 before Linux 6.12, which cannot.
+func (g *Group) resetPeak() {
+	if !g.at.v2 {
+		_ = write(g.peakPath(), "0")
+		return
+	}
+	if g.peak < 0 {
+		g.peak, _ = open(g.peakPath(), unix.O_RDWR)
+	}
+	_, _ = unix.Write(g.peak, []byte("0"))
+}
+
+// Count reads the group's counters. It fails if the host, and not the group's
+// own limit, has killed one of its processes.
+func (g *Group) Count(context.Context) (guest.Counters, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	cpu, err := number(g.at.cpuacct+g.at.pick("/cpuacct.usage", "/cpu.stat"), g.at.pick("", "usage_usec"))
+	if err != nil {
+		return guest.Counters{}, err
+	}
+	if g.at.v2 {
+		cpu *= 1000
+	}
+	kills, err := number(g.at.memory+g.at.pick("/memory.oom_control", "/memory.events"), "oom_kill")
+	if err != nil {
+		return guest.Counters{}, err
+	}
+	// v2 has had a peak only since Linux 5.19. Before that it reads as zero.
+	var peak int64
+	if g.peak >= 0 {
+		peak, _ = numberAt(g.peak, g.peakPath(), "")
+	} else {
+		peak, _ = number(g.peakPath(), "")
+	}
+	if kills > g.oomKills && peak > 0 && peak < g.applied.MemoryMB<<20/2 {
+		err = errHostMemory
+	}
+	g.oomKills = kills
+	return guest.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
+}
+
+func itoa(n int64) string { return strconv.FormatInt(n, 10) }

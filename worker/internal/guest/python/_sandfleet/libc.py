@@ -1,0 +1,27 @@
+"""The system calls that the standard library lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+NEWNS, NEWUTS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+NOSUID, NODEV, NOEXEC, BIND = 2, 4, 8, 4096
+SET_DUMPABLE, SET_SECCOMP = 4, 22
+
+_libc = ctypes.CDLL(None, use_errno=True)
+# Looking these up once spares every fork the work.
+setns, unshare, prctl, capset, fflush = _libc.setns, _libc.unshare, _libc.prctl, _libc.capset, _libc.fflush
+clone, pause, syscall, _mount = _libc.clone, _libc.pause, _libc.syscall, _libc.mount
+prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+
+
+def check(result: int, what: str) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def mount(source: bytes, target: bytes, kind: bytes | None, flags: int, options: bytes | None = None) -> None:
+    if _mount(source, target, kind, flags, options) < 0:
+        check(-1, f"mount {target.decode()}")

@@ -1,0 +1,115 @@
+"""The notebook's `!command` and `%magic` lines."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import os
+import re
+import shlex
+import site
+import sys
+import time
+from typing import Any
+
+NAME = "__magic__"
+_LINE = re.compile(r"(\s*)([\w.]+\s*=\s*)?([!%].*)")
+_FIELD = re.compile(r"(?<![$\{])\{([^{}]+)\}|\$(\w+)")
+
+
+class UsageError(Exception):
+    """A magic that does not exist here."""
+
+
+def parse(source: str, filename: str) -> ast.Module:
+    """Parse a cell. Only a line that is not Python can be a magic, so strings stay whole."""
+    if source.lstrip().startswith("%%"):
+        head, _, body = source.lstrip().partition("\n")
+        if head.strip() != "%%time":
+            return ast.parse(f"{NAME}.cell({head[2:]!r}, {body!r})", filename)
+        source = "\n" + body
+    lines = source.split("\n")
+    while True:
+        try:
+            return ast.parse("\n".join(lines), filename)
+        except SyntaxError as error:
+            # The tokenizer may blame a later line for a quote or bracket in a command.
+            blamed = range(min(error.lineno or 0, len(lines)) - 1, -1, -1)
+            if not any(_rewrite(lines, at) for at in blamed):
+                raise
+
+
+def _rewrite(lines: list[str], at: int) -> bool:
+    if not (match := _LINE.fullmatch(lines[at].rstrip())):
+        return False
+    indent, target, text = match.groups("")
+    while text.endswith("\\") and at + 1 < len(lines):
+        text = text[:-1] + lines.pop(at + 1)
+    lines[at] = f"{indent}{target}{NAME}.line({text!r}, {bool(target)})"
+    return True
+
+
+def line(text: str, assigned: bool) -> Any:
+    frame = sys._getframe(1)
+    scope = {**frame.f_globals, **frame.f_locals}
+    if text.startswith("!"):
+        return _shell(_expand(text[1:], scope), assigned)
+    name, _, rest = text[1:].partition(" ")
+    rest = rest.strip()
+    if name == "pip":
+        return _shell(f"{shlex.quote(sys.executable)} -m pip {_expand(rest, scope)}", assigned)
+    if name == "pwd":
+        return os.getcwd()
+    if name == "time":
+        start = time.perf_counter()
+        exec(rest, frame.f_globals, frame.f_locals)
+        print(f"Wall time: {time.perf_counter() - start:.3f} s")
+    elif name == "cd":
+        os.chdir(os.path.expanduser(_expand(rest, scope).strip("'\"") or "~"))
+    elif name == "env":
+        variable, equals, value = rest.partition("=")
+        if not equals:
+            return os.environ.get(variable) if variable else dict(os.environ)
+        os.environ[variable] = _expand(value, scope)
+    elif name not in ("matplotlib", "config"):  # figures are always inline
+        raise UsageError(f"%{name} is not supported; use Python, !command, %pip, %cd, %pwd, %env or %time")
+    return None
+
+
+def cell(head: str, body: str) -> None:
+    name, _, rest = head.strip().partition(" ")
+    if name in ("bash", "sh"):
+        _shell(body, False)
+    elif name == "writefile":
+        with open(rest.strip(), "w") as file:
+            file.write(body)
+    else:
+        raise UsageError(f"%%{name} is not supported; use %%bash, %%writefile or %%time")
+
+
+def _expand(command: str, scope: dict[str, Any]) -> str:
+    """Fill in {expression} and $variable, and leave to the shell what Python does not know."""
+
+    def fill(match: re.Match[str]) -> str:
+        if match[2]:
+            return str(scope.get(match[2], match[0]))
+        with contextlib.suppress(Exception):
+            value = eval(match[1], scope)
+            if not callable(value) and not isinstance(value, tuple):  # awk's {print}, bash's {1,2}
+                return str(value)
+        return match[0]
+
+    return _FIELD.sub(fill, command)
+
+
+def _shell(command: str, capture: bool) -> list[str] | None:
+    import subprocess
+
+    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    done = subprocess.run([shell, "-c", command], stdout=subprocess.PIPE if capture else None)
+    # It may have installed a package.
+    if site.ENABLE_USER_SITE and os.path.isdir(site.getusersitepackages()):
+        site.addsitedir(site.getusersitepackages())
+    importlib.invalidate_caches()
+    return done.stdout.decode(errors="replace").splitlines() if capture else None

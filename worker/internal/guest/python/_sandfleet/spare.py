@@ -1,0 +1,114 @@
+"""A process that waits in a sandbox to become a program."""
+
+from __future__ import annotations
+
+import os
+import random
+import resource
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from . import HOME, script, wire
+
+_COLD = os.path.join(os.path.dirname(os.path.dirname(__file__)), "cold")
+_MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def rehearse() -> None:
+    """Run in the template, so that no fork pays for the compiler's first use."""
+    compile(b"def f(x: int) -> str:\n    return f'{[y for y in x]}'\n", "<rehearsal>", "exec")
+
+
+def connect(fds: Sequence[int]) -> None:
+    """Take over standard input, output and error, and the control socket."""
+    for target in (0, 1, 2):
+        os.dup2(fds[target], target)
+    os.dup2(fds[3], 3, inheritable=False)
+
+
+def close_others() -> None:
+    os.dup2(3, wire.FD, inheritable=False)
+    os.closerange(3, wire.FD)
+    os.closerange(wire.FD + 1, _MOST_FILES)
+
+
+def wait(limit_processes: bool) -> Callable[[], object]:
+    """Wait for a program. Returns what runs it, unless another executable took over."""
+    os.setsid()
+    os.chdir(HOME)
+    _die_first()
+    script.new_main()
+    kind = wire.RESEED
+    while kind == wire.RESEED:
+        _reseed()
+        wire.send(wire.READY, b"%d" % os.getpid())
+        kind, payload = wire.receive()
+
+    mode, folder, processes, count, *rest = os.fsdecode(payload).split("\0")
+    argv, settings = rest[: int(count)], rest[int(count) :]
+    if limit_processes:
+        resource.setrlimit(resource.RLIMIT_NPROC, (int(processes), int(processes)))
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        os.environ[name] = value
+    if folder != HOME:
+        try:
+            os.chdir(folder)
+        except OSError as error:
+            _give_up(folder, error)
+    return _start(mode, argv)
+
+
+def _start(mode: str, argv: list[str]) -> Callable[[], object]:
+    if mode == "script" and not _shadowed():
+        sys.argv = argv[1:]
+        vars(sys)["orig_argv"] = argv
+        return script.run
+    if mode == "kernel" and not _shadowed():
+        from . import kernel
+
+        return kernel.serve
+    if mode != "command":
+        os.set_inheritable(wire.FD, True)
+    if mode not in ("command", "attached"):
+        os.environ["PYTHONPATH"] = os.pathsep.join([_COLD, *filter(None, [os.environ.get("PYTHONPATH")])])
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        _give_up(argv[0], error)
+
+
+def _give_up(name: str, error: OSError) -> NoReturn:
+    print(f"{name}: {error.strerror}", file=sys.stderr)
+    os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _shadowed() -> bool:
+    """Say whether a supplied file would have changed how this interpreter started."""
+    for name in os.listdir():
+        module, _, ending = name.partition(".")
+        if name in ("matplotlibrc", ".local", ".config"):
+            return True
+        if module in sys.modules and (ending.endswith(("py", "pyc", "so")) or os.path.exists(f"{name}/__init__.py")):
+            return True
+    return False
+
+
+def _die_first() -> None:
+    """When memory runs out, have the kernel pick a program and not the runner."""
+    try:
+        fd = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        os.write(fd, b"1000")
+        os.close(fd)
+    except OSError:
+        pass
+
+
+def _reseed() -> None:
+    random.seed(int.from_bytes(os.urandom(32), "big"))
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())

@@ -1,0 +1,97 @@
+package syscalls
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// Offsets in struct seccomp_data. Each argument's is that of its low half.
+const (
+	numberAt = 0
+	archAt   = 4
+	arg0At   = 16
+	arg2At   = 32
+)
+
+// newest is the last system call that this policy was reviewed against.
+const newest = 467
+
+var (
+	allow   = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+	deny    = fail(unix.EPERM)
+	missing = fail(unix.ENOSYS)
+)
+
+// Base returns the filter that is installed once, above all sandboxes.
+func Base() ([]byte, error) {
+	host, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	sockets := []bpf.Instruction{load(arg0At)}
+	for _, family := range Families {
+		sockets = append(sockets, when(family, allow)...)
+	}
+	sockets = append(sockets, when(unix.AF_NETLINK, append(
+		append([]bpf.Instruction{load(arg2At)}, when(unix.NETLINK_ROUTE, allow)...), deny)...)...)
+	sockets = append(sockets, deny)
+
+	return assemble(
+		// Another architecture's calls have other numbers. So have x32's, above newest.
+		[]bpf.Instruction{
+			load(archAt), bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(host.ID), SkipTrue: 1}, missing,
+			load(numberAt), bpf.JumpIf{Cond: bpf.JumpLessOrEqual, Val: newest, SkipTrue: 1}, missing,
+		},
+		each(host, Denied, deny),
+		each(host, Hidden, missing),
+		each(host, []string{"socket", "socketpair"}, sockets...),
+	)
+}
+
+// Last returns the filter that each process adds to Base once it is in its
+// sandbox. It is short, since the kernel compiles it each time.
+func Last() ([]byte, error) {
+	host, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	return assemble(
+		[]bpf.Instruction{load(numberAt)},
+		each(host, Setup, deny),
+		each(host, []string{"clone"},
+			load(arg0At), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: NamespaceFlags, SkipFalse: 1}, deny, allow),
+	)
+}
+
+func fail(errno unix.Errno) bpf.Instruction {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+}
+
+func load(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
+
+// when runs then, which must return, if the loaded value is the given one.
+func when(value uint32, then ...bpf.Instruction) []bpf.Instruction {
+	return append([]bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}}, then...)
+}
+
+func each(host *arch.Info, names []string, then ...bpf.Instruction) (rules []bpf.Instruction) {
+	for _, name := range names {
+		if number, found := host.SyscallNames[name]; found {
+			rules = append(rules, when(uint32(number), then...)...)
+		}
+	}
+	return rules
+}
+
+// assemble returns an array of struct sock_filter that allows what no rule decides.
+func assemble(rules ...[]bpf.Instruction) ([]byte, error) {
+	raw, err := bpf.Assemble(append(slices.Concat(rules...), allow))
+	if err != nil {
+		return nil, err
+	}
+	return binary.Append(nil, binary.NativeEndian, raw)
+}
