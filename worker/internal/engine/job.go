@@ -3,7 +3,9 @@
 package engine
 
 import (
+	"context"
 	"net"
+	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -19,6 +21,9 @@ type Job struct {
 	// Starting, if set, is called once the job has a sandbox and before any of
 	// it runs. An error from it ends the attempt, and Run returns that error.
 	Starting func() error
+	// Metered, if set, is then given a function that reads the sandbox's CPU
+	// time. Any goroutine may call that until Run returns.
+	Metered func(cpu func(context.Context) (time.Duration, error))
 }
 
 // Network connects a sandbox to an egress proxy.
@@ -27,4 +32,7 @@ type Network struct {
 	Serve func(net.Conn)
 	// CA is a PEM certificate that the sandbox also trusts. It may be empty.
 	CA []byte
+	// ListsLoopback is set if the profile names localhost or a loopback address.
+	// Programs then ask the proxy for those, and not the sandbox's own loopback.
+	ListsLoopback bool
 }

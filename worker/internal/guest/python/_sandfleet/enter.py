@@ -22,6 +22,13 @@ def load_filter(program: bytes) -> None:
     _buffers[:] = ctypes.create_string_buffer(struct.pack("HP", len(program) // 8, ctypes.addressof(rules))), rules
 
 
+def empty_bounding_set() -> None:
+    """Rule out gaining a capability by exec. Those already held stay."""
+    capability = 0
+    while libc.prctl(libc.DROP_CAPABILITY, capability, 0, 0, 0) == 0:
+        capability += 1
+
+
 def join(init: int, cgroups: Sequence[int], first: bool) -> None:
     for entrance in cgroups:
         os.write(entrance, b"0")
@@ -37,6 +44,7 @@ def count_apart() -> None:
     for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+    empty_bounding_set()
 
 
 def drop_privileges(uid: int) -> None:

@@ -7,7 +7,7 @@ import os
 
 NEWNS, NEWUTS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 NOSUID, NODEV, NOEXEC, BIND = 2, 4, 8, 4096
-SET_DUMPABLE, SET_SECCOMP = 4, 22
+SET_DUMPABLE, SET_SECCOMP, DROP_CAPABILITY = 4, 22, 24
 
 _libc = ctypes.CDLL(None, use_errno=True)
 # Looking these up once spares every fork the work.

@@ -30,6 +30,7 @@ _stack = ctypes.create_string_buffer(1 << 16)
 def main() -> Callable[[], object]:
     """Serve the worker. Returns only in a sandbox, with what to run there."""
     enter.load_filter(bytes.fromhex(os.environ.pop("SANDFLEET_FILTER")))
+    enter.empty_bounding_set()
     # Each sandbox's process 1 inherits this, and so reaps orphans without code.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_DFL)

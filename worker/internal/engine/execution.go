@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+// unresponsive is how long a guest has for any step of its own. It is generous,
+// since neither load nor an emulated CPU may change a verdict.
+const unresponsive = 2 * time.Minute
+
+// execution is one run of a script, a case or a cell.
+type execution struct {
+	box     *box
+	request schema.Request
+	limits  schema.Limits
+	emit    func(schema.Event)
+	budget  *budget
+	// index is that of the case, in a batch.
+	index *int
+	// used is set if an earlier case ran in the sandbox.
+	used bool
+}
+
+func (x execution) program(mode guest.Mode) guest.Program {
+	return guest.Program{
+		Mode: mode, Language: x.request.Language, Args: x.request.Args, Env: merge(x.box.env, x.request.Env),
+		Cold: isFalse(x.request.Warm), Context: x.request.Context, Processes: x.limits.Processes,
+	}
+}
+
+// run supplies the files, runs the program under watch, and collects what it made.
+func (x execution) run(ctx context.Context, program guest.Program) (schema.Outcome, guest.Exit, error) {
+	// Once it may have started, the program is stopped and heard out, never abandoned.
+	hearing, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	w := &watch{box: x.box, limits: x.limits, deadline: time.AfterFunc(unresponsive, hangUp)}
+	defer w.deadline.Stop()
+
+	var err error
+	if w.before, err = x.box.meter.Count(hearing); err != nil {
+		return schema.Outcome{}, guest.Exit{}, fmt.Errorf("read the counters: %w", err)
+	}
+	output := newRecorder(x)
+	exit, err := x.attend(ctx, hearing, program, w, output)
+	stoppedFor := w.end()
+	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), unresponsive)
+	defer cancel()
+	after, countErr := x.box.meter.Count(reading)
+	outOfMemory := countErr == nil && after.OOMKills > w.before.OOMKills
+	// Memory may run out for the runner too, and a guest that ignores a stop has still passed its limit.
+	if err != nil && !outOfMemory && stoppedFor == "" {
+		return schema.Outcome{}, exit, err
+	}
+	if err != nil {
+		exit = guest.Exit{Signal: int(syscall.SIGKILL), Stopped: true, StateLost: true, Wall: time.Since(w.began)}
+	} else if countErr != nil {
+		return schema.Outcome{}, exit, fmt.Errorf("read the counters: %w", countErr)
+	}
+
+	cpu := time.Duration(max(after.CPUNanos-w.before.CPUNanos, 0))
+	outcome := output.outcome()
+	outcome.Usage = schema.Usage{WallMS: milliseconds(exit.Wall), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
+	outcome.Status = verdict(exit, stoppedFor, outOfMemory, w.overCPU(cpu))
+	if exit.Signal != 0 {
+		outcome.Signal = signalName(syscall.Signal(exit.Signal))
+	} else if !exit.Stopped {
+		outcome.ExitCode = &exit.Code
+	}
+	if err == nil && len(x.request.Collect) > 0 {
+		if outcome.Files, err = x.collect(reading); err != nil && !outOfMemory {
+			return outcome, exit, fmt.Errorf("collect files: %w", err)
+		}
+	}
+	return outcome, exit, nil
+}
+
+// attend starts the program and waits for its end.
+func (x execution) attend(ctx, hearing context.Context, program guest.Program, w *watch, output guest.Sink) (guest.Exit, error) {
+	w.began = time.Now()
+	for _, file := range x.request.Files {
+		var content io.Reader = bytes.NewReader(file.Bytes)
+		if file.Text != "" {
+			content = strings.NewReader(file.Text)
+		}
+		w.deadline.Reset(unresponsive)
+		if _, err := x.box.guest.Write(hearing, file.Path, content); err != nil {
+			return guest.Exit{}, err
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return guest.Exit{}, err
+	}
+	stdin := x.request.StdinBytes
+	if x.request.Stdin != "" {
+		stdin = []byte(x.request.Stdin)
+	}
+	process, err := x.box.guest.Start(hearing, program, x.request.Code, stdin)
+	if err != nil {
+		return guest.Exit{}, err
+	}
+	w.start(ctx, hearing, process.PID)
+	return process.Wait(output)
+}
+
+// verdict rests on the wait status and the kernel's counters, never on what the program said.
+func verdict(exit guest.Exit, stoppedFor schema.Status, outOfMemory, overCPU bool) schema.Status {
+	switch {
+	case exit.Stopped && stoppedFor == schema.StatusCanceled:
+		return schema.StatusCanceled
+	case outOfMemory:
+		return schema.StatusMemoryLimit
+	case exit.Stopped && stoppedFor != "":
+		return stoppedFor
+	case overCPU:
+		return schema.StatusCPULimit
+	case exit.Code == 0 && exit.Signal == 0:
+		return schema.StatusOK
+	}
+	return schema.StatusError
+}
+
+func signalName(signal syscall.Signal) string {
+	if name := unix.SignalName(signal); name != "" {
+		return name
+	}
+	return fmt.Sprintf("SIG%d", signal)
+}
+
+func (x execution) collect(ctx context.Context) (files []schema.File, err error) {
+	leave := func(path string) { x.budget.omit(x.name("files/" + path)) }
+	err = x.box.guest.Collect(ctx, x.request.Collect, x.budget.room/4*3, func(file schema.File) {
+		if x.budget.spend(encodedSize(file.Path) + base64Size(len(file.Bytes)) + fieldOverhead) {
+			files = append(files, file)
+		} else {
+			leave(file.Path)
+		}
+	}, leave)
+	return files, err
+}
+
+// name returns what a part of the outcome is called in the result's omitted list.
+func (x execution) name(part string) string {
+	if x.index == nil {
+		return part
+	}
+	return fmt.Sprintf("cases[%d].%s", *x.index, part)
+}

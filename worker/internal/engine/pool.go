@@ -1,0 +1,262 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+const (
+	// shrinkEvery is how often a pool gives back what it has not needed.
+	shrinkEvery = 30 * time.Second
+	// breather keeps refills and teardowns from competing with a reply on its way out.
+	breather = 2 * time.Millisecond
+	// patience is how long a refill waits for the job that caused it to end.
+	patience = 25 * time.Millisecond
+	// createTimeout allows for the first boot of a microVM on an emulated CPU.
+	createTimeout = 20 * time.Minute
+)
+
+var errClosed = errors.New("the worker is stopping")
+
+// pools keeps sandboxes warm ahead of demand, and destroys used ones off the reply path.
+type pools struct {
+	tier  sandbox.Tier
+	slots int
+	log   hclog.Logger
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	work   sync.WaitGroup
+	// dying bounds the teardowns in progress.
+	dying chan struct{}
+
+	mu     sync.Mutex
+	byKind map[kind]*pool
+}
+
+type pool struct {
+	idle    []*box
+	waiters []chan delivery
+	making  int
+	// target is how many to keep idle. It grows with each miss, and shrinks towards floor.
+	target, floor int
+	// fewest is the least that have been idle since the last shrink.
+	fewest int
+}
+
+type delivery struct {
+	box *box
+	err error
+}
+
+func newPools(tier sandbox.Tier, slots int, log hclog.Logger) *pools {
+	ps := &pools{tier: tier, slots: slots, log: log, byKind: map[kind]*pool{}, dying: make(chan struct{}, 2*slots+4)}
+	ps.ctx, ps.cancel = context.WithCancel(context.Background())
+	ps.work.Go(func() {
+		for ps.sleep(shrinkEvery) {
+			ps.shrink()
+		}
+	})
+	return ps
+}
+
+// sleep reports whether the pools are still open after a while.
+func (ps *pools) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ps.ctx.Done():
+		return false
+	}
+}
+
+func (ps *pools) of(k kind) *pool {
+	if ps.byKind[k] == nil {
+		ps.byKind[k] = &pool{}
+	}
+	return ps.byKind[k]
+}
+
+// take returns a sandbox that no job has used, waiting for one if it must.
+func (ps *pools) take(ctx context.Context, k kind) (*box, error) {
+	ps.mu.Lock()
+	p := ps.of(k)
+	if len(p.idle) > 0 {
+		b := p.idle[0]
+		p.idle = slices.Delete(p.idle, 0, 1)
+		p.fewest = min(p.fewest, len(p.idle))
+		if len(p.idle) == 0 {
+			ps.fill(k)
+		} else {
+			time.AfterFunc(patience, func() { ps.refill(k) })
+		}
+		ps.mu.Unlock()
+		return b, nil
+	}
+	p.target, p.fewest = min(p.target+1, max(ps.slots, p.floor)), 0
+	return ps.await(ctx, k)
+}
+
+// await is called with the lock held, and releases it.
+func (ps *pools) await(ctx context.Context, k kind) (*box, error) {
+	p, mine := ps.of(k), make(chan delivery, 1)
+	p.waiters = append(p.waiters, mine)
+	ps.fill(k)
+	ps.mu.Unlock()
+
+	var err error
+	select {
+	case d := <-mine:
+		return d.box, d.err
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-ps.ctx.Done():
+		err = errClosed
+	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if at := slices.Index(p.waiters, mine); at >= 0 {
+		p.waiters = slices.Delete(p.waiters, at, at+1)
+	} else if d := <-mine; d.box != nil {
+		ps.deliver(k, d)
+	}
+	return nil, err
+}
+
+// keep has a pool stay warm from now on, and waits until it is.
+func (ps *pools) keep(ctx context.Context, k kind) error {
+	ps.mu.Lock()
+	p := ps.of(k)
+	p.floor = min(2, ps.slots)
+	p.target = max(p.target, p.floor)
+	b, err := ps.await(ctx, k)
+	if err != nil {
+		return err
+	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.deliver(k, delivery{box: b})
+	return nil
+}
+
+func (ps *pools) keepLater(d time.Duration, k kind) {
+	ps.work.Go(func() {
+		if ps.sleep(d) {
+			_ = ps.keep(ps.ctx, k) // a job that needs it will hear of the failure
+		}
+	})
+}
+
+func (ps *pools) refill(k kind) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.fill(k)
+}
+
+// fill starts making what is lacking: side by side for jobs that wait, else one at a time.
+func (ps *pools) fill(k kind) {
+	p := ps.of(k)
+	atOnce := min(max(len(p.waiters), 1), runtime.GOMAXPROCS(0))
+	if len(p.idle) == 0 && p.target > 2 {
+		atOnce = min(p.target, runtime.GOMAXPROCS(0))
+	}
+	for ps.ctx.Err() == nil && p.making < atOnce && len(p.idle)+p.making < max(p.target, len(p.waiters)) {
+		p.making++
+		ps.work.Go(func() { ps.make(k) })
+	}
+}
+
+func (ps *pools) make(k kind) {
+	ctx, cancel := context.WithTimeout(ps.ctx, createTimeout)
+	defer cancel()
+	b, err := newBox(ctx, ps.tier, k)
+	if err != nil && ps.ctx.Err() == nil {
+		ps.log.Error("cannot make a sandbox", "error", err)
+	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := ps.of(k)
+	p.making--
+	ps.deliver(k, delivery{b, err})
+	// After a failure, only a job that waits is reason to try again.
+	if err == nil || len(p.waiters) > 0 {
+		ps.fill(k)
+	}
+}
+
+func (ps *pools) deliver(k kind, d delivery) {
+	if p := ps.of(k); len(p.waiters) > 0 {
+		p.waiters[0] <- d
+		p.waiters = slices.Delete(p.waiters, 0, 1)
+	} else if d.box != nil {
+		p.idle = append(p.idle, d.box)
+	}
+}
+
+// release destroys a used sandbox in the background. It waits only if teardown has fallen far behind.
+func (ps *pools) release(b *box) {
+	ps.dying <- struct{}{}
+	ps.work.Go(func() {
+		defer func() { <-ps.dying }()
+		ps.sleep(breather)
+		ps.refill(b.kind)
+		ps.destroy(b)
+	})
+}
+
+func (ps *pools) destroy(b *box) {
+	if err := b.destroy(); err != nil {
+		ps.log.Error("cannot destroy a sandbox", "error", err)
+	}
+}
+
+func (ps *pools) shrink() {
+	var surplus []*box
+	ps.mu.Lock()
+	for _, p := range ps.byKind {
+		p.target = max(p.target-(p.fewest+1)/2, p.floor)
+		if extra := len(p.idle) - p.target; extra > 0 {
+			surplus = append(surplus, p.idle[:extra]...)
+			p.idle = slices.Delete(p.idle, 0, extra)
+		}
+		p.fewest = len(p.idle)
+	}
+	ps.mu.Unlock()
+	for _, b := range surplus {
+		ps.destroy(b)
+	}
+}
+
+func (ps *pools) warm() (n int) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.byKind {
+		n += len(p.idle)
+	}
+	return n
+}
+
+func (ps *pools) close() {
+	ps.mu.Lock()
+	ps.cancel()
+	ps.mu.Unlock()
+	ps.work.Wait()
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	var teardowns sync.WaitGroup
+	for _, p := range ps.byKind {
+		for _, b := range p.idle {
+			teardowns.Go(func() { ps.destroy(b) })
+		}
+		p.idle = nil
+	}
+	teardowns.Wait()
+}

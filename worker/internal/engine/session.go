@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+const mostContexts = 64
+
+// Session is a sandbox that keeps its state. It implements session.Session.
+type Session struct {
+	sessionFiles
+	engine *Engine
+	limits schema.Limits
+	env    map[string]string
+	close  sync.Once
+
+	mu       sync.Mutex
+	contexts map[string]*cellContext
+	commands map[int]*command
+}
+
+// cellContext is one of a session's sets of variables.
+type cellContext struct {
+	session.Context
+	// turn holds a value while a cell runs.
+	turn chan struct{}
+}
+
+var _ session.Session = (*Session)(nil)
+
+// Open starts a session. The caller decides when it ends, and calls Close.
+func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *Network) (*Session, error) {
+	limits := req.Limits.Or(schema.DefaultLimits())
+	b, err := e.acquire(ctx, guest.Data, limits, network)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{
+		sessionFiles: sessionFiles{b}, engine: e, limits: limits, env: req.Env,
+		contexts: map[string]*cellContext{}, commands: map[int]*command{},
+	}, nil
+}
+
+// Close destroys the sandbox, and fails every call in progress.
+func (s *Session) Close() { s.close.Do(func() { s.engine.pools.destroy(s.box) }) }
+
+// Done is closed once the sandbox has gone, for whatever reason.
+func (s *Session) Done() <-chan struct{} { return s.box.guest.Done() }
+
+// Exec implements session.Cells.
+func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
+	began, result := time.Now(), schema.Result{Isolation: s.engine.Isolation(), StateKept: new(true)}
+	c, err := s.context(req.Context)
+	if err != nil {
+		return result, err
+	}
+	settings := s.describe(c)
+	req.Language, req.Env = cmp.Or(req.Language, settings.Language, schema.Python), merge(s.env, req.Env)
+	if guest.Keeps(req.Language) {
+		if err := s.awaitTurn(ctx, c); err != nil {
+			return s.conclude(ctx, result, err)
+		}
+		defer func() { <-c.turn }()
+	}
+	result.Timing.QueueMS = milliseconds(time.Since(began))
+
+	began = time.Now()
+	ctx, span := tracer.Start(ctx, "run")
+	limits := s.limits
+	limits.TimeoutMS = cmp.Or(req.Limits.TimeoutMS, limits.TimeoutMS)
+	limits.CPUMS = cmp.Or(req.Limits.CPUMS, limits.CPUMS)
+	limits.OutputBytes = cmp.Or(req.Limits.OutputBytes, limits.OutputBytes)
+	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(0)}
+	program := x.program(guest.Cell)
+	program.Dir = settings.Dir
+	var exit guest.Exit
+	result.Outcome, exit, err = x.run(ctx, program)
+	result.StateKept, result.Omitted, result.Timing.RunMS = new(!exit.StateLost), x.budget.omissions(), milliseconds(time.Since(began))
+	if exit.StateLost {
+		result.Reason = "the interpreter ended, so earlier variables are gone; files remain"
+	}
+	endSpan(span, err, attribute.String("sandfleet.status", string(result.Status)))
+	return s.conclude(ctx, result, err)
+}
+
+func (s *Session) conclude(ctx context.Context, result schema.Result, err error) (schema.Result, error) {
+	if err != nil && ctx.Err() != nil && s.box.alive() {
+		result.Status, err = schema.StatusCanceled, nil
+	}
+	return result, s.explain(err)
+}
+
+func (s *Session) awaitTurn(ctx context.Context, c *cellContext) error {
+	select {
+	case c.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.Done():
+		return errors.New("the sandbox has gone")
+	}
+}
+
+// context returns a context, creating it if it is new.
+func (s *Session) context(name string) (*cellContext, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.contexts[name] == nil {
+		if len(s.contexts) >= mostContexts {
+			return nil, schema.Errorf(schema.CodeConflict, "a session has at most %d contexts; delete one, or use an existing one", mostContexts)
+		}
+		s.contexts[name] = &cellContext{session.Context{Name: name}, make(chan struct{}, 1)}
+	}
+	return s.contexts[name], nil
+}
+
+func (s *Session) describe(c *cellContext) session.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return c.Context
+}
+
+// PutContext implements session.Cells.
+func (s *Session) PutContext(ctx context.Context, settings session.Context) error {
+	c, err := s.context(settings.Name)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	c.Context = settings
+	s.mu.Unlock()
+	return s.explain(s.box.guest.Forget(ctx, settings.Name))
+}
+
+// DeleteContext implements session.Cells.
+func (s *Session) DeleteContext(ctx context.Context, name string) error {
+	s.mu.Lock()
+	_, found := s.contexts[name]
+	delete(s.contexts, name)
+	s.mu.Unlock()
+	if !found {
+		return schema.Errorf(schema.CodeNotFound, "the session has no context %q", name)
+	}
+	return s.explain(s.box.guest.Forget(ctx, name))
+}
+
+// Contexts implements session.Cells.
+func (s *Session) Contexts(context.Context) (list []session.Context, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range maps.Values(s.contexts) {
+		list = append(list, c.Context)
+	}
+	slices.SortFunc(list, func(a, b session.Context) int { return strings.Compare(a.Name, b.Name) })
+	return list, s.check()
+}

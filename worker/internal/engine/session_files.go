@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"io"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// sessionFiles implements session.Files.
+type sessionFiles struct{ box *box }
+
+// check fails once the sandbox has gone.
+func (s sessionFiles) check() error {
+	if s.box.alive() {
+		return nil
+	}
+	return schema.Errorf(schema.CodeSessionLost, "the session's sandbox has ended; create a new session")
+}
+
+// explain blames a failure on the sandbox's end, if it has ended.
+func (s sessionFiles) explain(err error) error {
+	if lost := s.check(); err != nil && lost != nil {
+		return lost
+	}
+	return err
+}
+
+func (s sessionFiles) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
+	info, err := s.box.guest.Write(ctx, path, content)
+	return info, s.explain(err)
+}
+
+func (s sessionFiles) Read(ctx context.Context, path string, offset, length int64, w io.Writer) error {
+	return s.explain(s.box.guest.Read(ctx, path, offset, length, w))
+}
+
+func (s sessionFiles) Stat(ctx context.Context, path string) (schema.FileInfo, error) {
+	info, err := s.box.guest.Stat(ctx, path)
+	return info, s.explain(err)
+}
+
+func (s sessionFiles) List(ctx context.Context, path string) ([]schema.FileInfo, error) {
+	entries, err := s.box.guest.List(ctx, path)
+	return entries, s.explain(err)
+}
+
+func (s sessionFiles) Mkdir(ctx context.Context, path string) error {
+	return s.explain(s.box.guest.Mkdir(ctx, path))
+}
+
+func (s sessionFiles) Rename(ctx context.Context, from, to string) error {
+	return s.explain(s.box.guest.Rename(ctx, from, to))
+}
+
+func (s sessionFiles) Remove(ctx context.Context, path string) error {
+	return s.explain(s.box.guest.Remove(ctx, path))
+}

@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+// dataLibraries all import numpy, so a program that uses one gains from the data template.
+var dataLibraries = []string{"numpy", "pandas", "matplotlib", "scipy", "seaborn", "sklearn", "pylab"}
+
+// configuresData matches what a program sets so that the libraries see it as they load.
+var configuresData = regexp.MustCompile(`(OMP|OPENBLAS|MKL|NUMEXPR|NPY|NUMPY)_[A-Z]|MPLBACKEND|MPLCONFIGDIR|MATPLOTLIBRC`)
+
+// templateFor picks the interpreter that has most of what a program will
+// import. A wrong guess costs time and changes nothing else.
+func templateFor(req schema.Request) guest.Template {
+	if (req.Language != "" && req.Language != schema.Python) || isFalse(req.Warm) {
+		return guest.Plain
+	}
+	if strings.Contains(req.Code, "environ") && configuresData.MatchString(req.Code) {
+		return guest.Plain
+	}
+	ownModuleDoes := func(file schema.InputFile) bool { return strings.HasSuffix(file.Path, ".py") && importsData(file.Text) }
+	if importsData(req.Code) || slices.ContainsFunc(req.Files, ownModuleDoes) {
+		return guest.Data
+	}
+	return guest.Plain
+}
+
+func importsData(code string) bool {
+	for line := range strings.Lines(code) {
+		if strings.Contains(line, "import") &&
+			slices.ContainsFunc(dataLibraries, func(name string) bool { return strings.Contains(line, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func isFalse(flag *bool) bool { return flag != nil && !*flag }

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+const (
+	// checkEvery is how soon a program is stopped after one of its children ran
+	// out of memory. A quick job ends before the first check.
+	checkEvery = 200 * time.Millisecond
+	leastCheck = 5 * time.Millisecond
+	// stopping is how long a guest has to stop a program.
+	stopping = 30 * time.Second
+)
+
+// watch stops a program that passes a limit or is canceled.
+type watch struct {
+	box    *box
+	limits schema.Limits
+	before guest.Counters
+	began  time.Time
+	// deadline ends every wait for the guest.
+	deadline *time.Timer
+
+	mu      sync.Mutex
+	pid     int
+	cause   schema.Status
+	ended   bool
+	check   *time.Timer
+	cancels []func() bool
+}
+
+// start starts the program's clock.
+func (w *watch) start(ctx, hearing context.Context, pid int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deadline.Stop()
+	w.pid, w.began = pid, time.Now()
+	w.check = time.AfterFunc(w.untilCheck(0), func() { w.count(hearing) })
+	timeout := time.AfterFunc(time.Duration(w.limits.TimeoutMS)*time.Millisecond, func() { w.stop(hearing, schema.StatusTimeout) })
+	w.cancels = append(w.cancels, w.check.Stop, timeout.Stop,
+		context.AfterFunc(ctx, func() { w.stop(hearing, schema.StatusCanceled) }))
+}
+
+// untilCheck returns how soon the program could have used up its CPU time.
+func (w *watch) untilCheck(used time.Duration) time.Duration {
+	if w.limits.CPUMS == 0 {
+		return checkEvery
+	}
+	left := time.Duration(w.limits.CPUMS)*time.Millisecond - used
+	return min(max(time.Duration(float64(left)/max(w.limits.CPUs, 1)), leastCheck), checkEvery)
+}
+
+func (w *watch) overCPU(used time.Duration) bool {
+	return w.limits.CPUMS > 0 && used > time.Duration(w.limits.CPUMS)*time.Millisecond
+}
+
+func (w *watch) count(ctx context.Context) {
+	now, err := w.box.meter.Count(ctx)
+	used := time.Duration(now.CPUNanos - w.before.CPUNanos)
+	switch {
+	case err == nil && now.OOMKills > w.before.OOMKills:
+		w.stop(ctx, schema.StatusMemoryLimit)
+	case err == nil && w.overCPU(used):
+		w.stop(ctx, schema.StatusCPULimit)
+	default:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !w.ended {
+			w.check.Reset(w.untilCheck(max(used, 0)))
+		}
+	}
+}
+
+func (w *watch) stop(ctx context.Context, cause schema.Status) {
+	w.mu.Lock()
+	// Held throughout, so that a late stop cannot reach the same kernel's next cell.
+	defer w.mu.Unlock()
+	if w.ended || w.cause != "" {
+		return
+	}
+	w.cause = cause
+	w.deadline.Reset(stopping)
+	_ = w.box.guest.Stop(ctx, w.pid) // if it fails, the deadline ends the wait
+}
+
+// end returns why the program was stopped, or "" if it was not.
+func (w *watch) end() schema.Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ended = true
+	for _, cancel := range w.cancels {
+		cancel()
+	}
+	return w.cause
+}
