@@ -23,6 +23,7 @@ func Disk(ctx context.Context, store *vmimages.Store, image vmimages.Image) (str
 		if err != nil {
 			return err
 		}
+		say(store, "Making the root disk of image "+image.Name)
 		return format(ctx, filepath.Join(dir, name), root)
 	})
 	if err != nil {

@@ -39,7 +39,10 @@ func OpenKernel(ctx context.Context, store *vmimages.Store) (Kernel, error) {
 	if deb != "" {
 		key += "-" + filepath.Base(deb)
 	}
-	dir, err := store.Derive(ctx, key, func(dir string) error { return unpackKernel(ctx, deb, dir) })
+	dir, err := store.Derive(ctx, key, func(dir string) error {
+		say(store, "Installing the guest kernel")
+		return unpackKernel(ctx, deb, dir)
+	})
 	if err != nil {
 		return Kernel{}, fmt.Errorf("guest kernel: %w", err)
 	}
@@ -116,4 +119,10 @@ func onlyMatch(dir, pattern string) (string, error) {
 		return "", fmt.Errorf("want one %s in %s, found %d", pattern, dir, len(matches))
 	}
 	return filepath.Join(dir, matches[0]), nil
+}
+
+func say(store *vmimages.Store, step string) {
+	if store.Progress != nil {
+		fmt.Fprintln(store.Progress, step)
+	}
 }

@@ -1,0 +1,140 @@
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/fcapi"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
+)
+
+const (
+	installFirecracker = "put firecracker and jailer, release 1.16.1 or later, on PATH; or use --vmm qemu for development"
+	getKVM             = "use a host with KVM (bare metal, or a VM with nested virtualization); or use --vmm qemu for development"
+)
+
+type firecracker struct {
+	path, jailer, version string
+	emulated              bool
+}
+
+func findFirecracker(ctx context.Context) (vmm, error) {
+	path, version, err := findProgram(ctx, "firecracker", installFirecracker)
+	if err != nil {
+		return nil, err
+	}
+	if !supported(version) {
+		return nil, unusable{version + " is too old to restore vsock reliably", installFirecracker}
+	}
+	jailer, _, err := findProgram(ctx, "jailer", installFirecracker)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat("/dev/kvm"); err != nil {
+		return nil, unusable{"there is no /dev/kvm", getKVM}
+	}
+	if os.Geteuid() != 0 {
+		return nil, unusable{"Firecracker's jailer needs root", "run the worker as root; or use --vmm qemu for development"}
+	}
+	// The jailer names the jail after the file that a link leads to.
+	path, err = filepath.EvalSymlinks(path)
+	return firecracker{path, jailer, version, strings.Contains(hostCPU(), "QEMU TCG")}, err
+}
+
+// supported takes a line such as "Firecracker v1.16.1".
+func supported(version string) bool {
+	got := make([]int, 3)
+	_, err := fmt.Sscanf(version, "Firecracker v%d.%d.%d", &got[0], &got[1], &got[2])
+	return err == nil && slices.Compare(got, []int{1, 16, 1}) >= 0
+}
+
+func (f firecracker) traits() traits {
+	return traits{name: Firecracker, version: f.version, vsock: true, emulated: f.emulated}
+}
+
+type firecrackerVM struct {
+	*jail
+	machine machine
+	api     *fcapi.Client
+}
+
+// Paths in the jail. A snapshot remembers those of the disk and the vsock socket.
+const (
+	jailKernel    = "/vmlinux"
+	jailInitramfs = "/initramfs"
+	jailDisk      = "/disk"
+	jailState     = "/" + stateFile
+	jailMemory    = "/" + memoryFile
+	jailAPI       = "/api.sock"
+	jailVsock     = "/vsock.sock"
+)
+
+func (f firecracker) launch(m machine) (vm, error) {
+	var files []jailFile
+	if m.disk != "" {
+		files = append(files, jailFile{host: m.disk, jailed: jailDisk})
+	}
+	if !m.restores() {
+		files = append(files, jailFile{host: m.kernel, jailed: jailKernel}, jailFile{host: m.initramfs, jailed: jailInitramfs})
+	}
+	if m.snapshot != "" {
+		for _, name := range []string{jailState, jailMemory} {
+			files = append(files, jailFile{host: filepath.Join(m.snapshot, name), jailed: name, output: m.saves()})
+		}
+	}
+	j, err := f.startJailed(m.dir, files)
+	if err != nil {
+		return nil, err
+	}
+	api := fcapi.New(func(ctx context.Context) (net.Conn, error) { return j.connect(ctx, jailAPI) })
+	return &firecrackerVM{j, m, api}, nil
+}
+
+func (v *firecrackerVM) boot(ctx context.Context) error {
+	m := fcapi.Machine{
+		CPUs: v.machine.size.CPUs, MemoryMiB: v.machine.size.MemoryMB, Vsock: jailVsock,
+		Kernel: jailKernel, Initramfs: jailInitramfs, Args: "reboot=k " + kernelArgs(),
+	}
+	if v.machine.disk != "" {
+		m.Disk = jailDisk
+	}
+	return v.api.Boot(ctx, m)
+}
+
+func (v *firecrackerVM) save(ctx context.Context) error {
+	if err := v.api.Save(ctx, jailState, jailMemory, !hostSwaps()); err != nil {
+		return err
+	}
+	// Another VMM will have this uid one day, and must not own what its siblings run.
+	var err error
+	for _, name := range []string{stateFile, memoryFile} {
+		err = errors.Join(err, os.Chown(filepath.Join(v.machine.snapshot, name), 0, 0))
+	}
+	return err
+}
+
+func hostSwaps() bool {
+	table, err := os.ReadFile("/proc/swaps")
+	return err != nil || strings.Count(string(table), "\n") > 1
+}
+
+func (v *firecrackerVM) restore(ctx context.Context) error {
+	return v.api.Restore(ctx, jailState, jailMemory)
+}
+
+func (v *firecrackerVM) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := v.connect(ctx, jailVsock)
+	if err != nil {
+		return nil, err
+	}
+	if err := fcapi.Connect(conn, vminit.Port); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
+}

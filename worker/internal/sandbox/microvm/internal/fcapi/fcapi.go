@@ -1,0 +1,112 @@
+// Package fcapi makes the few calls to Firecracker's API that booting, saving
+// and restoring a VM take. Names follow Firecracker's OpenAPI description, and
+// paths are as the jailed process sees them.
+package fcapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+)
+
+// Client talks to one Firecracker process. It keeps no connection open.
+type Client struct{ http http.Client }
+
+// New returns a client that reaches the API socket through dial.
+func New(dial func(context.Context) (net.Conn, error)) *Client {
+	return &Client{http.Client{Transport: &http.Transport{
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DisableKeepAlives: true,
+	}}}
+}
+
+// Machine is a VM with a vsock device, at most one read-only disk, and no network.
+type Machine struct {
+	CPUs                    int
+	MemoryMiB               int64
+	Kernel, Initramfs, Args string
+	Disk                    string
+	// Vsock is where Firecracker listens for connections to the guest.
+	Vsock string
+}
+
+type object = map[string]any
+
+type call struct {
+	method, path string
+	body         object
+}
+
+// Boot configures the VM and starts its kernel.
+func (c *Client) Boot(ctx context.Context, m Machine) error {
+	const firstGuestCID = 3
+	calls := []call{
+		{http.MethodPut, "/machine-config", object{"vcpu_count": m.CPUs, "mem_size_mib": m.MemoryMiB}},
+		{http.MethodPut, "/boot-source", object{"kernel_image_path": m.Kernel, "initrd_path": m.Initramfs, "boot_args": m.Args}},
+		{http.MethodPut, "/vsock", object{"guest_cid": firstGuestCID, "uds_path": m.Vsock}},
+	}
+	if m.Disk != "" {
+		calls = append(calls, call{http.MethodPut, "/drives/image",
+			object{"drive_id": "image", "path_on_host": m.Disk, "is_root_device": false, "is_read_only": true}})
+	}
+	return c.send(ctx, append(calls, call{http.MethodPut, "/actions", object{"action_type": "InstanceStart"}})...)
+}
+
+// Save pauses the VM for good and writes its snapshot. With sparse, only pages
+// that are resident get written, which is all of them only if none can be in swap.
+func (c *Client) Save(ctx context.Context, state, memory string, sparse bool) error {
+	kind := "Full"
+	if sparse {
+		kind = "Diff"
+	}
+	return c.send(ctx,
+		call{http.MethodPatch, "/vm", object{"state": "Paused"}},
+		call{http.MethodPut, "/snapshot/create", object{"snapshot_type": kind, "snapshot_path": state, "mem_file_path": memory}})
+}
+
+// Restore maps a snapshot's memory, copy on write, and resumes the VM.
+func (c *Client) Restore(ctx context.Context, state, memory string) error {
+	return c.send(ctx, call{http.MethodPut, "/snapshot/load", object{
+		"snapshot_path": state,
+		"mem_backend":   object{"backend_type": "File", "backend_path": memory},
+		"resume_vm":     true,
+	}})
+}
+
+func (c *Client) send(ctx context.Context, calls ...call) error {
+	for _, call := range calls {
+		if err := c.do(ctx, call); err != nil {
+			return fmt.Errorf("firecracker %s %s: %w", call.method, call.path, err)
+		}
+	}
+	return nil
+}
+
+func (c *Client) do(ctx context.Context, call call) error {
+	body, err := json.Marshal(call.body)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, call.method, "http://firecracker"+call.path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode < http.StatusMultipleChoices {
+		return nil
+	}
+	var fault struct {
+		Message string `json:"fault_message"`
+	}
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&fault) // the status is enough without it
+	return fmt.Errorf("%s: %s", response.Status, fault.Message)
+}

@@ -1,0 +1,127 @@
+// Package vminit is process 1 of a microVM, and the host's side of what is said
+// to it. A guest's life has three parts:
+//
+//  1. It boots, warms its templates and prints Ready on the console. The host
+//     takes the snapshot now, before any connection exists.
+//  2. Each restored copy waits for Wake, which gives it entropy and the time.
+//  3. The same connection then belongs to the guest runner.
+package vminit
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"runtime/debug"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/vmimages/guestos"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
+)
+
+// What init prints on the console.
+const (
+	// Started means that the kernel has booted and loaded its modules.
+	Started = "sandfleet-init: started"
+	// Ready means that the guest is fit to be saved.
+	Ready = "sandfleet-init: ready"
+)
+
+const (
+	role       = "vm-init"
+	programDir = "/sandfleet"
+	configPath = "/config.json"
+	imageDir   = "/image"
+)
+
+// Config is what the host tells init.
+type Config struct {
+	// Vsock makes init listen on vsock Port, in place of a virtio serial port.
+	Vsock bool
+	// Runtime describes the image on the first disk. If it is nil, init ends
+	// once it has printed Started.
+	Runtime *guest.Runtime
+}
+
+func init() { selfexe.Register(role, main) }
+
+// Initramfs returns the archive that starts this binary as init.
+func Initramfs(config Config) (guestos.Initramfs, error) {
+	files, err := selfexe.Files()
+	if err != nil {
+		return guestos.Initramfs{}, err
+	}
+	encoded, err := json.Marshal(config)
+	initramfs := guestos.Initramfs{
+		Programs: map[string]string{},
+		Data:     map[string][]byte{configPath: encoded},
+		Modules:  []string{"virtio_mmio", "virtio_blk"},
+	}
+	for name, source := range files {
+		initramfs.Programs[path.Join(programDir, name)] = source
+	}
+	if config.Vsock {
+		initramfs.Modules = append(initramfs.Modules, "vmw_vsock_virtio_transport")
+	}
+	return initramfs, err
+}
+
+// Args returns the end of the kernel's command line. The kernel hands a setting
+// that it does not know to init, as an environment variable.
+func Args() string {
+	argv := selfexe.Command(programDir)
+	return strings.TrimSpace(fmt.Sprintf("%s=%s rdinit=%s -- %s", selfexe.RoleVariable, role, argv[0], strings.Join(argv[1:], " ")))
+}
+
+func main() error {
+	err := run()
+	if os.Getpid() != 1 {
+		return err
+	}
+	// If init just left, the kernel's panic would bury the reason.
+	if err != nil {
+		fmt.Println("sandfleet-init:", err)
+	}
+	_ = unix.IoctlSetInt(unix.Stdout, unix.TCSBRK, 1) // waits until the console has sent it
+	return unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
+}
+
+func run() error {
+	if err := guestos.Enter(); err != nil {
+		return err
+	}
+	fmt.Println(Started)
+	var config Config
+	encoded, err := os.ReadFile(configPath)
+	if err == nil {
+		err = json.Unmarshal(encoded, &config)
+	}
+	if err != nil || config.Runtime == nil {
+		return err
+	}
+	if err := guestos.MountDisk("/dev/vda", imageDir); err != nil {
+		return err
+	}
+	runner, err := prepare(*config.Runtime)
+	if err != nil {
+		return err
+	}
+	accept, err := listen(config.Vsock)
+	if err != nil {
+		return err
+	}
+	// A collection that came due after the snapshot would be repeated in every copy.
+	debug.FreeOSMemory()
+	fmt.Println(Ready)
+	conn, err := accept()
+	if err == nil {
+		err = answerWake(conn, reseed, setClock)
+	}
+	if err != nil {
+		return err
+	}
+	return runner.Serve(conn)
+}

@@ -1,0 +1,80 @@
+package vminit
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const seedBytes = 64
+
+// Wake makes a restored guest unlike its siblings and sets its clock. It sends
+// random bytes and then the time, and the guest answers each with one byte. The
+// time goes second because the first answer also waits for the VM to get going.
+func Wake(conn io.ReadWriter) error {
+	var seed [seedBytes]byte
+	rand.Read(seed[:])
+	if err := tell(conn, seed); err != nil {
+		return fmt.Errorf("reseed the guest: %w", err)
+	}
+	if err := tell(conn, time.Now().UnixNano()); err != nil {
+		return fmt.Errorf("set the guest's clock: %w", err)
+	}
+	return nil
+}
+
+func tell(conn io.ReadWriter, value any) error {
+	if err := binary.Write(conn, binary.LittleEndian, value); err != nil {
+		return err
+	}
+	_, err := io.ReadFull(conn, make([]byte, 1))
+	return err
+}
+
+func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error) error {
+	if err := obey(conn, reseed); err != nil {
+		return err
+	}
+	return obey(conn, setClock)
+}
+
+func obey[T any](conn io.ReadWriter, apply func(T) error) error {
+	var value T
+	if err := binary.Read(conn, binary.LittleEndian, &value); err != nil {
+		return err
+	}
+	if err := apply(value); err != nil {
+		return err
+	}
+	_, err := conn.Write([]byte{0})
+	return err
+}
+
+// reseed adds to the kernel's pool, and has its generator draw from the pool now
+// and not when its minute is up.
+func reseed(seed [seedBytes]byte) error {
+	device, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	info := struct {
+		bits, size int32
+		seed       [seedBytes]byte
+	}{8 * seedBytes, seedBytes, seed}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&info))); errno != 0 {
+		return os.NewSyscallError("RNDADDENTROPY", errno)
+	}
+	return os.NewSyscallError("RNDRESEEDCRNG", unix.IoctlSetInt(int(device.Fd()), unix.RNDRESEEDCRNG, 0))
+}
+
+func setClock(unixNanos int64) error {
+	now := unix.NsecToTimespec(unixNanos)
+	return os.NewSyscallError("clock_settime", unix.ClockSettime(unix.CLOCK_REALTIME, &now))
+}

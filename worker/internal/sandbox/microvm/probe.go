@@ -1,0 +1,55 @@
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandfleet/sandfleet/vmimages"
+	"github.com/sandfleet/sandfleet/vmimages/guestos"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+// Probe boots the real guest kernel, downloading it if need be: some hosts have a
+// /dev/kvm that opens but cannot run one. It needs no image.
+func Probe(ctx context.Context, options Options) sandbox.Probe {
+	t := &tier{}
+	err := t.tryBoot(ctx, options)
+	if known, ok := errors.AsType[unusable](err); ok {
+		return sandbox.Probe{Reason: known.reason, Fix: known.fix}
+	}
+	if err != nil {
+		return sandbox.Probe{Reason: err.Error(), Fix: "see docs/microvm.md for what the host needs"}
+	}
+	probe := sandbox.Probe{Usable: true, Reason: fmt.Sprintf("%s boots Linux %s", t.vmm.traits().version, t.kernel.Release)}
+	if t.Isolation() == QEMU {
+		probe.Warnings = []string{"QEMU's emulation is for development: it is slow, and not a security boundary"}
+	}
+	return probe
+}
+
+func (t *tier) tryBoot(ctx context.Context, options Options) (err error) {
+	if t.vmm, err = findVMM(ctx, options); err != nil {
+		return err
+	}
+	if t.store, err = vmimages.OpenStore(); err != nil {
+		return err
+	}
+	if t.kernel, err = guestos.OpenKernel(ctx, t.store); err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "sandfleet-probe-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	m := machine{size: sandbox.Size{MemoryMB: reserveMB, CPUs: 1}, dir: filepath.Join(scratch, "jail")}
+	if err := os.Mkdir(m.dir, 0o700); err != nil {
+		return err
+	}
+	var undo sandbox.Undo
+	_, err = t.boot(ctx, &undo, m, nil, scratch)
+	return errors.Join(err, undo.Run())
+}

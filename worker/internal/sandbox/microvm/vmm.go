@@ -1,0 +1,116 @@
+package microvm
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+// The files of a snapshot.
+const (
+	stateFile  = "state"
+	memoryFile = "memory"
+)
+
+// vmm is a virtual machine monitor that was found on this host.
+type vmm interface {
+	traits() traits
+	// launch starts a process for the machine, which waits for boot or restore.
+	launch(m machine) (vm, error)
+}
+
+type traits struct {
+	name, version string
+	// vsock is true if the guest is reached over vsock.
+	vsock bool
+	// emulated is true if the guest's CPU is software.
+	emulated bool
+}
+
+// vm is one VMM process. Killing it ends any call that waits.
+type vm interface {
+	child() *process
+	boot(ctx context.Context) error
+	// save writes the snapshot. The guest does not run again.
+	save(ctx context.Context) error
+	restore(ctx context.Context) error
+	// dial connects to init. It is called once.
+	dial(ctx context.Context) (net.Conn, error)
+	// close kills the process and frees everything.
+	close() error
+}
+
+// machine is what a VMM runs.
+type machine struct {
+	size sandbox.Size
+	// dir is a folder that the VMM may mount over, in a namespace of its own.
+	dir string
+	// disk may be empty.
+	disk string
+	// kernel and initramfs are empty for a restore.
+	kernel, initramfs string
+	// snapshot is the folder to restore from or save to, if either is wanted.
+	snapshot string
+}
+
+func (m machine) restores() bool { return m.kernel == "" }
+func (m machine) saves() bool    { return !m.restores() && m.snapshot != "" }
+
+// unusable says why a VMM cannot work here and what to do about it.
+type unusable struct{ reason, fix string }
+
+func (u unusable) Error() string { return u.reason + ": " + u.fix }
+
+func findVMM(ctx context.Context, options Options) (vmm, error) {
+	switch options.VMM {
+	case Firecracker, "":
+		return findFirecracker(ctx)
+	case QEMU:
+		return findQEMU(ctx)
+	}
+	return nil, unusable{fmt.Sprintf("there is no VMM named %q", options.VMM), "use --vmm firecracker or --vmm qemu"}
+}
+
+// findProgram returns a program's path and the first line of its --version.
+func findProgram(ctx context.Context, name, fix string) (path, version string, err error) {
+	if path, err = exec.LookPath(name); err != nil {
+		return "", "", unusable{name + " is not on PATH", fix}
+	}
+	output, err := exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return "", "", unusable{fmt.Sprintf("%s --version failed (%v)", path, err), fix}
+	}
+	version, _, _ = strings.Cut(string(output), "\n")
+	return path, version, nil
+}
+
+// deadline allows a step the time that it may take on real hardware, or far more
+// on an emulated CPU. failure says what it means when the time runs out.
+func (t traits) deadline(ctx context.Context, allowed time.Duration, failure string) (context.Context, context.CancelFunc) {
+	if t.emulated {
+		allowed *= 20
+	}
+	return context.WithTimeoutCause(ctx, allowed, fmt.Errorf("%s within %v", failure, allowed))
+}
+
+// hostCPU returns the lines of /proc/cpuinfo that say what the first CPU is and can do.
+func hostCPU() string {
+	info, _ := os.ReadFile("/proc/cpuinfo") // without it, the other parts of a key remain
+	first, _, _ := strings.Cut(string(info), "\n\n")
+	var kept strings.Builder
+	for line := range strings.Lines(first) {
+		field, _, _ := strings.Cut(line, ":")
+		switch strings.TrimSpace(field) {
+		case "vendor_id", "cpu family", "model", "model name", "stepping", "microcode", "flags",
+			"Features", "CPU implementer", "CPU variant", "CPU part", "CPU revision":
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
