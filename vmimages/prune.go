@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -43,9 +44,8 @@ func (s *Store) Remove(name string) error {
 	return os.Remove(s.recordPath(name))
 }
 
-// Prune deletes the layers and roots that have no name and that no running
-// worker uses. If no worker runs at all, it also deletes what tiers derived,
-// which they make again when they need it. It returns the keys that it deleted.
+// Prune deletes the layers, roots and disks that belong to no named image, and
+// returns their keys. It spares what a running worker may be using.
 func (s *Store) Prune(ctx context.Context) (deleted []string, err error) {
 	// A build's files have no name until it ends.
 	lock, err := s.lock(ctx, "installs", syscall.LOCK_EX)
@@ -53,43 +53,45 @@ func (s *Store) Prune(ctx context.Context) (deleted []string, err error) {
 		return nil, err
 	}
 	defer lock.Close()
+	unused, err := s.unused()
+	for _, key := range unused {
+		if err := s.discard(key); err != nil {
+			return deleted, err
+		}
+		deleted = append(deleted, key)
+	}
+	return deleted, err
+}
+
+// unused looks only at keys that hold a digest. Others, such as the guest
+// kernel's, belong to no image.
+func (s *Store) unused() (keys []string, err error) {
 	images, err := s.List()
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(s.derived(""))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	keep, busy := map[string]bool{}, false
+	folders, err := fs.Glob(os.DirFS(s.derived("")), "*")
+	keep := map[string]bool{"": true}
 	for _, image := range images {
-		keep[strings.TrimPrefix(image.ID, "sha256:")] = true
+		keep[digestIn(image.ID)], keep[digestIn(image.Digest)] = true, true
 	}
-	for _, entry := range entries {
-		if hex, ok := contentOf(entry.Name()); ok && inUse(s.derived(entry.Name())) {
-			keep[hex], busy = true, true
+	// Of a replaced image that still runs, the ID is known but not the digest.
+	replacedRuns := false
+	for _, folder := range folders {
+		if id := digestIn(folder); !keep[id] && inUse(s.derived(folder)) {
+			keep[id], replacedRuns = true, true
 		}
 	}
-	for _, entry := range entries {
-		if hex, ok := contentOf(entry.Name()); keep[hex] || !ok && busy {
-			continue
+	for _, folder := range folders {
+		keyedByID := strings.HasPrefix(folder, layoutKey("")) || strings.HasPrefix(folder, rootKey(""))
+		if !keep[digestIn(folder)] && (keyedByID || !replacedRuns) {
+			keys = append(keys, folder)
 		}
-		if err := s.discard(entry.Name()); err != nil {
-			return deleted, err
-		}
-		deleted = append(deleted, entry.Name())
 	}
-	return deleted, nil
+	return keys, err
 }
 
-// contentOf returns the hex of the image ID, for the folder of a layout or a root.
-func contentOf(folder string) (string, bool) {
-	kind, hex, _ := strings.Cut(folder, "sha256-")
-	if kind != layoutKey("") && kind != rootKey("") {
-		return "", false
-	}
-	return hex, true
-}
+var digestIn = regexp.MustCompile(`[0-9a-f]{64}`).FindString
 
 // discard moves a derived folder aside first, so nobody finds half of it.
 func (s *Store) discard(key string) error {

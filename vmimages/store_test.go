@@ -130,7 +130,14 @@ func TestPruneSparesWhatIsNamedOrInUse(t *testing.T) {
 	check(t, errors.Join(s.Remove("running"), s.Remove("unused")))
 	wantError(t, s.Remove("unused"), "not installed")
 
+	empty := func(string) error { return nil }
+	kernel := must(s.Derive(t.Context(), "kernel", empty))(t)
+	disk := must(s.Derive(t.Context(), "disk-"+images["running"].Digest, empty))(t)
+
 	must(s.Prune(t.Context()))(t)
+	if !exists(kernel) || !exists(disk) {
+		t.Errorf("only %v is left", stored(t, s))
+	}
 	for name, image := range images {
 		if want := name != "unused"; exists(s.Layout(image)) != want || exists(s.derived(rootKey(image.ID))) != want {
 			t.Errorf("%s: want its files kept: %v", name, want)

@@ -1,0 +1,89 @@
+package container
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+// compileScript prints each compiled module of the runner, by its relative path.
+const compileScript = `
+import base64, glob, importlib.util, json, os, py_compile, sys
+compiled = {}
+for source in glob.glob(sys.argv[1] + "/*/*.py"):
+    with open(py_compile.compile(source, "/tmp/module", doraise=True), "rb") as file:
+        name = os.path.relpath(importlib.util.cache_from_source(source), sys.argv[1])
+        compiled[name] = base64.b64encode(file.read()).decode()
+print(json.dumps(compiled))
+`
+
+const mostCompiledBytes = 16 << 20
+
+// compileRunner has a first container compile the runner's Python half, which
+// each later one would otherwise do again. Only the image's own Python can, and
+// it never runs outside a wall. This also proves that containers work.
+func (t *tier) compileRunner(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	first, err := t.create(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, first.Destroy()) }()
+	client, err := guest.NewClient(first.Conn)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	args := []string{t.Runtime.Languages[schema.Python], "-c", compileScript, guest.PythonDir}
+	process, err := client.Start(ctx, guest.Program{Mode: guest.Command, Args: args}, "", nil)
+	if err != nil {
+		return err
+	}
+	var printed transcript
+	if _, err := process.Wait(&printed); err != nil {
+		return err
+	}
+	var modules map[string][]byte
+	if err := json.Unmarshal(printed.stdout.Bytes(), &modules); err != nil {
+		return fmt.Errorf("the image's Python failed: %s", printed.stderr.String())
+	}
+	return t.keepCompiled(modules)
+}
+
+func (t *tier) keepCompiled(modules map[string][]byte) error {
+	for name, code := range modules {
+		if !filepath.IsLocal(name) || filepath.Ext(name) != ".pyc" {
+			continue // PYTHONPYCACHEPREFIX puts them where we cannot
+		}
+		path := filepath.Join(t.blueprint.runner, filepath.Base(guest.PythonDir), name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, code, 0o644)); err != nil {
+			return err
+		}
+	}
+	return openToAll(t.blueprint.runner)
+}
+
+// transcript is a guest.Sink that keeps a bounded part of a program's text.
+type transcript struct {
+	stdout bytes.Buffer
+	stderr head
+}
+
+func (t *transcript) Stdout(data []byte) {
+	if t.stdout.Len() < mostCompiledBytes {
+		t.stdout.Write(data)
+	}
+}
+
+func (t *transcript) Stderr(data []byte)         { _, _ = t.stderr.Write(data) }
+func (t *transcript) Output([]byte, bool)        {}
+func (t *transcript) Exception(schema.Exception) {}

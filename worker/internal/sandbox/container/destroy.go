@@ -1,0 +1,72 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errgrpc"
+)
+
+// disown undoes adopt. Under runc it also ends the container, since a signal
+// from here is cheaper than one through containerd and needs no daemon.
+func (b *box) disown() error {
+	b.meter.Release()
+	if b.runtime.runc != "" {
+		b.killed = b.first.Kill() == nil
+	}
+	return nil
+}
+
+func (b *box) remove() error {
+	if b.first != nil {
+		defer func() { _ = b.first.Release() }()
+	}
+	return b.removeContainer(b.id, b.killed)
+}
+
+// removeContainer deletes a container in any state. killed says that its first
+// process has already been sent SIGKILL.
+func (t *tier) removeContainer(id string, killed bool) error {
+	ctx, cancel := exchange()
+	defer cancel()
+	err := t.removeTask(ctx, id, killed)
+	if err == nil || errdefs.IsNotFound(err) {
+		err = t.client.ContainerService().Delete(ctx, id)
+	}
+	if err != nil && !errdefs.IsNotFound(err) {
+		return fmt.Errorf("remove container %s: %w", id, err)
+	}
+	return nil
+}
+
+func (t *tier) removeTask(ctx context.Context, id string, killed bool) error {
+	service := t.client.TaskService()
+	if !killed {
+		// This fails if the task has ended, which is as good.
+		_, _ = service.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(syscall.SIGKILL), All: true})
+	}
+	_, _ = service.Wait(ctx, &tasks.WaitRequest{ContainerID: id}) // Delete says so if the task lives
+	_, err := service.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	return errgrpc.ToNative(err)
+}
+
+// sweep removes this tier's containers, and those of any worker that has died.
+func (t *tier) sweep() error {
+	ctx, cancel := exchange()
+	defer cancel()
+	all, err := t.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", ownerLabel))
+	for _, found := range all {
+		if owner := found.Labels[ownerLabel]; owner == t.lair.name {
+			err = errors.Join(err, t.removeContainer(found.ID, false))
+		} else if !ownerLives(owner) {
+			if err := t.removeContainer(found.ID, false); err != nil {
+				t.Log.Warn("cannot remove what a dead worker left", "error", err)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package container
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+const (
+	disksDir  = "disks"
+	diskFlags = unix.MS_NOSUID | unix.MS_NODEV
+)
+
+// writable lists the folders of a disk and where a container sees each.
+var writable = []struct {
+	name, inside string
+	mode         fs.FileMode
+}{
+	{"home", guest.Home, 0o755},
+	{"tmp", "/tmp", 0o777 | fs.ModeSticky},
+	{"shm", "/dev/shm", 0o777 | fs.ModeSticky},
+}
+
+// disk is the path of one tmpfs that holds all that a container can write, so
+// that its folders share one quota. It also holds the account files.
+type disk string
+
+func (d disk) path(name string) string { return filepath.Join(string(d), name) }
+
+// create leaves nothing if it fails. accounts has the image's files for /etc.
+func (d disk) create(uid int, accounts map[string][]byte) error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return err
+	}
+	options := fmt.Sprintf("mode=755,nr_inodes=500k,size=%d", startDiskBytes)
+	if err := unix.Mount("tmpfs", string(d), "tmpfs", diskFlags, options); err != nil {
+		return errors.Join(err, os.Remove(string(d)))
+	}
+	var err error
+	for _, folder := range writable {
+		err = errors.Join(err, os.Mkdir(d.path(folder.name), 0), os.Chmod(d.path(folder.name), folder.mode))
+	}
+	for name, text := range accounts {
+		text = bytes.Replace(text, []byte("user:x:1000:1000:"), fmt.Appendf(nil, "user:x:%d:%[1]d:", uid), 1)
+		text = bytes.Replace(text, []byte("user:x:1000:"), fmt.Appendf(nil, "user:x:%d:", uid), 1)
+		err = errors.Join(err, os.WriteFile(d.path(name), text, 0), os.Chmod(d.path(name), 0o644))
+	}
+	if err = errors.Join(err, os.Chown(d.path("home"), uid, uid)); err != nil {
+		return errors.Join(err, d.remove())
+	}
+	return nil
+}
+
+func (d disk) used() (int64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(string(d), &stat)
+	return int64(stat.Blocks-stat.Bfree) * stat.Bsize, err
+}
+
+// resize leaves no room, and deletes nothing, if more than size is in use.
+func (d disk) resize(size int64) error {
+	used, err := d.used()
+	if err != nil {
+		return err
+	}
+	return unix.Mount("", string(d), "", unix.MS_REMOUNT|diskFlags, fmt.Sprintf("size=%d", max(size, used)))
+}
+
+func (d disk) remove() error {
+	return errors.Join(unix.Unmount(string(d), unix.MNT_DETACH), os.Remove(string(d)))
+}

@@ -1,0 +1,102 @@
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/containerd/containerd/api/types/runc/options"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/typeurl/v2"
+)
+
+const runcShim = "io.containerd.runc.v2"
+
+var (
+	shortNames = map[string]string{
+		"": runcShim, "runc": runcShim,
+		"gvisor": "io.containerd.runsc.v1", "runsc": "io.containerd.runsc.v1",
+		"kata": "io.containerd.kata.v2",
+	}
+	shimPattern = regexp.MustCompile(`^(?:[\w-]+\.)+([\w-]+)\.(v\d+)$`)
+	runcVersion = regexp.MustCompile(`^runc version ((\d+)\.(\d+)\.(\d+)([-~]rc)?\S*)`)
+)
+
+// runtime is what containerd hands a container to.
+type runtime struct {
+	shim, isolation, description string
+	// runc is the path of the program, and empty for any other runtime.
+	runc string
+	// state is where runc keeps its records. Empty means containerd's default.
+	state string
+}
+
+func chooseRuntime(o Options) (r runtime, warnings []string, err error) {
+	r.shim = cmp.Or(shortNames[o.Runtime], o.Runtime)
+	match := shimPattern.FindStringSubmatch(r.shim)
+	if match == nil {
+		return r, nil, lack{fmt.Sprintf("%q is not a container runtime", o.Runtime), "choose runc, gvisor, kata, or a shim's name such as io.containerd.kata-fc.v2"}
+	}
+	r.isolation, r.description = match[1], r.shim
+	if r.isolation != "runc" {
+		return r, nil, nil
+	}
+	// The shim is told this path, so the runc that is checked is the one that runs.
+	if r.runc, err = findProgram("runc"); err != nil {
+		return r, nil, err
+	}
+	version, warnings, err := checkRunc(r.runc, o.AllowOldRunc)
+	r.description = "runc " + version
+	return r, warnings, err
+}
+
+func checkRunc(path string, allowOld bool) (version string, warnings []string, err error) {
+	banner, _ := exec.Command(path, "--version").Output()
+	version, fixed := judgeRunc(string(banner))
+	if fixed {
+		return version, nil, nil
+	}
+	reason := fmt.Sprintf("%s is version %s, and container escapes are fixed only from 1.3.6, 1.4.3 and 1.5.0", path, version)
+	if allowOld {
+		return version, []string{reason}, nil
+	}
+	return version, nil, lack{reason, "upgrade it (`make tools` builds one), or pass --allow-old-runc if your distribution backports " +
+		"the fixes for CVE-2025-31133, CVE-2025-52565, CVE-2025-52881 and CVE-2026-41579"}
+}
+
+// judgeRunc reads the output of runc --version.
+func judgeRunc(banner string) (version string, fixed bool) {
+	match := runcVersion.FindStringSubmatch(banner)
+	if match == nil {
+		return "unknown", false
+	}
+	numbers := make([]int, 4)
+	for i := range 3 {
+		numbers[i], _ = strconv.Atoi(match[2+i])
+	}
+	if match[5] != "" {
+		numbers[3] = -1 // a candidate comes before its release
+	}
+	first := []int{1, 5, 0, 0}
+	for _, backport := range [][]int{{1, 3, 6, 0}, {1, 4, 3, 0}} {
+		if slices.Equal(numbers[:2], backport[:2]) {
+			first = backport
+		}
+	}
+	return match[1], slices.Compare(numbers, first) >= 0
+}
+
+func (r runtime) shimProgram() string {
+	return shimPattern.ReplaceAllString(r.shim, "containerd-shim-$1-$2")
+}
+
+func (r runtime) info() (info containers.RuntimeInfo, err error) {
+	info.Name = r.shim
+	if r.runc != "" {
+		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.runc, Root: r.state})
+	}
+	return info, err
+}

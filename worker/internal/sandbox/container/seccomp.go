@@ -1,0 +1,43 @@
+package container
+
+import (
+	"slices"
+
+	"github.com/containerd/containerd/v2/contrib/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
+)
+
+var socketCalls = []string{"socket", "socketpair"}
+
+// seccompProfile allows a call only if both containerd's list for a process
+// with no capabilities and Sandfleet's own policy do.
+func seccompProfile() *specs.LinuxSeccomp {
+	profile := seccomp.DefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	// No 32-bit calls: their socketcall hides its arguments from a filter.
+	profile.Architectures = nil
+
+	denied := slices.Concat(syscalls.Denied, syscalls.Setup, socketCalls)
+	var rules []specs.LinuxSyscall
+	for _, rule := range profile.Syscalls {
+		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return slices.Contains(denied, name) })
+		if len(rule.Names) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	for _, family := range syscalls.Families {
+		rules = append(rules, allowSocket(equal(0, uint64(family))))
+	}
+	profile.Syscalls = append(rules, allowSocket(equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_ROUTE)))
+	return profile
+}
+
+func allowSocket(args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: socketCalls, Action: specs.ActAllow, Args: args}
+}
+
+func equal(index uint, value uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Value: value, Op: specs.OpEqualTo}
+}
