@@ -1,0 +1,31 @@
+TOOLS += microvm-tools
+TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker)
+
+LISTEN ?= 127.0.0.1:8642
+NATS_LISTEN ?= 127.0.0.1:4222
+VMM ?= qemu
+
+.PHONY: microvm-tools microvm-programs test-firecracker firecracker-fleet bench-microvm
+
+microvm-tools:
+	scripts/need-debs qemu-system-x86 e2fsprogs debian-archive-keyring
+
+microvm-programs: microvm-tools images
+	go build -o bin/kvmhost ./vmimages/internal/kvmhost
+	go test -c -o bin/microvm.test ./worker/internal/sandbox/microvm
+
+# $(call with_kvm,KVMHOST_FLAGS) COMMAND runs the command here if Firecracker can
+# boot a guest, and else in the emulated KVM host, which fails if Firecracker is missing.
+with_kvm = @host=(); bin/microvm.test -vmm firecracker -test.run '^TestProbeBoots$$' >/dev/null || \
+	{ echo "Firecracker cannot boot a guest here; using the emulated KVM host." >&2; host=(bin/kvmhost -image data $(1)); }; \
+	exec "$${host[@]}"
+
+test-firecracker: microvm-programs
+	$(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 40m
+
+firecracker-fleet: microvm-programs
+	$(call with_kvm,-forward $(LISTEN) -forward $(NATS_LISTEN)) bin/sandfleet dev \
+		--tiers microvm --vmm firecracker --image data --listen $(LISTEN) --nats-listen $(NATS_LISTEN)
+
+bench-microvm: microvm-programs
+	$(if $(filter firecracker,$(VMM)),$(call with_kvm)) bin/microvm.test -vmm $(VMM) -test.run '^$$' -test.bench . -test.benchtime 3x

@@ -1,0 +1,151 @@
+package microvm
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/engine"
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
+)
+
+func TestProbeBoots(t *testing.T) {
+	if *vmmFlag == QEMU {
+		configure(t) // may skip
+	}
+	if probe := Probe(t.Context(), Options{VMM: *vmmFlag}); !probe.Usable {
+		t.Fatalf("%s: %s", probe.Reason, probe.Fix)
+	}
+}
+
+func TestSnapshotOutlivesItsWorker(t *testing.T) {
+	first, _ := openTier(t, configure(t))
+	must(t, first.Close())
+	var log strings.Builder
+	config := configure(t)
+	config.Log = hclog.New(&hclog.LoggerOptions{Output: &log})
+	second, _ := openTier(t, config)
+	must(t, second.Close())
+	if strings.Contains(log.String(), "booting") {
+		t.Errorf("the second worker booted a guest:\n%s", &log)
+	}
+}
+
+func TestGuest(t *testing.T) {
+	config := configure(t)
+	tier, _ := openTier(t, config)
+	e := engine.New(tier, 1, config.Log)
+	defer func() { must(t, e.Close()) }()
+
+	t.Run("copies draw different bytes from the kernel", func(t *testing.T) {
+		const code = "import os; print(os.urandom(16).hex())"
+		if a, b := run(t, e, code, schema.Limits{}), run(t, e, code, schema.Limits{}); len(a.Stdout) != 33 || a.Stdout == b.Stdout {
+			t.Errorf("got %q and %q", a.Stdout, b.Stdout)
+		}
+	})
+	t.Run("has a kernel of its own and no network device", func(t *testing.T) {
+		got := run(t, e, "import os, socket; print(os.uname().release, socket.if_nameindex())", schema.Limits{})
+		if want := tier.kernel.Release + " [(1, 'lo')]\n"; got.Stdout != want {
+			t.Errorf("got %q, want %q", got.Stdout+got.Stderr, want)
+		}
+	})
+	t.Run("a program at the top of its class meets its own limit first", func(t *testing.T) {
+		const code = "import pandas\nheld = b'x' * (480 << 20)\nprint('fits')\nmore = b'x' * (64 << 20)"
+		got := run(t, e, code, schema.Limits{MemoryMB: smallestClassMB})
+		if got.Stdout != "fits\n" || got.Status != schema.StatusMemoryLimit {
+			t.Errorf("got %s, %q", got.Status, got.Stdout+got.Stderr)
+		}
+	})
+}
+
+func TestVMMIsConfined(t *testing.T) {
+	tier, pids := openTier(t, configure(t))
+	t.Cleanup(func() { must(t, tier.Close()) })
+	create(t, tier, guest.Plain)
+	create(t, tier, guest.Plain)
+	first, second := <-pids, <-pids
+	if groups := proc(t, first, "cgroup"); tier.cgroups != nil && !strings.Contains(groups, "/sandfleet-vm-") {
+		t.Errorf("the VMM is in the worker's cgroup:\n%s", groups)
+	}
+	if *vmmFlag != Firecracker {
+		return
+	}
+	status := proc(t, first, "status")
+	if uid := field(t, status, "Uid:"); uid < firstJailUID || uid == field(t, proc(t, second, "status"), "Uid:") || field(t, status, "CapEff:") != 0 {
+		t.Errorf("the VMM lacks an unprivileged uid of its own:\n%s", status)
+	}
+	for _, kind := range []string{"net", "mnt", "ipc"} {
+		ours, _ := os.Readlink("/proc/self/ns/" + kind)
+		if theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", first, kind)); err != nil || theirs == ours {
+			t.Errorf("the VMM shares the worker's %s namespace (%v)", kind, err)
+		}
+	}
+	for line := range strings.Lines(proc(t, first, "mountinfo")) {
+		if mount := strings.Fields(line); mount[4] != "/" && !strings.HasPrefix(mount[5], "ro") {
+			t.Errorf("the VMM can write to %s", mount[4])
+		}
+	}
+	if jails, err := os.ReadDir(tier.Dir); err != nil || len(jails) > 0 {
+		t.Errorf("the host can see the jail: %v, %v", jails, err)
+	}
+}
+
+const doomedVariable = "SANDFLEET_TEST_DOOMED_DIR"
+
+// beDoomedWorker prints the pid of a VMM, and waits to be killed.
+func beDoomedWorker(t *testing.T, dir string) {
+	config := configure(t)
+	must(t, os.RemoveAll(filepath.Dir(config.Dir))) // no clean-up will run
+	config.Dir, config.Log = dir, hclog.NewNullLogger()
+	tier, pids := openTier(t, config)
+	create(t, tier, guest.Plain)
+	fmt.Println(<-pids)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func TestKilledWorkerLeavesNothing(t *testing.T) {
+	if dir := os.Getenv(doomedVariable); dir != "" {
+		beDoomedWorker(t, dir)
+		return
+	}
+	config := configure(t)
+	worker := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$", "-vmm", *vmmFlag)
+	worker.Env = append(os.Environ(), doomedVariable+"="+config.Dir)
+	_, err := worker.StdinPipe()
+	must(t, err)
+	stdout, err := worker.StdoutPipe()
+	must(t, err)
+	must(t, worker.Start())
+	var pid int
+	_, err = fmt.Fscanln(bufio.NewReader(stdout), &pid)
+	must(t, err)
+	vmm, err := unix.PidfdOpen(pid, 0)
+	must(t, err)
+	defer unix.Close(vmm)
+
+	must(t, worker.Process.Kill())
+	_ = worker.Wait()
+	ended, err := 0, error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		ended, err = unix.Poll([]unix.PollFd{{Fd: int32(vmm), Events: unix.POLLIN}}, 60_000)
+	}
+	if ended != 1 {
+		t.Errorf("the VMM outlived its worker (%v)", err)
+	}
+	// The dead worker's cgroup has the same name, so only a sweep lets it be made again.
+	next, _ := openTier(t, config)
+	if next.cgroups == nil && os.Geteuid() == 0 {
+		t.Error("the next worker could not make its cgroup")
+	}
+	must(t, next.Close())
+}
