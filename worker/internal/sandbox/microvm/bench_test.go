@@ -32,12 +32,12 @@ func (o once) Create(ctx context.Context, size sandbox.Size, template guest.Temp
 func (once) Close() error { return nil }
 
 // coldBoot makes the sandbox that Create would, with no snapshot.
-func (t *tier) coldBoot(ctx context.Context, size sandbox.Size, _ guest.Template) (sandbox.Sandbox, error) {
+func (t *tier) coldBoot(ctx context.Context, size sandbox.Size, template guest.Template) (sandbox.Sandbox, error) {
 	var undo sandbox.Undo
 	made := sandbox.Sandbox{Destroy: undo.Run}
 	v, err := t.warm(ctx, &undo, size, "", t.Dir+"/..")
 	if err == nil {
-		made.Conn, err = wake(ctx, &undo, v)
+		made.Conn, err = wake(ctx, &undo, v, template)
 	}
 	if err != nil {
 		err = errors.Join(err, undo.Run())

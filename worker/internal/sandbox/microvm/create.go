@@ -24,7 +24,7 @@ const (
 )
 
 // Create restores a VM. One snapshot holds both templates.
-func (t *tier) Create(ctx context.Context, size sandbox.Size, _ guest.Template) (sandbox.Sandbox, error) {
+func (t *tier) Create(ctx context.Context, size sandbox.Size, template guest.Template) (sandbox.Sandbox, error) {
 	dir, err := t.snapshot(ctx, size)
 	if err != nil {
 		return sandbox.Sandbox{}, err
@@ -46,7 +46,7 @@ func (t *tier) Create(ctx context.Context, size sandbox.Size, _ guest.Template) 
 		}, nil)
 	}
 	if err == nil {
-		conn, err = wake(ctx, undo, v)
+		conn, err = wake(ctx, undo, v, template)
 	}
 	if err != nil {
 		return sandbox.Sandbox{}, errors.Join(err, undo.Run())
@@ -89,7 +89,7 @@ func (m machine) caps() schema.Limits {
 }
 
 // wake connects to a guest that is ready, and returns the way to its runner.
-func wake(ctx context.Context, undo *sandbox.Undo, v vm) (conn net.Conn, err error) {
+func wake(ctx context.Context, undo *sandbox.Undo, v vm, template guest.Template) (conn net.Conn, err error) {
 	err = undo.Step("connect to the guest", func() error {
 		return v.child().within(ctx, func() (err error) {
 			conn, err = v.dial(ctx)
@@ -106,6 +106,6 @@ func wake(ctx context.Context, undo *sandbox.Undo, v vm) (conn net.Conn, err err
 		return nil, err
 	}
 	return conn, undo.Step("wake the guest", func() error {
-		return v.child().within(ctx, func() error { return vminit.Wake(conn) })
+		return v.child().within(ctx, func() error { return vminit.Wake(conn, template) })
 	}, nil)
 }

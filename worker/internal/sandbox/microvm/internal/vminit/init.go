@@ -4,7 +4,7 @@
 //  1. It boots, warms its templates and prints Ready on the console. The host
 //     takes the snapshot now, before any connection exists.
 //  2. Each restored copy waits for Wake, which gives it entropy and the time.
-//  3. The same connection then belongs to the guest runner.
+//  3. The same connection then belongs to the runner of the template that Wake named.
 package vminit
 
 import (
@@ -105,7 +105,7 @@ func run() error {
 	if err := guestos.MountDisk("/dev/vda", imageDir); err != nil {
 		return err
 	}
-	runner, err := prepare(*config.Runtime)
+	runners, err := prepare(*config.Runtime)
 	if err != nil {
 		return err
 	}
@@ -117,11 +117,12 @@ func run() error {
 	debug.FreeOSMemory()
 	fmt.Println(Ready)
 	conn, err := accept()
-	if err == nil {
-		err = answerWake(conn, reseed, setClock)
-	}
 	if err != nil {
 		return err
 	}
-	return runner.Serve(conn)
+	template, err := answerWake(conn, reseed, setClock)
+	if err != nil {
+		return err
+	}
+	return runners[template].Serve(conn)
 }

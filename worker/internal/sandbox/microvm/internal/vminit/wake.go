@@ -6,21 +6,30 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/guest"
 )
 
 const seedBytes = 64
 
+type greeting struct {
+	Seed [seedBytes]byte
+	// Template is an index into templates.
+	Template uint8
+}
+
 // Wake makes a restored guest unlike its siblings and sets its clock. It sends
-// random bytes and then the time, and the guest answers each with one byte. The
+// a greeting and then the time, and the guest answers each with one byte. The
 // time goes second because the first answer also waits for the VM to get going.
-func Wake(conn io.ReadWriter) error {
-	var seed [seedBytes]byte
-	rand.Read(seed[:])
-	if err := tell(conn, seed); err != nil {
+func Wake(conn io.ReadWriter, template guest.Template) error {
+	hello := greeting{Template: uint8(max(slices.Index(templates, template), 0))}
+	rand.Read(hello.Seed[:])
+	if err := tell(conn, hello); err != nil {
 		return fmt.Errorf("reseed the guest: %w", err)
 	}
 	if err := tell(conn, time.Now().UnixNano()); err != nil {
@@ -37,11 +46,15 @@ func tell(conn io.ReadWriter, value any) error {
 	return err
 }
 
-func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error) error {
-	if err := obey(conn, reseed); err != nil {
-		return err
+func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error) (template guest.Template, err error) {
+	err = obey(conn, func(hello greeting) error {
+		template = templates[hello.Template]
+		return reseed(hello.Seed)
+	})
+	if err != nil {
+		return "", err
 	}
-	return obey(conn, setClock)
+	return template, obey(conn, setClock)
 }
 
 func obey[T any](conn io.ReadWriter, apply func(T) error) error {

@@ -9,17 +9,22 @@ import (
 
 func TestWakeBringsNewEntropyAndTheTime(t *testing.T) {
 	seeds := map[[seedBytes]byte]bool{}
-	for range 2 {
+	for _, template := range templates {
 		host, guest := net.Pipe()
 		var clock int64
+		chosen := make(chan string)
 		go func() {
-			_ = answerWake(guest,
+			got, _ := answerWake(guest,
 				func(seed [seedBytes]byte) error { seeds[seed] = true; return nil },
 				func(nanos int64) error { clock = nanos; return nil })
+			chosen <- string(got)
 		}()
 		before := time.Now().UnixNano()
-		if err := Wake(host); err != nil {
+		if err := Wake(host, template); err != nil {
 			t.Fatal(err)
+		}
+		if got := <-chosen; got != string(template) {
+			t.Errorf("the guest chose %s, want %s", got, template)
 		}
 		if after := time.Now().UnixNano(); clock < before || clock > after {
 			t.Errorf("the clock is %d, outside %d to %d", clock, before, after)
@@ -34,9 +39,9 @@ func TestWakeFailsIfTheGuestCannotReseed(t *testing.T) {
 	host, guest := net.Pipe()
 	go func() {
 		defer guest.Close()
-		_ = answerWake(guest, func([seedBytes]byte) error { return errors.New("no") }, nil)
+		_, _ = answerWake(guest, func([seedBytes]byte) error { return errors.New("no") }, nil)
 	}()
-	if Wake(host) == nil {
+	if Wake(host, templates[0]) == nil {
 		t.Error("a guest with its siblings' entropy counts as awake")
 	}
 }
