@@ -80,7 +80,8 @@ type blobReader struct {
 	err  error
 }
 
-func (b *blobReader) Read(into []byte) (int, error) {
+// fill reports whether there is data in rest, reading a frame if it must.
+func (b *blobReader) fill() bool {
 	for len(b.rest) == 0 && b.err == nil {
 		k, payload, err := readFrame(b.r)
 		switch {
@@ -94,10 +95,27 @@ func (b *blobReader) Read(into []byte) (int, error) {
 			b.err = unexpected(k, payload)
 		}
 	}
-	if len(b.rest) == 0 {
+	return len(b.rest) > 0
+}
+
+func (b *blobReader) Read(into []byte) (int, error) {
+	if !b.fill() {
 		return 0, b.err
 	}
 	n := copy(into, b.rest)
 	b.rest = b.rest[n:]
 	return n, nil
+}
+
+// WriteTo spares io.Copy a buffer.
+func (b *blobReader) WriteTo(w io.Writer) (total int64, err error) {
+	for err == nil && b.fill() {
+		var n int
+		n, err = w.Write(b.rest)
+		b.rest, total = nil, total+int64(n)
+	}
+	if err == nil && b.err != io.EOF {
+		err = b.err
+	}
+	return total, err
 }

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -103,10 +102,7 @@ func (p *process) launch(how string, program Program, argv []string, env map[str
 }
 
 func (p *process) feed(input io.Reader, last bool) {
-	// A first read that is small spares most programs a copy buffer.
-	if head, _ := io.ReadAll(io.LimitReader(input, 1)); len(head) > 0 {
-		_, _ = io.Copy(p.stdin, io.MultiReader(bytes.NewReader(head), input))
-	}
+	_, _ = io.Copy(p.stdin, input)
 	if last {
 		_ = p.stdin.Close()
 	}

@@ -43,6 +43,8 @@ def _load_libraries(modules: list[str]) -> None:
     scratch = "/tmp/.template"
     os.mkdir(scratch)
     os.environ.update(XDG_CACHE_HOME=scratch, XDG_CONFIG_HOME=scratch)
+    with contextlib.suppress(OSError):  # an image's list of fonts spares the scan
+        shutil.copytree("/var/cache/matplotlib", f"{scratch}/matplotlib")
     gc.disable()
     for name in modules:
         try:

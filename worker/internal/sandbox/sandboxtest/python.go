@@ -1,0 +1,92 @@
+package sandboxtest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// python holds a warm interpreter to what a newly started `python3 main.py` does.
+func (r rig) python(t *testing.T) {
+	for _, c := range sameWarmAndCold {
+		t.Run(c.name, func(t *testing.T) {
+			warm := r.run(t, c.request)
+			c.verify(t, warm)
+			c.request.Warm = new(false)
+			cold := r.run(t, c.request)
+			c.verify(t, cold)
+			equal(t, "warm stderr", warm.Stderr, cold.Stderr)
+		})
+	}
+	r.checkAll(t,
+		check{name: "OwnModuleShadowsAPreloadedOne", stdout: "mine\n", request: schema.Request{
+			Code: "import random; print(random.NAME)", Files: []schema.InputFile{{Path: "random.py", Text: "NAME = 'mine'"}},
+		}},
+		check{name: "StartupVariablesApply", stdout: "0 XYZ False\n", request: schema.Request{
+			Code: "import os, sys, time; print(sys.flags.hash_randomization, time.tzname[0], 'PYTHONPATH' in os.environ)",
+			Env:  map[string]string{"PYTHONHASHSEED": "0", "TZ": "XYZ-3"},
+		}},
+		check{name: "FindsPackagesInstalledMeanwhile", stdout: "7\n", request: python(`
+import os, site
+try: import absent
+except ImportError: os.makedirs(site.getusersitepackages())
+open(site.getusersitepackages() + "/late.py", "w").write("N = 7")
+import late; print(late.N)`)},
+		check{name: "Multiprocessing", stdout: "[1, 4] [1, 4]\n", request: python(`
+import multiprocessing
+def square(n): return n * n
+def squares(method):
+    with multiprocessing.get_context(method).Pool(1) as pool: return pool.map(square, [1, 2])
+if __name__ == "__main__": print(squares("fork"), squares("spawn"))`)},
+		check{name: "Bash", status: schema.StatusError, stdout: "main.sh x y|in\n", stderr: "oops", also: exitsWith(5), request: schema.Request{
+			Language: schema.Bash, Code: `echo "$0 $1|$(cat /dev/stdin)"; echo oops >/dev/stderr; yes | head -0; exit 5`,
+			Args: []string{"x y"}, Stdin: "in",
+		}},
+		check{name: "JavaScript", stdout: "a in v\n", request: schema.Request{
+			Language: schema.JavaScript, Code: "console.log(process.argv[2], require('fs').readFileSync(0, 'utf8'), process.env.K)",
+			Args: []string{"a"}, Stdin: "in", Env: map[string]string{"K": "v"},
+		}},
+	)
+}
+
+var sameWarmAndCold = []check{
+	{
+		name: "RunsAsMain",
+		request: schema.Request{Args: []string{"", "two words"}, Env: map[string]string{"WORD": "é=1"}, Code: "\ufeff" + strings.ReplaceAll(`
+import os, signal, sys
+print(__name__, __file__, __spec__, sys.argv, sys.path[0], os.environ["WORD"], sorted(globals())[:4])
+print(open("main.py").fileno(), sys.stdin.seekable(), sys.stdout.encoding, signal.getsignal(2).__name__)
+def depth(n=1):
+    try: return depth(n + 1)
+    except RecursionError: return n
+print(sys.getrecursionlimit() - depth() < 3)`, "\n", "\r\n")},
+		stdout: "__main__ /home/user/main.py None ['main.py', '', 'two words'] /home/user é=1 " +
+			"['__annotations__', '__builtins__', '__cached__', '__doc__']\n3 False utf-8 default_int_handler\nTrue\n",
+	},
+	{
+		name: "UncaughtException", request: python("def f(): raise ValueError('bad é')\nf()"), status: schema.StatusError,
+		stderr: "Traceback (most recent call last):\n  File \"/home/user/main.py\", line 2, in <module>\n",
+		also: func(t *testing.T, result schema.Result) {
+			exitsWith(1)(t, result)
+			if result.Exception == nil {
+				t.Fatal("no exception")
+			}
+			equal(t, "exception", *result.Exception, schema.Exception{Name: "ValueError", Message: "bad é", Traceback: result.Stderr})
+		},
+	},
+	{name: "SyntaxError", request: python("print('never')\nif"), status: schema.StatusError, stderr: "SyntaxError"},
+	{name: "ExitWithAMessage", request: python("raise SystemExit('why')"), status: schema.StatusError, stderr: "why\n", also: exitsWith(1)},
+	{
+		name: "ExitRunsThreadsHandlersAndDestructors",
+		request: python(`
+import atexit, ctypes, threading, time
+class Noisy:
+    def __del__(self): print("destructor", NAME)
+NAME, noisy = "ran", Noisy()
+atexit.register(print, "handler")
+threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
+ctypes.CDLL(None).printf(b"C ")`),
+		stdout: "C thread\nhandler\ndestructor ran\n",
+	},
+}

@@ -1,0 +1,198 @@
+// Package sandboxtest is the conformance suite. Every tier passes it unchanged.
+package sandboxtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/internal/hosttest"
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/engine"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+// reportVariable names a file that gets a line for each tier that ran or was skipped.
+const reportVariable = "SANDFLEET_TIER_REPORT"
+
+// Subject is a tier under test.
+type Subject struct {
+	// Name is what the report calls it, such as "microvm (qemu)".
+	Name string
+	// Image has the data libraries and node. If it is empty, the host must have them.
+	Image string
+	Open  func(context.Context, sandbox.Config) (sandbox.Tier, error)
+	// Isolation is what results must say.
+	Isolation string
+	// Slow stretches time limits, for an emulated CPU.
+	Slow int64
+	// NoCgroup is set where the share of processors cannot be capped.
+	NoCgroup bool
+}
+
+// Need skips the test and reports the tier as skipped if err is not nil. In CI it fails instead.
+func Need(t *testing.T, name string, err error) {
+	t.Helper()
+	if err != nil {
+		report(t, name, "skipped: "+err.Error())
+	}
+	hosttest.Need(t, err)
+}
+
+// Run runs the whole suite, and then checks that the tier has left nothing behind.
+func Run(t *testing.T, s Subject) {
+	log := hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Warn})
+	// Not t.TempDir, whose length would leave no room for a socket's name.
+	dir, err := os.MkdirTemp("", "tier")
+	must(t, err)
+	defer os.RemoveAll(dir)
+	config, err := sandbox.NewConfig(t.Context(), s.Image, dir, log)
+	Need(t, s.Name, err)
+	defer func() {
+		report(t, s.Name, map[bool]string{false: "ran and passed", true: "ran and FAILED"}[t.Failed()])
+	}()
+
+	faults := &faults{}
+	config.Fault = faults.ask
+	before := takeInventory(t, dir)
+	tier, err := s.Open(t.Context(), config)
+	must(t, err)
+	t.Run("FailedCreation", func(t *testing.T) { testFailedCreation(t, tier, faults, dir) })
+
+	r := rig{Subject: s, engine: engine.New(tier, 2, log)}
+	r.Slow = max(r.Slow, 1)
+	for _, group := range []struct {
+		name string
+		run  func(rig, *testing.T)
+	}{
+		{"Python", rig.python}, {"Streams", rig.streams}, {"Files", rig.files}, {"Verdicts", rig.verdicts},
+		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases},
+		{"Cells", rig.cells}, {"Interrupts", rig.interrupts}, {"SessionFiles", rig.sessionFiles}, {"Commands", rig.commands},
+	} {
+		t.Run(group.name, func(t *testing.T) { group.run(r, t) })
+	}
+	cgroups := takeInventory(t, dir).cgroups
+	must(t, r.engine.Close())
+	t.Run("NothingIsLeft", func(t *testing.T) { expectClosed(t, before, cgroups, dir) })
+}
+
+func report(t *testing.T, name, outcome string) {
+	path := os.Getenv(reportVariable)
+	if path == "" {
+		return
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	must(t, err)
+	defer file.Close()
+	fmt.Fprintf(file, "%-28s %s\n", name, outcome)
+}
+
+// rig runs requests on the subject.
+type rig struct {
+	Subject
+	engine *engine.Engine
+}
+
+// stretch gives a request time enough on this subject.
+func (r rig) stretch(req schema.Request) schema.Request {
+	req.Limits.TimeoutMS = req.Limits.Or(schema.Limits{TimeoutMS: 60_000}).TimeoutMS * r.Slow
+	return req
+}
+
+func (r rig) run(t *testing.T, req schema.Request) schema.Result {
+	t.Helper()
+	return r.runJob(t.Context(), t, engine.Job{Request: req})
+}
+
+func (r rig) runJob(ctx context.Context, t *testing.T, job engine.Job) schema.Result {
+	t.Helper()
+	must(t, job.Request.Validate())
+	job.Request = r.stretch(job.Request)
+	result, err := r.engine.Run(ctx, job)
+	must(t, err)
+	equal(t, "isolation", result.Isolation, r.Isolation)
+	return result
+}
+
+// check is a request and the parts of its result that matter.
+type check struct {
+	name    string
+	request schema.Request
+	// status defaults to ok.
+	status schema.Status
+	stdout string
+	// stderr must be part of the result's, which must be empty if this is.
+	stderr string
+	also   func(*testing.T, schema.Result)
+}
+
+func (c check) verify(t *testing.T, result schema.Result) {
+	t.Helper()
+	if c.status == "" {
+		c.status = schema.StatusOK
+	}
+	if result.Status != c.status || result.Stdout != c.stdout ||
+		!strings.Contains(result.Stderr, c.stderr) || c.stderr == "" && result.Stderr != "" {
+		t.Fatalf("got %s, stdout %.500q, stderr %.2000q\nwant %s, stdout %.500q, stderr with %q",
+			result.Status, result.Stdout, result.Stderr, c.status, c.stdout, c.stderr)
+	}
+	if c.also != nil {
+		c.also(t, result)
+	}
+}
+
+func (r rig) checkAll(t *testing.T, checks ...check) {
+	for _, c := range checks {
+		t.Run(c.name, func(t *testing.T) { c.verify(t, r.run(t, c.request)) })
+	}
+}
+
+func python(code string) schema.Request { return schema.Request{Code: code} }
+
+func bash(code string) schema.Request { return schema.Request{Language: schema.Bash, Code: code} }
+
+func limited(req schema.Request, limits schema.Limits) schema.Request {
+	req.Limits = limits
+	return req
+}
+
+func exitsWith(code int) func(*testing.T, schema.Result) {
+	return func(t *testing.T, result schema.Result) {
+		t.Helper()
+		if result.ExitCode == nil {
+			t.Fatalf("no exit code, and signal %q", result.Signal)
+		}
+		equal(t, "exit code", *result.ExitCode, code)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %.600s, want %.600s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+	}
+}
+
+// eventually waits for what the kernel or a daemon finishes in its own time.
+func eventually(t *testing.T, problem func() string) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for found := problem(); found != ""; found = problem() {
+		if time.Now().After(deadline) {
+			t.Fatal(found)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

@@ -1,0 +1,98 @@
+// Package tiers knows every tier by name. A new tier is one more entry in Options.tiers.
+package tiers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/vmimages"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/container"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/process"
+)
+
+// Options holds the operator's settings for each tier. The zero value has the defaults.
+type Options struct {
+	// Python, Bash and Node are the host's interpreters, for the process tier with no image.
+	Python, Bash, Node string
+	// ContainerdSocket is a running containerd's. Without it the tier starts its own.
+	ContainerdSocket string
+	// ContainerRuntime is runc, gvisor, kata or the name of a shim.
+	ContainerRuntime string
+	// AllowOldRunc accepts a runc whose version lacks the known escape fixes.
+	AllowOldRunc bool
+	// VMM is firecracker or qemu.
+	VMM string
+}
+
+type entry struct {
+	open  func(context.Context, sandbox.Config) (sandbox.Tier, error)
+	probe func(context.Context) sandbox.Probe
+}
+
+func (o Options) tiers() map[schema.Tier]entry {
+	return map[schema.Tier]entry{
+		schema.TierProcess: bind(process.Open, process.Probe, process.Options{Python: o.Python, Bash: o.Bash, Node: o.Node}),
+		schema.TierContainer: bind(container.Open, container.Probe,
+			container.Options{Socket: o.ContainerdSocket, Runtime: o.ContainerRuntime, AllowOldRunc: o.AllowOldRunc}),
+		schema.TierMicroVM: bind(microvm.Open, microvm.Probe, microvm.Options{VMM: o.VMM}),
+	}
+}
+
+func bind[O any](
+	open func(context.Context, sandbox.Config, O) (sandbox.Tier, error), probe func(context.Context, O) sandbox.Probe, options O,
+) entry {
+	return entry{
+		open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
+			return open(ctx, config, options)
+		},
+		probe: func(ctx context.Context) sandbox.Probe { return probe(ctx, options) },
+	}
+}
+
+// Open starts a tier. An empty image means the host's interpreters, which only the process tier can use.
+func Open(ctx context.Context, o Options, tier schema.Tier, image, dir string, log hclog.Logger) (sandbox.Tier, error) {
+	e, known := o.tiers()[tier]
+	if !known {
+		return nil, fmt.Errorf("there is no tier %q; choose from %v", tier, schema.Tiers())
+	}
+	if image == "" && tier != schema.TierProcess {
+		return nil, fmt.Errorf("the %s tier needs an image; build one with `sandfleet image build data`", tier)
+	}
+	config, err := sandbox.NewConfig(ctx, image, dir, log)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := e.open(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("start the %s tier: %w (`sandfleet doctor` says what to do)", tier, err)
+	}
+	return opened, nil
+}
+
+// Probe says whether a tier can work on this host.
+func Probe(ctx context.Context, o Options, tier schema.Tier) sandbox.Probe {
+	return o.tiers()[tier].probe(ctx)
+}
+
+// DefaultImage returns the image of a worker that was given none.
+func DefaultImage(tier schema.Tier) (string, error) {
+	if tier == schema.TierProcess {
+		return "", nil
+	}
+	store, err := vmimages.OpenStore()
+	if err != nil {
+		return "", err
+	}
+	for _, name := range []string{"data", "base"} {
+		if _, err := store.Get(name); !errors.Is(err, vmimages.ErrNotInstalled) {
+			return name, err
+		}
+	}
+	return "", fmt.Errorf("the %s tier needs an image; build one with `sandfleet image build data`, or name one with --image", tier)
+}
