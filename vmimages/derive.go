@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-var keyPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+:=~-]{0,239}$`)
+var keyPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+:=~-]*$`)
 
 // Derive returns the folder stored under key. If there is none, build fills an
 // empty folder, which then takes its place in one step: a failure or a crash

@@ -20,7 +20,7 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-var modulePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*(\.[\pL_][\pL\pN_]*)*$`)
+var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 
 var userVariable = regexp.MustCompile(`^(HOME|USER|LOGNAME|HOSTNAME)=`)
 

@@ -23,7 +23,7 @@ const storeFormat = 1
 var ErrNotInstalled = errors.New("not installed")
 
 // A name becomes a file name and a token of a NATS subject.
-var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 
 // Store holds one user's images. Any number of processes may use it at once.
 //
@@ -98,7 +98,7 @@ func (s *Store) List() ([]Image, error) {
 }
 
 func checkName(name string) error {
-	if !namePattern.MatchString(name) {
+	if !namePattern.MatchString(name) || len(name) > 63 {
 		return fmt.Errorf("image name %q must be 1 to 63 lower-case letters, digits, - or _, and start with a letter or digit", name)
 	}
 	if name == "host" {

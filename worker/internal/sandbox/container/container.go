@@ -92,7 +92,7 @@ func (t *tier) open(ctx context.Context, host host, socket string) error {
 		}, func() error { return private.stop() }); err != nil {
 			return err
 		}
-		socket, t.runtime.state = private.socket, t.lair.runcState()
+		socket = private.socket
 		// Tells an operator where to point ctr.
 		if err := os.Symlink(socket, filepath.Join(t.Dir, socketName)); err != nil {
 			return err

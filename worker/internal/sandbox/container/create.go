@@ -74,7 +74,7 @@ func (b *box) makePipes() (err error) {
 // snapshot to protect, and a lease costs two more writes and can leak.
 func (b *box) register() error {
 	spec, err1 := typeurl.MarshalAny(b.blueprint.spec(b.id, b.uid, b.disk))
-	runtime, err2 := b.runtime.info()
+	runtime, err2 := b.runtime.info(b.lair.runcState())
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func sweepLairs(log hclog.Logger) {
 // release removes the lair with all that is in it.
 func (l *lair) release() error {
 	defer l.lock.Close()
-	// With the private daemon gone, only runc knows each container's cgroups.
+	// A private daemon is gone by now, so only runc knows each container's cgroups.
 	state := filepath.Join(l.runcState(), namespace)
 	orphans, _ := os.ReadDir(state)
 	var err error

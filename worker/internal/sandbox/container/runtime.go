@@ -30,8 +30,6 @@ type runtime struct {
 	shim, isolation, description string
 	// runc is the path of the program, and empty for any other runtime.
 	runc string
-	// state is where runc keeps its records. Empty means containerd's default.
-	state string
 }
 
 func chooseRuntime(o Options) (r runtime, warnings []string, err error) {
@@ -93,10 +91,11 @@ func (r runtime) shimProgram() string {
 	return shimPattern.ReplaceAllString(r.shim, "containerd-shim-$1-$2")
 }
 
-func (r runtime) info() (info containers.RuntimeInfo, err error) {
+// info has runc keep its records in the folder state.
+func (r runtime) info(state string) (info containers.RuntimeInfo, err error) {
 	info.Name = r.shim
 	if r.runc != "" {
-		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.runc, Root: r.state})
+		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.runc, Root: state})
 	}
 	return info, err
 }
