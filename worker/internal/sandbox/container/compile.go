@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -29,15 +30,10 @@ const mostCompiledBytes = 16 << 20
 // compileRunner has a first container compile the runner's Python half, which
 // each later one would otherwise do again. Only the image's own Python can, and
 // it never runs outside a wall. This also proves that containers work.
-func (t *tier) compileRunner(ctx context.Context) (err error) {
+func (t *tier) compileRunner(ctx context.Context, conn io.ReadWriteCloser) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	first, err := t.create(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, first.Destroy()) }()
-	client, err := guest.NewClient(first.Conn)
+	client, err := guest.NewClient(conn)
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,21 @@ func (t *tier) open(ctx context.Context, host host, socket string) error {
 	if err := t.sweep(); err != nil {
 		return err
 	}
-	return t.opened.Step("run a first container", func() error { return t.compileRunner(ctx) }, nil)
+	return t.runFirst(ctx)
+}
+
+// runFirst runs a container for the tier's own use. It ends at once but is
+// deleted only on Close: the shared shim quits when it has no container left,
+// and would take along one that was being created just then.
+func (t *tier) runFirst(ctx context.Context) error {
+	var first sandbox.Sandbox
+	if err := t.opened.Step("start a first container", func() (err error) {
+		first, err = t.create(ctx, nil)
+		return err
+	}, func() error { return first.Destroy() }); err != nil {
+		return err
+	}
+	return t.opened.Step("compile the runner", func() error { return t.compileRunner(ctx, first.Conn) }, nil)
 }
 
 // connect returns a client whose calls wait out a restart of containerd.

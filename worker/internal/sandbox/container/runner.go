@@ -63,7 +63,7 @@ func (t *tier) installRunner() error {
 		guest.WritePython(filepath.Join(dir, filepath.Base(guest.PythonDir)))); err != nil {
 		return err
 	}
-	if t.blueprint, err = newBlueprint(t.Root, dir); err != nil {
+	if t.blueprint, err = newBlueprint(t.Root, dir, t.lair.name); err != nil {
 		return err
 	}
 	return openToAll(dir)

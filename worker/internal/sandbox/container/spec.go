@@ -25,26 +25,30 @@ const openFiles = 4096
 // full and takes nothing from containerd's defaults or the image's wishes.
 type blueprint struct {
 	root, runner string
+	group        string
 	accounts     map[string][]byte
 	seccomp      *specs.LinuxSeccomp
 }
 
-func newBlueprint(root, runner string) (blueprint, error) {
+func newBlueprint(root, runner, shimGroup string) (blueprint, error) {
 	passwd, err1 := os.ReadFile(filepath.Join(root, "etc/passwd"))
 	group, err2 := os.ReadFile(filepath.Join(root, "etc/group"))
 	runner, err3 := filepath.Abs(runner)
-	return blueprint{root, runner, map[string][]byte{"passwd": passwd, "group": group}, seccompProfile()}, errors.Join(err1, err2, err3)
+	return blueprint{root, runner, shimGroup, map[string][]byte{"passwd": passwd, "group": group}, seccompProfile()}, errors.Join(err1, err2, err3)
 }
 
 func (b blueprint) spec(id string, uid int, d disk) *specs.Spec {
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
-		Root:     &specs.Root{Path: b.root, Readonly: true},
-		Mounts:   b.mounts(d),
+		// runc's shim serves all containers of a group, which saves starting one
+		// for each. Other runtimes ignore this, and keep a kernel for each.
+		Annotations: map[string]string{"io.containerd.runc.v2.group": b.group},
+		Root:        &specs.Root{Path: b.root, Readonly: true},
+		Mounts:      b.mounts(d),
 		Process: &specs.Process{
 			Args:            selfexe.Command(runnerDir),
-			Env:             []string{selfexe.RoleVariable + "=" + runnerRole, "HOME=" + guest.Home, "GOMAXPROCS=1"},
+			Env:             []string{selfexe.RoleVariable + "=" + runnerRole, "HOME=" + guest.Home, "GOMAXPROCS=1", "GOGC=200"},
 			Cwd:             "/",
 			User:            specs.User{UID: uint32(uid), GID: uint32(uid), Umask: new(uint32(0o022))},
 			Capabilities:    &specs.LinuxCapabilities{},

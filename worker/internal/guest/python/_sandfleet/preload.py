@@ -23,10 +23,11 @@ _STANDARD = (
 _DEPTH = 3
 
 
-def warm_up(modules: list[str]) -> None:
+def warm_up(modules: list[str], shared: bool) -> None:
+    """Import modules, and common standard ones if many sandboxes will share the cost."""
     del sys.path[0]
     plots.watch_imports()
-    for name in _STANDARD:
+    for name in _STANDARD if shared else ():
         importlib.import_module(name)
     if modules:
         _load_libraries(modules)
@@ -42,6 +43,8 @@ def _load_libraries(modules: list[str]) -> None:
     # Caches go to a folder that no program will see.
     scratch = "/tmp/.template"
     os.mkdir(scratch)
+    with contextlib.suppress(OSError):  # our images have the list of fonts ready
+        shutil.copytree("/var/cache/matplotlib", scratch + "/matplotlib", copy_function=shutil.copyfile)
     os.environ.update(XDG_CACHE_HOME=scratch, XDG_CONFIG_HOME=scratch)
     with contextlib.suppress(OSError):  # an image's list of fonts spares the scan
         shutil.copytree("/var/cache/matplotlib", f"{scratch}/matplotlib")

@@ -8,9 +8,12 @@ import os
 import signal
 import sys
 import types
-from typing import NoReturn
 
 from . import HOME, report, shutdown, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _PATH = f"{HOME}/main.py"
 _runner_main = sys.modules["__main__"]  # its frame is still running

@@ -14,9 +14,12 @@ import os
 import signal
 import sys
 import types
-from typing import NoReturn
 
 from . import libc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _FLUSH_FAILED = 120
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)

@@ -8,9 +8,12 @@ import resource
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
 
 from . import HOME, script, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _COLD = os.path.join(os.path.dirname(os.path.dirname(__file__)), "cold")
 _MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -23,7 +23,7 @@ def main() -> Callable[[], object]:
 
 
 def serve(channel: Channel, modules: list[str], caged: bool) -> Callable[[], object]:
-    preload.warm_up(modules)
+    preload.warm_up(modules, shared=caged)
     spare.rehearse()
     poller = select.poll()
     poller.register(channel.fd, select.POLLIN)
