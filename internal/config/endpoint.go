@@ -80,7 +80,8 @@ func (e Endpoint) covers(target Endpoint) bool {
 	return e == target
 }
 
-func (e Endpoint) isLoopback() bool {
+// IsLoopback reports whether the host is localhost or a loopback address.
+func (e Endpoint) IsLoopback() bool {
 	addr, _ := e.Addr()
 	return addr.IsLoopback() || e.Host == "localhost"
 }

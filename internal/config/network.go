@@ -99,7 +99,7 @@ func (b credentialBlock) addTo(n Network, found *faults) {
 	case !n.Allows(target):
 		found.add(b.At, "%s has a credential but is not allowed; add it to allow", target)
 	}
-	plain := target.Port == 80 || target.isLoopback()
+	plain := target.Port == 80 || target.IsLoopback()
 	if b.PlainHTTP != nil {
 		plain = *b.PlainHTTP
 	}

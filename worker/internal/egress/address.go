@@ -74,3 +74,9 @@ func (p *Proxy) admit(target config.Endpoint) error {
 	}
 	return p.afford(1)
 }
+
+// ListsLoopback reports whether the allow list names the worker's loopback, for
+// which a program must then use the proxy and not its sandbox's own.
+func (p *Proxy) ListsLoopback() bool {
+	return slices.ContainsFunc(p.network.Allow, config.Endpoint.IsLoopback)
+}

@@ -71,7 +71,7 @@ func Run(t *testing.T, s Subject) {
 		run  func(rig, *testing.T)
 	}{
 		{"Python", rig.python}, {"Streams", rig.streams}, {"Files", rig.files}, {"Verdicts", rig.verdicts},
-		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases},
+		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases}, {"Egress", rig.egress},
 		{"Cells", rig.cells}, {"Interrupts", rig.interrupts}, {"SessionFiles", rig.sessionFiles}, {"Commands", rig.commands},
 	} {
 		t.Run(group.name, func(t *testing.T) { group.run(r, t) })
