@@ -40,7 +40,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(statusCommand(), versionCommand())
-	root.AddCommand(policyCommand(), keyCommand())
+	root.AddCommand(policyCommand(), keyCommand(), natsPermissionsCommand())
 	root.AddCommand(loadtestCommand())
 	root.AddCommand(hostCommands()...)
 	return root

@@ -68,3 +68,13 @@ var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,31}$`)
 
 // ValidName reports whether a tenant may have this name.
 func ValidName(name string) bool { return namePattern.MatchString(name) }
+
+// Keyless reports whether no tenant has a key.
+func (f *File) Keyless() bool {
+	for _, tenant := range f.Tenants {
+		if len(tenant.KeyHashes) > 0 {
+			return false
+		}
+	}
+	return true
+}

@@ -60,6 +60,17 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	})
 }
 
+// Keyed returns next behind the check of the caller's API key.
+func Keyed(gate door.Gate, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := gate.ByKey(bearer(r)); err != nil {
+			refuse(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 func (rt route) serve(c *call) {
 	method := c.r.Method
 	if method == http.MethodHead {

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/pflag"
+
+	"github.com/sandfleet/sandfleet/dispatcher"
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker"
+)
+
+const (
+	defaultResultTTL   = 24 * time.Hour
+	defaultMaxQueued   = 100_000
+	defaultMaxSessions = 256
+)
+
+type natsFlags struct{ url, creds, ca, cert, key string }
+
+func (f *natsFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.url, "nats", "", "`URL` of NATS, or several with commas between; may hold user:password@ (default $SANDFLEET_NATS_URL)")
+	flags.StringVar(&f.creds, "nats-creds", "", "NATS credentials `file`, with a JWT and a seed")
+	flags.StringVar(&f.ca, "nats-ca", "", "PEM `file` of the authority that signed NATS's certificate")
+	flags.StringVar(&f.cert, "nats-cert", "", "PEM `file` of a client certificate for NATS")
+	flags.StringVar(&f.key, "nats-key", "", "PEM `file` of that certificate's key")
+}
+
+func (f *natsFlags) server() (queue.Server, error) {
+	server := queue.Server{URL: cmp.Or(f.url, os.Getenv("SANDFLEET_NATS_URL"))}
+	if server.URL == "" {
+		return server, errors.New("say where NATS is, as in --nats nats://127.0.0.1:4222; `sandfleet dev` needs none")
+	}
+	if (f.cert == "") != (f.key == "") {
+		return server, errors.New("a client certificate needs both --nats-cert and --nats-key")
+	}
+	if f.creds != "" {
+		if _, err := os.Stat(f.creds); err != nil {
+			return server, fmt.Errorf("--nats-creds: %w", err)
+		}
+		server.Options = append(server.Options, nats.UserCredentials(f.creds))
+	}
+	if f.ca != "" {
+		server.Options = append(server.Options, nats.RootCAs(f.ca))
+	}
+	if f.cert != "" {
+		server.Options = append(server.Options, nats.ClientCert(f.cert, f.key))
+	}
+	return server, nil
+}
+
+type dispatcherFlags struct {
+	dispatcher.Options
+	defaultTier string
+	maxStoreMB  int64
+}
+
+func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Listen, "listen", "127.0.0.1:8642", "`address` of the HTTP API")
+	flags.StringVar(&f.TLSCert, "tls-cert", "", "PEM `file` of a certificate with which to serve HTTPS")
+	flags.StringVar(&f.TLSKey, "tls-key", "", "PEM `file` of that certificate's key")
+	flags.DurationVar(&f.Storage.ResultTTL, "result-ttl", defaultResultTTL, "how long results and idempotency keys are kept")
+	flags.IntVar(&f.MaxQueued, "max-queued", defaultMaxQueued, "most waiting jobs of a tenant whose policy sets no max_queued")
+	flags.Int64Var(&f.maxStoreMB, "max-store-mb", 0, "what NATS may store, in MiB; new jobs are refused at three quarters of it")
+	flags.StringVar(&f.defaultTier, "default-tier", "", "`tier` of a request that names none (default: the strongest served)")
+	flags.StringVar(&f.DefaultImage, "default-image", "", "`image` of a request that names none (default: the workers' first)")
+}
+
+func (f *dispatcherFlags) options(d *daemon) (dispatcher.Options, error) {
+	o := f.Options
+	o.MaxStoreBytes, o.DefaultTier = f.maxStoreMB<<20, schema.Tier(f.defaultTier)
+	o.Policy, o.Metrics, o.Log, o.Audit = d.policy, d.telemetry.Metrics, d.log.Named("dispatcher"), d.audit
+	switch {
+	case o.Storage.ResultTTL < time.Second:
+		return o, errors.New("--result-ttl must be at least 1s")
+	case o.MaxQueued < 1:
+		return o, errors.New("--max-queued must be at least 1")
+	case f.maxStoreMB < 0:
+		return o, errors.New("--max-store-mb cannot be negative")
+	case o.Storage.Replicas < 0 || o.Storage.Replicas > 5:
+		return o, errors.New("--replicas must be from 1 to 5")
+	case f.defaultTier != "":
+		_, err := parseTiers([]string{f.defaultTier})
+		return o, err
+	}
+	return o, nil
+}
+
+type workerFlags struct {
+	worker.Options
+	tiers []string
+}
+
+func (f *workerFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Dir, "data-dir", "", "`folder` for this process alone (default: one under ~/.local/state/sandfleet)")
+	flags.StringVar(&f.Name, "name", "", "`name` of the worker in results and status (default: the host's, and a mark of --data-dir)")
+	flags.StringSliceVar(&f.tiers, "tiers", []string{string(schema.TierProcess)}, "`list` of tiers to serve: process, container, microvm")
+	flags.StringSliceVar(&f.Images, "image", nil, "`names` of installed images to serve, the first as the default; \"host\" is the host's interpreters")
+	flags.IntVar(&f.Slots, "slots", 0, "jobs that run at once (default: as many as keep the processors busy)")
+	flags.Int64Var(&f.MemoryMB, "memory-mb", 0, "memory that jobs and sessions may reserve, in MiB (default: 7/8 of the host's)")
+	flags.IntVar(&f.MaxSessions, "max-sessions", defaultMaxSessions, "most sessions on this worker")
+	sandboxFlags(flags, &f.Sandbox)
+}
+
+// options wants Dir to have been claimed.
+func (f *workerFlags) options(d *daemon) (o worker.Options, err error) {
+	o = f.Options
+	o.Policy, o.Log, o.Audit = d.policy, d.log.Named("worker"), d.audit
+	o.Name = cmp.Or(o.Name, workerName(o.Dir))
+	if o.Slots < 0 || o.MemoryMB < 0 || o.MaxSessions < 0 {
+		return o, errors.New("--slots, --memory-mb and --max-sessions cannot be negative")
+	}
+	o.Tiers, err = parseTiers(f.tiers)
+	return o, err
+}

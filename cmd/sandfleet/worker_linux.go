@@ -1,0 +1,45 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/worker"
+)
+
+func workerCommand() *cobra.Command {
+	var (
+		d     daemon
+		bus   natsFlags
+		flags workerFlags
+	)
+	cmd := &cobra.Command{Use: "worker --nats URL", Short: "Run jobs and sessions in sandboxes; run any number"}
+	bus.add(cmd.Flags())
+	flags.add(cmd.Flags())
+	return d.command(cmd, func(cmd *cobra.Command) error {
+		server, err := bus.server()
+		if err != nil {
+			return err
+		}
+		lock, err := claimDataDir(&flags.Dir, "worker")
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		o, err := flags.options(&d)
+		if err != nil {
+			return err
+		}
+		o.NATS = server
+		running, err := worker.Start(cmd.Context(), o)
+		if err != nil {
+			return err
+		}
+		drain, cancel := d.wait(cmd.Context(), func(file *config.File) error {
+			running.Reload(file)
+			return nil
+		})
+		defer cancel()
+		return running.Stop(drain)
+	})
+}

@@ -1,0 +1,151 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (result schema.Result, err error) {
+	ctx, span := telemetry.Span(ctx, "execution", trace.WithSpanKind(trace.SpanKindServer))
+	defer func() {
+		err = t.d.refuse(ctx, err)
+		telemetry.End(span, err)
+	}()
+	job, err := t.prepare(ctx, &req)
+	if err != nil {
+		return result, err
+	}
+	// Listening begins before the job exists, so nothing of it can be missed.
+	watch, err := t.d.queue.Watch(job.Ref())
+	if err != nil {
+		return result, err
+	}
+	defer watch.Close()
+	if job.Stream = emit != nil; job.Stream {
+		stop, err := t.d.queue.ReceiveEvents(job.Ref(), emit)
+		if err != nil {
+			return result, err
+		}
+		defer stop()
+	}
+	fresh, err := t.admit(ctx, job, req)
+	if err != nil {
+		return result, err
+	}
+	if fresh {
+		result, err = t.d.await(ctx, execution{ref: job.Ref(), job: job}, watch)
+		t.d.meters.timed(result)
+	} else {
+		result, err = t.result(ctx, job.ID, true)
+	}
+	result.ID = job.ID
+	return result, err
+}
+
+func (t tenant) Submit(ctx context.Context, req schema.Request) (result schema.Result, err error) {
+	ctx, span := telemetry.Span(ctx, "execution", trace.WithSpanKind(trace.SpanKindServer))
+	defer func() {
+		err = t.d.refuse(ctx, err)
+		telemetry.End(span, err)
+	}()
+	job, err := t.prepare(ctx, &req)
+	if err != nil {
+		return result, err
+	}
+	fresh, err := t.admit(ctx, job, req)
+	if err != nil {
+		return result, err
+	}
+	if !fresh {
+		return t.result(ctx, job.ID, false)
+	}
+	// The janitor looks only at the head of a lane, where a job with the usual
+	// timeout is by the time it is due. One with less may be due further back.
+	if wait := time.Until(job.Deadline); req.QueueTimeoutMS > 0 && req.QueueTimeoutMS < schema.DefaultQueueTimeoutMS {
+		time.AfterFunc(wait, func() { _ = t.d.settle(t.d.life, &execution{ref: job.Ref(), job: job}) })
+	}
+	return pending(job, schema.StatusQueued), nil
+}
+
+// prepare validates a request, applies the policy, and describes its job.
+func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, error) {
+	if err := req.Validate(); err != nil {
+		return nil, err
+	}
+	job := &queue.Job{Digest: keyedDigest(*req), CodeSHA256: telemetry.CodeDigest(req.Code), Trace: wire.TraceHeaders(ctx)}
+	asked := *req
+	err := t.d.catalog.await(ctx, func() (err error) {
+		*req = asked
+		if err = t.rules.Apply(req, t.d.catalog.defaultTier()); err == nil {
+			job.Lane.Pool, err = t.d.catalog.pool(req.Tier, req.Image)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	job.Lane.Tenant, job.ID = t.Name(), queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
+	job.Accepted, job.Limits = time.Now(), req.Limits
+	job.Deadline = job.Accepted.Add(time.Duration(cmp.Or(req.QueueTimeoutMS, schema.DefaultQueueTimeoutMS)) * time.Millisecond)
+	job.Once = req.Retry == nil && req.Network != "" || req.Retry != nil && !*req.Retry
+	req.Image, req.IdempotencyKey = job.Lane.Image, ""
+	telemetry.Label(trace.SpanFromContext(ctx), "id", job.ID, "tenant", t.Name(), "tier", string(req.Tier))
+	return job, nil
+}
+
+// keyedDigest identifies a request as its caller wrote it, if it has a key.
+func keyedDigest(req schema.Request) string {
+	if req.IdempotencyKey == "" {
+		return ""
+	}
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(req) // A valid request encodes.
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// admit makes a job durable, unless its key already has an execution.
+func (t tenant) admit(ctx context.Context, job *queue.Job, req schema.Request) (fresh bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	// A write that has begun is seen through, so that its outcome is known.
+	ctx, span := telemetry.Span(context.WithoutCancel(ctx), "admit")
+	defer func() { telemetry.End(span, err) }()
+	if job.Digest != "" {
+		return t.admitKeyed(ctx, job, req)
+	}
+	err = t.enqueue(ctx, job, req)
+	if errors.Is(err, queue.ErrDuplicate) {
+		// The id is new, so this was a repeat of a write whose answer got lost.
+		err = nil
+	} else if errors.Is(err, queue.ErrUncertain) {
+		go t.retract(job)
+	}
+	return true, err
+}
+
+func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request) error {
+	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() (int, error) { return t.d.queue.Enqueue(ctx, job, req) })
+}
+
+// retract cancels a refused job, in case NATS stored it without saying so.
+func (t tenant) retract(job *queue.Job) {
+	for time.Now().Before(job.Deadline) {
+		_, err := t.cancel(t.d.life, job.ID)
+		if _, known := errors.AsType[*schema.Error](err); err == nil || known || !queue.Pause(t.d.life, queue.Pulse) {
+			return
+		}
+	}
+}

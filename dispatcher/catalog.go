@@ -1,0 +1,231 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// catalog knows which pools the fleet has ever served, and creates the streams
+// of each tier when its first worker reports.
+type catalog struct {
+	queue   *queue.Queue
+	roster  *roster
+	o       Options
+	changed broadcast
+
+	mu       sync.Mutex
+	problem  error // why the streams cannot be used
+	pools    map[queue.Pool]bool
+	defaults map[schema.Tier]string
+}
+
+func newCatalog(q *queue.Queue, r *roster, o Options) *catalog {
+	return &catalog{
+		queue: q, roster: r, o: o, problem: unavailable("the dispatcher is still looking for its queue in NATS"),
+		pools: map[queue.Pool]bool{}, defaults: map[schema.Tier]string{},
+	}
+}
+
+// keep runs until ctx ends. It loads anew after each reconnection, since the
+// server may be another, with an empty store.
+func (c *catalog) keep(ctx context.Context) {
+	var loadedAt uint64
+	var complained time.Time
+	for ctx.Err() == nil {
+		news, pause := c.roster.news.next(), queue.Pulse
+		var err error
+		if connection := c.queue.Connections(); connection != loadedAt && c.queue.Connected() {
+			c.queue.RollCall()
+			if err = c.load(ctx); err == nil {
+				loadedAt = connection
+			}
+		}
+		if err == nil && loadedAt != 0 {
+			err = c.learn(ctx)
+		}
+		if err != nil && ctx.Err() == nil && time.Since(complained) > 10*time.Second {
+			complained = time.Now()
+			c.o.Log.Warn("cannot set up the queue; NATS needs JetStream and version 2.12 or later; still trying", "error", err)
+		}
+		if loadedAt == 0 {
+			pause = 100 * time.Millisecond
+		}
+		c.changed.send()
+		select {
+		case <-news:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *catalog) load(ctx context.Context) error {
+	if err := c.queue.Prepare(ctx, c.o.Storage); err != nil {
+		return err
+	}
+	served, err := c.queue.Served(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tier := range schema.Tiers() {
+		if slices.Contains(c.tiers(), tier) || slices.ContainsFunc(served, func(s queue.Served) bool { return s.Tier == tier }) {
+			if err := c.queue.PrepareTier(ctx, tier, c.o.Storage); err != nil {
+				return err
+			}
+		}
+	}
+	c.mu.Lock()
+	for _, s := range served {
+		c.addLocked(s)
+	}
+	c.mu.Unlock()
+	// The answers to the roll call may have changed a default. If the store is
+	// too full to record that, results can still be served.
+	_ = c.learn(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.problem = nil
+	return nil
+}
+
+func (c *catalog) addLocked(s queue.Served) {
+	c.pools[s.Pool] = true
+	if _, has := c.defaults[s.Tier]; s.Default || !has {
+		c.defaults[s.Tier] = s.Image
+	}
+}
+
+// learn records what live workers offer and the catalog lacks.
+func (c *catalog) learn(ctx context.Context) error {
+	for _, s := range c.missing() {
+		if !slices.Contains(c.tiers(), s.Tier) {
+			if err := c.queue.PrepareTier(ctx, s.Tier, c.o.Storage); err != nil {
+				return err
+			}
+		}
+		if err := c.queue.AddServed(ctx, s); err != nil {
+			return err
+		}
+		c.mu.Lock()
+		c.addLocked(s)
+		c.mu.Unlock()
+	}
+	return nil
+}
+
+// missing returns new pools, and a new default image for each tier where no
+// live worker has the old one first. So during a change of image, the default
+// moves when the last old worker has left.
+func (c *catalog) missing() (missing []queue.Served) {
+	live := slices.DeleteFunc(c.roster.live(), func(e entry) bool { return len(e.Status.Pools) == 0 })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	settled := map[schema.Tier]bool{}
+	for _, e := range live {
+		if image, has := c.defaults[e.Tier]; has && image == e.Status.Pools[0].Image {
+			settled[e.Tier] = true
+		}
+	}
+	for _, e := range live {
+		for i, pool := range e.Status.Pools {
+			s := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: pool.Image}, Default: i == 0 && !settled[e.Tier]}
+			if s.Default || !c.pools[s.Pool] && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {
+				missing, settled[e.Tier] = append(missing, s), true
+			}
+		}
+	}
+	return missing
+}
+
+func (c *catalog) ready() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.problem
+}
+
+// current reports whether the catalog has caught up with a tier's workers.
+func (c *catalog) current(tier schema.Tier) bool {
+	return !slices.ContainsFunc(c.missing(), func(s queue.Served) bool { return s.Tier == tier })
+}
+
+// tiers lists those ever served, strongest first.
+func (c *catalog) tiers() []schema.Tier {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	tiers := slices.DeleteFunc(schema.Tiers(), func(tier schema.Tier) bool { _, has := c.defaults[tier]; return !has })
+	slices.Reverse(tiers)
+	return tiers
+}
+
+func (c *catalog) defaultTier() schema.Tier {
+	if c.o.DefaultTier != "" {
+		return c.o.DefaultTier
+	}
+	return cmp.Or(c.tiers()...)
+}
+
+// pool fills in the default image, and refuses what was never served.
+func (c *catalog) pool(tier schema.Tier, image string) (queue.Pool, error) {
+	served := c.tiers()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pool := queue.Pool{Tier: tier, Image: cmp.Or(image, c.o.DefaultImage, c.defaults[tier])}
+	if pool.Image == queue.HostImage {
+		pool.Image = ""
+	}
+	refusal := &schema.Error{Code: schema.CodeUnavailable}
+	switch {
+	case c.problem != nil:
+		return pool, c.problem
+	case c.pools[pool]:
+		return pool, nil
+	case len(served) == 0:
+		refusal = unavailable("no worker has joined this fleet yet; start one with `sandfleet worker`")
+	case !slices.Contains(served, tier):
+		refusal.Field = "tier"
+		refusal.Message = fmt.Sprintf("this fleet has never served the %s tier; use one of %q, or start a worker with --tiers %s", tier, served, tier)
+	default:
+		refusal.Field = "image"
+		refusal.Message = fmt.Sprintf("no worker of the %s tier has had the image %q; leave image out, or install it and start a worker with --image", tier, cmp.Or(pool.Image, queue.HostImage))
+	}
+	return pool, refusal
+}
+
+// await repeats a lookup while the catalog may be behind a fleet that is
+// starting, so that no order of starting its parts causes a refusal.
+func (c *catalog) await(ctx context.Context, lookup func() error) error {
+	var limit <-chan time.Time
+	for {
+		changed := c.changed.next()
+		err := lookup()
+		if refusal, ok := err.(*schema.Error); !ok || refusal.Code != schema.CodeUnavailable { //nolint:errorlint // Lookups wrap nothing.
+			return err
+		}
+		if c.ready() == nil && len(c.tiers()) > 0 && len(c.missing()) == 0 && c.expected() {
+			return lookup()
+		}
+		if limit == nil {
+			limit = time.After(3 * time.Second)
+		}
+		select {
+		case <-changed:
+		case <-limit:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// expected reports whether every tier that this dispatcher was told of is there.
+func (c *catalog) expected() bool {
+	served := c.tiers()
+	return !slices.ContainsFunc(c.o.Require, func(tier schema.Tier) bool { return !slices.Contains(served, tier) })
+}

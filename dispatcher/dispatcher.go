@@ -1,0 +1,152 @@
+// Package dispatcher admits requests, queues them and answers with their
+// results. It keeps no durable state, so a fleet may run any number.
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
+	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Options configures a dispatcher.
+type Options struct {
+	NATS    queue.Server
+	Storage queue.Storage
+	Policy  *config.File
+
+	// Listen is the HTTP address. With a certificate and key it serves TLS.
+	Listen, TLSCert, TLSKey string
+	// DefaultTier is, if empty, the strongest that the fleet has served.
+	DefaultTier schema.Tier
+	// DefaultImage is, if empty, the first image of the tier's workers.
+	DefaultImage string
+	// MaxQueued holds for each tenant whose policy sets no cap.
+	MaxQueued int
+	// MaxStoreBytes is what NATS can store, or zero if that is unknown.
+	MaxStoreBytes int64
+	// Require lists tiers that need a working worker before the dispatcher is ready.
+	Require []schema.Tier
+
+	// Metrics is served at /metrics.
+	Metrics    http.Handler
+	Log, Audit hclog.Logger
+}
+
+// Dispatcher is a running dispatcher.
+type Dispatcher struct {
+	o       Options
+	log     hclog.Logger
+	queue   *queue.Queue
+	policy  atomic.Pointer[policy.Policy]
+	roster  *roster
+	catalog *catalog
+	backlog *backlog
+	meters  *meters
+	doors   *doors
+	// keyed holds a channel for each idempotency key that is being admitted.
+	keyed sync.Map
+
+	draining   atomic.Bool
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Start listens at once, and refuses work until NATS can be reached.
+func Start(o Options) (_ *Dispatcher, err error) {
+	d := &Dispatcher{o: o, log: o.Log}
+	d.life, d.end = context.WithCancel(context.Background())
+	d.policy.Store(policy.New(o.Policy))
+	if d.queue, err = queue.ForDispatcher(o.NATS, o.Log); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			d.close()
+		}
+	}()
+	d.roster = newRoster(d.queue)
+	d.catalog = newCatalog(d.queue, d.roster, o)
+	d.backlog = newBacklog(d.queue, o)
+	if err := d.queue.OnReport(d.roster.add); err != nil {
+		return nil, err
+	}
+	if d.meters, err = newMeters(d); err != nil {
+		return nil, err
+	}
+	if d.doors, err = openDoors(d); err != nil {
+		return nil, err
+	}
+	d.background.Go(func() { d.catalog.keep(d.life) })
+	d.every(queue.Pulse, d.roster.tick)
+	d.every(queue.Pulse, d.survey)
+	d.every(queue.Pulse, (&janitor{d: d}).sweep)
+	return d, nil
+}
+
+func (d *Dispatcher) every(period time.Duration, step func(context.Context)) {
+	d.background.Go(func() {
+		for queue.Pause(d.life, period) {
+			step(d.life)
+		}
+	})
+}
+
+// URL is where the HTTP API listens.
+func (d *Dispatcher) URL() string { return d.doors.url }
+
+// AwaitReady returns once the dispatcher is ready, or with the reason why it
+// was not when ctx ended.
+func (d *Dispatcher) AwaitReady(ctx context.Context) error {
+	for {
+		changed := d.catalog.changed.next()
+		err := gate{d}.Ready(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// Reload applies a new policy and reads the TLS certificate again. After an
+// error the old ones stay.
+func (d *Dispatcher) Reload(file *config.File) error {
+	if file.Keyless() && !d.doors.loopback {
+		return errors.New("it has no API key, and the dispatcher listens beyond loopback")
+	}
+	if err := d.doors.loadCertificate(d.o); err != nil {
+		return err
+	}
+	d.policy.Store(policy.New(file))
+	d.background.Go(func() { d.backlog.applyCaps(d.life, file) })
+	return nil
+}
+
+// Stop takes no more calls and waits for those in hand until ctx ends. The jobs
+// of callers who are still waiting then stay queued.
+func (d *Dispatcher) Stop(ctx context.Context) {
+	d.draining.Store(true)
+	d.doors.close(ctx)
+	d.close()
+}
+
+func (d *Dispatcher) close() {
+	d.end()
+	d.background.Wait()
+	d.meters.close()
+	d.queue.Close()
+}

@@ -1,0 +1,99 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// gate is the door.Gate that all front doors share.
+type gate struct{ d *Dispatcher }
+
+func (g gate) ByKey(key string) (door.Tenant, error) { return g.enter(g.d.policy.Load().ByKey(key)) }
+func (g gate) ByName(name string) (door.Tenant, error) {
+	return g.enter(g.d.policy.Load().ByName(name))
+}
+func (g gate) Keyless() bool { return g.d.policy.Load().Keyless() }
+
+func (g gate) enter(rules *policy.Tenant, err error) (door.Tenant, error) {
+	if err != nil {
+		return nil, g.d.refuse(context.Background(), err)
+	}
+	return tenant{d: g.d, rules: rules}, nil
+}
+
+func (g gate) Ready(context.Context) error {
+	switch {
+	case g.d.draining.Load():
+		return unavailable("the dispatcher is shutting down")
+	case !g.d.queue.Connected():
+		return unavailable("the dispatcher cannot reach NATS")
+	}
+	if err := g.d.catalog.ready(); err != nil {
+		return err
+	}
+	for _, tier := range g.d.o.Require {
+		if problem := g.d.roster.problem(tier); problem != "" {
+			return unavailable("the %s tier is not ready: %s", tier, problem)
+		}
+		if !g.d.catalog.current(tier) {
+			return unavailable("the %s tier's queue is being created", tier)
+		}
+	}
+	return nil
+}
+
+// tenant is a door.Tenant, under the policy that held when its call came.
+type tenant struct {
+	d     *Dispatcher
+	rules *policy.Tenant
+}
+
+func (t tenant) Name() string             { return t.rules.Name }
+func (t tenant) MaxLimits() schema.Limits { return t.rules.MaxLimits }
+
+func (t tenant) Fleet(ctx context.Context) (schema.Fleet, error) {
+	fleet, err := t.d.fleet(ctx)
+	return fleet, t.d.refuse(ctx, err)
+}
+
+func unavailable(format string, args ...any) *schema.Error {
+	refusal := schema.Errorf(schema.CodeUnavailable, format, args...)
+	refusal.RetryAfter = time.Second
+	return refusal
+}
+
+func full(format string, args ...any) *schema.Error {
+	refusal := schema.Errorf(schema.CodeQueueFull, format, args...)
+	refusal.RetryAfter = time.Second
+	return refusal
+}
+
+var errStoreFull = &schema.Error{
+	Code: schema.CodeQueueFull, RetryAfter: 5 * time.Second,
+	Message: "the fleet's store is full; try again once queued jobs have run and results have expired",
+}
+
+// refuse turns any error into what a door may get, and counts it.
+func (d *Dispatcher) refuse(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	refusal, ok := errors.AsType[*schema.Error](err)
+	switch {
+	case ok:
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, queue.ErrFull):
+		refusal = errStoreFull
+	default:
+		refusal = unavailable("the fleet's queue does not answer (%v); try again", err)
+	}
+	d.meters.refused(refusal.Code)
+	return refusal
+}

@@ -1,0 +1,80 @@
+package dispatcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+)
+
+// trimDelay is the least time for which a job outlives its ack. Until it is
+// trimmed, a late repeat of its write is refused as a duplicate.
+const trimDelay = 5 * time.Second
+
+// janitor removes ended jobs, and ends those that nobody runs or asks about.
+// Every dispatcher has one; doing its work twice is harmless.
+type janitor struct {
+	d *Dispatcher
+	// marks holds each lane as it stood at the last round, and trimmed how far
+	// it has been trimmed.
+	marks   map[queue.Lane]queue.LaneState
+	trimmed map[queue.Lane]uint64
+	round   time.Time
+}
+
+func (j *janitor) sweep(ctx context.Context) {
+	if !j.d.queue.Connected() {
+		return
+	}
+	lanes := j.d.backlog.surveyed()
+	for _, lane := range lanes {
+		if lane.Waiting > 0 {
+			j.expire(ctx, lane)
+		}
+	}
+	if time.Since(j.round) < trimDelay {
+		return
+	}
+	if j.trimmed == nil {
+		j.trimmed = map[queue.Lane]uint64{}
+	}
+	for name, lane := range lanes {
+		if mark := j.marks[name]; mark.Acked != j.trimmed[name] && j.d.queue.Trim(ctx, lane.Lane, mark.Acked) == nil {
+			j.trimmed[name] = mark.Acked
+		}
+		if lane.Held > 0 && len(j.d.roster.offering(lane.Pool)) == 0 {
+			j.orphans(ctx, lane)
+		}
+	}
+	j.marks, j.round = lanes, time.Now()
+}
+
+// expire ends the overdue jobs at the head of a lane, for a Pulse at most, so
+// that the other lanes get their turn.
+func (j *janitor) expire(ctx context.Context, lane queue.LaneState) {
+	for start, seq := time.Now(), lane.Delivered; time.Since(start) < queue.Pulse; {
+		job, err := j.d.queue.NextJob(ctx, lane.Lane, seq)
+		if err != nil || job == nil || time.Now().Before(job.Deadline) {
+			return
+		}
+		if e := (execution{ref: job.Ref(), job: job}); j.d.settle(ctx, &e) != nil {
+			return
+		}
+		seq = job.Seq
+	}
+}
+
+// orphans settles the jobs that were held when a pool's last worker died.
+func (j *janitor) orphans(ctx context.Context, lane queue.LaneState) {
+	for seq := lane.Acked; ; {
+		job, err := j.d.queue.NextJob(ctx, lane.Lane, seq)
+		if err != nil || job == nil || job.Seq > lane.Delivered {
+			return
+		}
+		e := execution{ref: job.Ref(), job: job}
+		if j.d.settle(ctx, &e) == nil && e.done() {
+			j.d.queue.Withdraw(ctx, job)
+		}
+		seq = job.Seq
+	}
+}

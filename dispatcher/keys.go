@@ -1,0 +1,70 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// admitKeyed is admit for a job whose id comes from its idempotency key. The
+// key has no record of its own: first the job and then the result stand for it,
+// so it costs no write and lasts exactly as long as the result.
+func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Request) (fresh bool, err error) {
+	defer t.d.lockKey(job.ID)()
+	used, err := t.keyUsed(ctx, job)
+	if err != nil {
+		return false, err
+	}
+	if !used {
+		if err = t.enqueue(ctx, job, req); err == nil {
+			return true, nil
+		}
+		// A repeat is answered even when there is no room for a new job.
+		if _, refused := errors.AsType[*schema.Error](err); !refused && !errors.Is(err, queue.ErrDuplicate) && !errors.Is(err, queue.ErrFull) {
+			return false, err
+		}
+	}
+	earlier, findErr := t.find(ctx, job.ID)
+	switch {
+	case findErr != nil && err != nil:
+		return false, err
+	case findErr != nil:
+		return false, unavailable("the execution with this idempotency_key has just expired or cannot be read; try again")
+	case earlier.digest() != job.Digest:
+		return false, queue.KeyConflict()
+	}
+	return false, nil
+}
+
+// keyUsed looks for the key wherever storing the job would not notice it.
+func (t tenant) keyUsed(ctx context.Context, job *queue.Job) (bool, error) {
+	for _, tier := range t.d.catalog.tiers() {
+		ref := job.Ref()
+		if ref.Tier = tier; tier != job.Lane.Tier {
+			if other, err := t.d.queue.FindJob(ctx, ref); other != nil || err != nil {
+				return true, err
+			}
+		}
+		if record, err := t.d.queue.Record(ctx, ref); record.State != queue.Unrecorded || err != nil {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// lockKey lets this dispatcher admit one request at a time for each key.
+func (d *Dispatcher) lockKey(id string) (unlock func()) {
+	mine := make(chan struct{})
+	for {
+		other, taken := d.keyed.LoadOrStore(id, mine)
+		if !taken {
+			return func() {
+				d.keyed.Delete(id)
+				close(mine)
+			}
+		}
+		<-other.(chan struct{})
+	}
+}

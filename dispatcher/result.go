@@ -1,0 +1,194 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const (
+	// recheck is how often a waiter looks for what no wake-up announces.
+	recheck = 2 * time.Second
+	// askWait is how long the worker that holds an execution has to say so.
+	askWait = time.Second
+)
+
+// execution is what is stored of a job or a cell.
+type execution struct {
+	ref queue.Ref
+	// job is nil for a cell, and may be once there is a result.
+	job    *queue.Job
+	record queue.Record
+}
+
+func (e execution) done() bool { return e.record.State == queue.Done }
+
+func (e execution) digest() string {
+	if e.job != nil {
+		return e.job.Digest
+	}
+	return e.record.Digest
+}
+
+func notFound(id string) error {
+	return schema.Errorf(schema.CodeNotFound, "there is no execution %.80q; check the id, or its result may have expired", id)
+}
+
+func pending(job *queue.Job, status schema.Status) schema.Result {
+	traceID := telemetry.TraceID(telemetry.Continue(context.Background(), job.Trace))
+	return schema.Result{ID: job.ID, Tier: job.Lane.Tier, TraceID: traceID, Outcome: schema.Outcome{Status: status}}
+}
+
+func (t tenant) Result(ctx context.Context, id string, wait bool) (schema.Result, error) {
+	result, err := t.result(ctx, id, wait)
+	return result, t.d.refuse(ctx, err)
+}
+
+func (t tenant) result(ctx context.Context, id string, wait bool) (schema.Result, error) {
+	e, err := t.find(ctx, id)
+	if err != nil {
+		return schema.Result{}, err
+	}
+	if e.done() {
+		return t.d.reply(ctx, e)
+	}
+	watch, err := t.d.queue.Watch(e.ref)
+	if err != nil {
+		return schema.Result{}, err
+	}
+	defer watch.Close()
+	status, err := t.d.locate(ctx, &e, watch)
+	switch {
+	case err != nil:
+		return schema.Result{}, err
+	case e.done():
+		return t.d.reply(ctx, e)
+	case wait:
+		return t.d.await(ctx, e, watch)
+	case e.job != nil:
+		return pending(e.job, status), nil
+	}
+	return schema.Result{ID: id, Tier: e.ref.Tier, Outcome: schema.Outcome{Status: status}}, nil
+}
+
+// find returns the tenant's execution. Of a cell that has no result it cannot
+// tell whether it exists.
+func (t tenant) find(ctx context.Context, id string) (execution, error) {
+	if err := t.d.catalog.await(ctx, t.d.catalog.ready); err != nil {
+		return execution{}, err
+	}
+	named, ok := queue.ParseID(id)
+	tiers := slices.DeleteFunc(t.d.catalog.tiers(), func(tier schema.Tier) bool { return !ok || named != "" && tier != named })
+	for _, tier := range tiers {
+		e := execution{ref: queue.Ref{Tier: tier, Tenant: t.Name(), ID: id}}
+		var err error
+		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() || e.ref.Cell() {
+			return e, err
+		}
+		if e.job, err = t.d.queue.FindJob(ctx, e.ref); err != nil || e.job != nil {
+			return e, err
+		}
+		// The job may have ended, and been removed, between the two reads.
+		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() {
+			return e, err
+		}
+	}
+	return execution{}, notFound(id)
+}
+
+// locate returns whether an execution is queued or running, unless it turns out
+// to be done.
+func (d *Dispatcher) locate(ctx context.Context, e *execution, watch *queue.Watch) (schema.Status, error) {
+	if err := d.settle(ctx, e); err != nil || e.done() {
+		return "", err
+	}
+	if e.job != nil {
+		lane, err := d.queue.Lane(ctx, e.job.Lane)
+		if err != nil || e.job.Seq > lane.Delivered || e.record.State == queue.Waiting {
+			return schema.StatusQueued, err
+		}
+		if e.job.Seq <= lane.Acked {
+			return "", d.reread(ctx, e)
+		}
+	}
+	status, err := d.ask(ctx, e, queue.Where, watch)
+	switch {
+	case err != nil || status != "" || e.done():
+		return status, err
+	case e.job == nil:
+		return "", d.reread(ctx, e)
+	case e.record.State == queue.Started && e.record.Once:
+		return schema.StatusRunning, nil // It will never be queued again.
+	}
+	return schema.StatusQueued, nil
+}
+
+// ask puts a question to the execution's holder, and returns early if instead
+// of an answer there is a result.
+func (d *Dispatcher) ask(ctx context.Context, e *execution, verb queue.Verb, watch *queue.Watch) (status schema.Status, err error) {
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+	answered := make(chan schema.Status, 1)
+	go func() {
+		status, _ := d.queue.Ask(asking, queue.Question{Ref: e.ref, Verb: verb}, askWait)
+		answered <- status
+	}()
+	for {
+		select {
+		case status = <-answered:
+			return status, ctx.Err()
+		case msg := <-watch.C:
+			if e.record, err = watch.Record(msg); err != nil || e.done() {
+				return "", err
+			}
+		}
+	}
+}
+
+// reread is for an execution that must have ended, if it exists at all.
+func (d *Dispatcher) reread(ctx context.Context, e *execution) (err error) {
+	if e.record, err = d.queue.Record(ctx, e.ref); err == nil && !e.done() {
+		return notFound(e.ref.ID)
+	}
+	return err
+}
+
+// await returns the result, however long NATS may be away meanwhile.
+func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch) (schema.Result, error) {
+	for !e.done() {
+		wait := recheck
+		if e.job != nil && time.Now().Before(e.job.Deadline) {
+			wait = min(wait, time.Until(e.job.Deadline))
+		}
+		var err error
+		select {
+		case msg := <-watch.C:
+			e.record, err = watch.Record(msg)
+		case <-time.After(wait):
+			if err = d.settle(ctx, &e); e.job == nil && err == nil && !e.done() {
+				_, err = d.locate(ctx, &e, watch)
+			}
+		case <-ctx.Done():
+			return schema.Result{}, ctx.Err()
+		}
+		if _, final := errors.AsType[*schema.Error](err); final || errors.Is(err, queue.ErrFormat) {
+			return schema.Result{}, err
+		}
+	}
+	return d.reply(ctx, e)
+}
+
+func (d *Dispatcher) reply(ctx context.Context, e execution) (schema.Result, error) {
+	ctx, span := telemetry.Span(ctx, "reply")
+	result, err := d.queue.Result(ctx, e.ref, e.record)
+	if errors.Is(err, queue.ErrGone) {
+		err = notFound(e.ref.ID)
+	}
+	telemetry.End(span, err)
+	return result, err
+}

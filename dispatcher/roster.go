@@ -1,0 +1,209 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// broadcast wakes all who wait for something to change.
+type broadcast struct {
+	mu sync.Mutex
+	c  chan struct{}
+}
+
+// next returns a channel that the next send closes. Take it before looking.
+func (b *broadcast) next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.c == nil {
+		b.c = make(chan struct{})
+	}
+	return b.c
+}
+
+func (b *broadcast) send() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.c != nil {
+		close(b.c)
+		b.c = nil
+	}
+}
+
+// roster is the workers' latest reports.
+type roster struct {
+	queue *queue.Queue
+	// silence is how long a worker may say nothing before it counts as dead.
+	silence time.Duration
+	// heard is sent for each report, and news for one that changes a pool.
+	heard, news broadcast
+
+	mu      sync.Mutex
+	entries map[entryKey]entry
+	ended   map[schema.Tier]map[schema.Status]int64
+	// listening is since when this dispatcher could have heard every report.
+	listening, ticked time.Time
+}
+
+type entryKey struct {
+	instance string
+	tier     schema.Tier
+}
+
+type entry struct {
+	queue.Report
+	at time.Time
+}
+
+func newRoster(q *queue.Queue) *roster {
+	r := &roster{
+		queue: q, silence: queue.Lease, listening: time.Now(), ticked: time.Now(),
+		entries: map[entryKey]entry{}, ended: map[schema.Tier]map[schema.Status]int64{},
+	}
+	if q.InProcess() {
+		r.silence = time.Minute
+	}
+	return r
+}
+
+func (r *roster) add(report queue.Report) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := entryKey{report.Instance, report.Tier}
+	old := r.entries[key]
+	r.entries[key] = entry{report, time.Now()}
+	if r.ended[report.Tier] == nil {
+		r.ended[report.Tier] = map[schema.Status]int64{}
+	}
+	for status, count := range report.Ended {
+		r.ended[report.Tier][status] += max(0, count-old.Ended[status])
+	}
+	r.heard.send()
+	same := func(a, b schema.Pool) bool { return a.Image == b.Image && a.Problem == b.Problem }
+	if report.Leaving || !slices.EqualFunc(old.Status.Pools, report.Status.Pools, same) {
+		r.news.send()
+	}
+}
+
+// tick forgets the long dead, and notes any time in which this dispatcher was
+// deaf, so that its own outage is not taken for the workers'.
+func (r *roster) tick(context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.deaf() {
+		r.listening = time.Now()
+	}
+	r.ticked = time.Now()
+	maps.DeleteFunc(r.entries, func(_ entryKey, e entry) bool { return time.Since(e.at) > 10*time.Minute })
+}
+
+func (r *roster) deaf() bool { return !r.queue.Connected() || time.Since(r.ticked) > 3*queue.Pulse }
+
+// sure reports whether every live worker must have been heard by now.
+func (r *roster) sure() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.deaf() && time.Since(r.listening) > queue.Lease
+}
+
+// live returns the reports of live workers, by name.
+func (r *roster) live() []entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var live []entry
+	for _, e := range r.entries {
+		if !e.Leaving && time.Since(e.at) < r.silence {
+			live = append(live, e)
+		}
+	}
+	slices.SortFunc(live, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.Status.Name, b.Status.Name), cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Tier, b.Tier))
+	})
+	return live
+}
+
+// fresh is live after a roll call, which it gives a moment to be answered.
+func (r *roster) fresh(ctx context.Context) []entry {
+	asked := time.Now()
+	r.queue.RollCall()
+	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
+	for {
+		heard, live := r.heard.next(), r.live()
+		if len(live) > 0 && !slices.ContainsFunc(live, func(e entry) bool { return e.at.Before(asked) }) {
+			return live
+		}
+		select {
+		case <-heard:
+		case <-ctx.Done():
+			return live
+		}
+	}
+}
+
+// gone reports whether an instance is known to be dead.
+func (r *roster) gone(instance string) bool {
+	sure := r.sure()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, tier := range schema.Tiers() {
+		if e, ok := r.entries[entryKey{instance, tier}]; ok && (e.Leaving || time.Since(e.at) < r.silence) {
+			return e.Leaving
+		}
+	}
+	return sure
+}
+
+// offering returns the live workers that have a pool, working or not.
+func (r *roster) offering(pool queue.Pool) []entry {
+	return slices.DeleteFunc(r.live(), func(e entry) bool { _, has := e.pool(pool); return !has })
+}
+
+func (e entry) pool(want queue.Pool) (schema.Pool, bool) {
+	for _, pool := range e.Status.Pools {
+		if e.Tier == want.Tier && pool.Image == want.Image {
+			return pool, true
+		}
+	}
+	return schema.Pool{}, false
+}
+
+// problem says why no worker can take every job of a tier, or is empty if one can.
+func (r *roster) problem(tier schema.Tier) string {
+	problem := "no worker has reported"
+	for _, e := range r.live() {
+		if e.Tier != tier || e.Status.Draining {
+			continue
+		}
+		broken := slices.IndexFunc(e.Status.Pools, func(p schema.Pool) bool { return p.Problem != "" })
+		if broken < 0 {
+			return ""
+		}
+		problem = e.Status.Pools[broken].Problem
+	}
+	return problem
+}
+
+// totals returns how many results workers have stored.
+func (r *roster) totals(tier schema.Tier) map[schema.Status]int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.ended[tier])
+}
+
+// count adds a result that this dispatcher stored.
+func (r *roster) count(tier schema.Tier, status schema.Status) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ended[tier] == nil {
+		r.ended[tier] = map[schema.Status]int64{}
+	}
+	r.ended[tier][status]++
+}

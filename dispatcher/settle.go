@@ -1,0 +1,137 @@
+package dispatcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// cancelWait is how long a worker has to hand in a canceled run's partial output.
+const cancelWait = 10 * time.Second
+
+// settle reads an execution's record, and ends a job that no worker will.
+func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
+	if e.record, err = d.queue.Record(ctx, e.ref); err != nil || e.done() || e.job == nil {
+		return err
+	}
+	if e.record.State == queue.Started && e.record.Once && d.roster.gone(e.record.Instance) {
+		return d.conclude(ctx, e, schema.StatusLost, queue.ReasonOnce)
+	}
+	if time.Now().Before(e.job.Deadline) {
+		return nil
+	}
+	stored, err := d.queue.FindJob(ctx, e.ref)
+	if err != nil {
+		return err
+	}
+	if stored == nil {
+		return d.reread(ctx, e)
+	}
+	e.job = stored
+	lane, err := d.queue.Lane(ctx, e.job.Lane)
+	if err != nil {
+		return err
+	}
+	// A first attempt that may be repeated leaves no record.
+	unrecorded := e.record.State == queue.Unrecorded && !e.job.Once && e.job.Seq <= lane.Delivered
+	switch {
+	case e.job.Seq <= lane.Acked:
+		return d.reread(ctx, e)
+	case e.record.Attempts == 0 && !unrecorded:
+		return d.conclude(ctx, e, schema.StatusExpired, queue.ReasonExpired)
+	case d.roster.sure() && len(d.roster.offering(e.job.Lane.Pool)) == 0:
+		return d.conclude(ctx, e, schema.StatusLost, "its worker failed, and no other was there before queue_timeout_ms had passed")
+	}
+	return nil
+}
+
+// conclude gives a job a result that no worker made, unless its record has changed
+// since it was read. Either way e then has the present record.
+func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.Status, reason string) error {
+	result := pending(e.job, status)
+	result.Reason, result.Attempt = reason, e.record.Attempts
+	if result.Attempt == 0 {
+		result.Timing.QueueMS = float64(time.Since(e.job.Accepted).Microseconds()) / 1000
+	}
+	// A result that is stored must be followed by the job's removal.
+	ctx = context.WithoutCancel(ctx)
+	record, err := d.queue.Conclude(ctx, e.ref, e.job.Digest, result)
+	if err != nil {
+		return err
+	}
+	now, won, err := d.queue.Replace(ctx, e.ref, e.record, record)
+	if err != nil {
+		return err
+	}
+	if e.record = now; won {
+		d.queue.Withdraw(ctx, e.job)
+		d.queue.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
+		d.roster.count(e.ref.Tier, status)
+		telemetry.Audit{Tenant: e.ref.Tenant, CodeSHA256: e.job.CodeSHA256, Image: e.job.Image}.Write(d.o.Audit, result)
+	}
+	return nil
+}
+
+func (t tenant) Cancel(ctx context.Context, id string) (schema.Result, error) {
+	result, err := t.cancel(ctx, id)
+	return result, t.d.refuse(ctx, err)
+}
+
+func (t tenant) cancel(ctx context.Context, id string) (schema.Result, error) {
+	e, err := t.find(ctx, id)
+	if err == nil && !e.done() {
+		err = t.d.cancelAtWorker(ctx, &e)
+	}
+	if err == nil && !e.done() && e.job == nil {
+		err = t.d.reread(ctx, &e)
+	}
+	for err == nil && !e.done() {
+		err = t.d.conclude(ctx, &e, schema.StatusCanceled, queue.ReasonCanceled)
+	}
+	if err != nil {
+		return schema.Result{}, err
+	}
+	return t.d.reply(ctx, e)
+}
+
+// cancelAtWorker leaves the result to the execution's holder, if it has one, so
+// that the output so far is kept.
+func (d *Dispatcher) cancelAtWorker(ctx context.Context, e *execution) error {
+	watch, err := d.queue.Watch(e.ref)
+	if err != nil {
+		return err
+	}
+	defer watch.Close()
+	if e.job != nil {
+		lane, err := d.queue.Lane(ctx, e.job.Lane)
+		if err != nil || e.job.Seq > lane.Delivered {
+			return err
+		}
+		if e.job.Seq <= lane.Acked {
+			return d.reread(ctx, e)
+		}
+	}
+	if status, err := d.ask(ctx, e, queue.Cancel, watch); status == "" {
+		return err
+	}
+	if e.record, err = d.queue.Record(ctx, e.ref); err != nil {
+		return err
+	}
+	for limit := time.After(cancelWait); err == nil && !e.done(); {
+		select {
+		case msg := <-watch.C:
+			e.record, err = watch.Record(msg)
+		case <-limit:
+			if e.job == nil {
+				return unavailable("the cell is still being interrupted; ask for its result")
+			}
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
+}

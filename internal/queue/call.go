@@ -1,0 +1,151 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// A call carries one stream of bytes to a worker and then one back. The caller
+// drives it in numbered turns, each a request and its answer with at most one
+// slice in either. So a small call is one round trip, a large one holds one
+// slice at a time, and a turn whose answer was lost can be repeated.
+type (
+	turn struct {
+		Call string `json:"call"`
+		N    int    `json:"n,omitempty"`
+		// More says that input follows. Interrupt and Drop take no turn.
+		More      bool `json:"more,omitempty"`
+		Interrupt bool `json:"interrupt,omitempty"`
+		Drop      bool `json:"drop,omitempty"`
+	}
+	turnAnswer struct {
+		Done    bool `json:"done,omitempty"`
+		Unknown bool `json:"unknown,omitempty"`
+	}
+)
+
+const (
+	// callPatience is how long a caller repeats a turn that gets no answer.
+	callPatience = 20 * time.Second
+	// absence is how long a worker may be off NATS, as when it changes servers,
+	// before its callers take it for dead.
+	absence = 3 * time.Second
+)
+
+var (
+	// ErrWorkerGone means that the called worker has died.
+	ErrWorkerGone = errors.New("the worker is gone")
+
+	errCallDropped = errors.New("the worker gave up on the call, which stood still for too long")
+)
+
+// Callee is a worker instance, as reached on one of its tiers.
+type Callee struct {
+	Tier     schema.Tier
+	Instance string
+	// Gone reports whether it is known to be dead.
+	Gone func() bool
+}
+
+// Call is the caller's end. Reading it sends the input and yields the output.
+type Call struct {
+	ctx      context.Context
+	q        *Queue
+	to       Callee
+	id       string
+	turns    int
+	input    io.Reader
+	slice    bytes.Buffer
+	output   []byte
+	done     bool
+	lastSize int
+}
+
+// Call returns a call that lasts at most as long as ctx. An error from input
+// comes back from Read as it is.
+func (q *Queue) Call(ctx context.Context, to Callee, input io.Reader) *Call {
+	return &Call{ctx: ctx, q: q, to: to, id: randomHex(24), input: input}
+}
+
+func (c *Call) subject() string { return subject("calls", c.to.Tier, c.to.Instance) }
+
+func (c *Call) Read(p []byte) (int, error) {
+	for len(c.output) == 0 {
+		if c.done {
+			return 0, io.EOF
+		}
+		if err := c.takeTurn(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, c.output)
+	c.output = c.output[n:]
+	return n, nil
+}
+
+func (c *Call) takeTurn() error {
+	c.slice.Reset()
+	if c.input != nil {
+		if _, err := io.CopyN(&c.slice, c.input, int64(c.q.sliceBytes())); err == io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+			c.input = nil
+		} else if err != nil {
+			return err
+		}
+	}
+	data, err := c.send(pack(turn{Call: c.id, N: c.turns, More: c.input != nil}, c.slice.Bytes()))
+	if err != nil {
+		return err
+	}
+	var answer turnAnswer
+	if c.output, err = unpack(data, &answer); err != nil {
+		return err
+	}
+	if answer.Unknown {
+		return errCallDropped
+	}
+	c.turns++
+	c.done, c.lastSize = answer.Done, len(data)
+	return nil
+}
+
+func (c *Call) send(data []byte) ([]byte, error) {
+	var absentSince time.Time
+	for start := time.Now(); ; {
+		answer, err := c.q.request(c.ctx, c.to.Tier, c.subject(), data, 2*Pulse)
+		if err == nil || c.ctx.Err() != nil {
+			return answer, err
+		}
+		if !errors.Is(err, nats.ErrNoResponders) {
+			absentSince = time.Time{}
+		} else if absentSince.IsZero() {
+			absentSince = time.Now()
+		}
+		if c.to.Gone() || !absentSince.IsZero() && time.Since(absentSince) > absence {
+			return nil, ErrWorkerGone
+		}
+		if time.Since(start) > callPatience || !Pause(c.ctx, retryPause) {
+			return nil, err
+		}
+	}
+}
+
+// Interrupt ends the context of the worker's handler, whose output still
+// arrives. It may be called during a Read.
+func (c *Call) Interrupt() {
+	_ = c.q.nc.Publish(c.subject(), pack(turn{Call: c.id, Interrupt: true}, nil))
+}
+
+// Close lets the worker free the call, and ends it if it has not ended.
+func (c *Call) Close() {
+	// A small last answer is not worth a message: the worker drops it in time.
+	if !c.done || c.lastSize > 4<<10 {
+		_ = c.q.nc.Publish(c.subject(), pack(turn{Call: c.id, Drop: true}, nil))
+	}
+}

@@ -1,0 +1,93 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// eventsHead precedes a slice of one attempt's events, which are lines of JSON.
+type eventsHead struct {
+	Attempt int `json:"attempt"`
+}
+
+// SendEvents returns a feed that leads to whoever listens for the execution.
+// Each slice is confirmed before the next is sent, so no program can flood
+// NATS, and once the feed is closed a result cannot overtake its events.
+func (q *Queue) SendEvents(ref Ref, attempt int) *Feed {
+	return NewFeed(func(events []schema.Event) error {
+		var lines []byte
+		for _, e := range events {
+			e.ID, e.Attempt = ref.ID, attempt
+			if line, err := wire.Marshal(e); err == nil {
+				lines = append(lines, line...)
+			}
+		}
+		for slice := range slices.Chunk(lines, q.sliceBytes()) {
+			data := pack(eventsHead{Attempt: attempt}, slice)
+			if _, err := q.request(context.Background(), ref.Tier, ref.subject("events"), data, callTimeout); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// ReceiveEvents passes an execution's events to emit, numbered on through its
+// attempts. stop returns once emit has had the last.
+func (q *Queue) ReceiveEvents(ref Ref, emit func(schema.Event)) (stop func(), err error) {
+	r := &receiver{feed: NewFeed(func(events []schema.Event) error {
+		for _, e := range events {
+			emit(e)
+		}
+		return nil
+	})}
+	sub, err := q.nc.Subscribe(ref.subject("events"), func(msg *nats.Msg) {
+		var head eventsHead
+		if slice, err := unpack(msg.Data, &head); err == nil && head.Attempt >= r.attempt {
+			r.add(head.Attempt, slice)
+			q.answer(ref.Tier, msg, nil)
+		}
+	})
+	if err != nil {
+		r.feed.Close()
+		return nil, err
+	}
+	return func() {
+		_ = sub.Unsubscribe()
+		r.feed.Close()
+	}, nil
+}
+
+type receiver struct {
+	feed       *Feed
+	attempt    int
+	base, last int64
+	partial    []byte
+}
+
+func (r *receiver) add(attempt int, slice []byte) {
+	if attempt > r.attempt {
+		r.attempt, r.base, r.partial = attempt, r.last, nil
+	}
+	for piece := range bytes.Lines(slice) {
+		r.partial = append(r.partial, piece...)
+		if piece[len(piece)-1] != '\n' && len(r.partial) <= schema.MaxBodyBytes {
+			return
+		}
+		// A listener that came late starts in the middle of a line.
+		var e schema.Event
+		if json.Unmarshal(r.partial, &e) == nil {
+			e.Seq += r.base
+			r.last = e.Seq
+			r.feed.Push(e)
+		}
+		r.partial = nil
+	}
+}

@@ -1,0 +1,131 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// ErrDuplicate means that a job with this id is already stored.
+var ErrDuplicate = errors.New("the job is already queued")
+
+// Job is an accepted request, without the request's own bulk.
+type Job struct {
+	// Lane, ID and Seq say where the job lies. The first two are read from its
+	// subject, which permissions protect.
+	Lane Lane   `json:"-"`
+	ID   string `json:"-"`
+	Seq  uint64 `json:"-"`
+
+	Accepted time.Time `json:"accepted"`
+	// Deadline is when the job expires if it has not started.
+	Deadline time.Time     `json:"deadline"`
+	Limits   schema.Limits `json:"limits"`
+	// Once forbids a second start.
+	Once bool `json:"once,omitempty"`
+	// Stream says that a caller listens for the job's events.
+	Stream bool `json:"stream,omitempty"`
+	// Digest identifies the body that came with an idempotency key.
+	Digest string `json:"digest,omitempty"`
+	// CodeSHA256 is for the audit log.
+	CodeSHA256 string            `json:"code_sha256"`
+	Trace      map[string]string `json:"trace,omitempty"`
+	Image      string            `json:"image,omitempty"`
+	Blob       *blob             `json:"blob,omitempty"`
+
+	body []byte
+}
+
+// Ref names the job's execution.
+func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID} }
+
+// Enqueue returns once the job is durable, with the bytes that it took. The
+// lane must be open. After ErrUncertain the job may be queued nonetheless.
+func (q *Queue) Enqueue(ctx context.Context, job *Job, req schema.Request) (int, error) {
+	whole, err := wire.Marshal(req)
+	if err != nil {
+		return 0, err
+	}
+	// The blob is discarded when the job ends. This is for a crash before that.
+	orphaned := jetstream.WithMsgTTL(time.Until(job.Deadline) + 8*24*time.Hour)
+	job.Image = job.Lane.Image
+	job.body, job.Blob, err = q.shelve(ctx, inputs(job.Lane.Tier), whole, orphaned)
+	if err != nil {
+		q.Forget(job)
+		return 0, err
+	}
+	first := jetstream.WithExpectLastSequencePerSubject(0)
+	if job.Digest != "" {
+		first = jetstream.WithExpectLastSequenceForSubject(0, job.Ref().jobFilter())
+	}
+	job.Seq, err = q.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: pack(job, job.body)}, first)
+	job.body = nil
+	if err != nil && !errors.Is(err, ErrUncertain) {
+		q.Forget(job)
+	}
+	if errors.Is(err, errConflict) {
+		err = ErrDuplicate
+	}
+	return len(whole), err
+}
+
+// Request returns what the job is to run.
+func (q *Queue) Request(ctx context.Context, job *Job) (req schema.Request, err error) {
+	err = q.unshelve(ctx, inputs(job.Lane.Tier), job.body, job.Blob, &req)
+	return req, err
+}
+
+// FindJob returns an execution's job, or nil. A job lingers for a few seconds
+// after its result was stored, and is never removed before.
+func (q *Queue) FindJob(ctx context.Context, ref Ref) (*Job, error) {
+	return storedJob(Persist(ctx, func() (*jetstream.RawStreamMsg, error) {
+		return q.last(ctx, jobsStream(ref.Tier), ref.jobFilter())
+	}))
+}
+
+// NextJob returns a lane's first job after seq, or nil.
+func (q *Queue) NextJob(ctx context.Context, lane Lane, seq uint64) (*Job, error) {
+	return storedJob(q.next(ctx, jobsStream(lane.Tier), lane.subject("*"), seq+1))
+}
+
+// Withdraw removes a job that has a result, so that no worker gets it.
+func (q *Queue) Withdraw(ctx context.Context, job *Job) {
+	_, _ = Persist(ctx, func() (any, error) {
+		err := q.delete(ctx, jobsStream(job.Lane.Tier), job.Seq)
+		if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+			return nil, nil // Someone else was first.
+		}
+		return nil, err
+	})
+	q.Forget(job)
+}
+
+// Forget frees the large request of a job that has a result.
+func (q *Queue) Forget(job *Job) { q.discard(inputs(job.Lane.Tier), job.Blob) }
+
+func storedJob(msg *jetstream.RawStreamMsg, err error) (*Job, error) {
+	if msg == nil {
+		return nil, err
+	}
+	return decodeJob(msg.Subject, msg.Sequence, msg.Data)
+}
+
+// decodeJob returns, even with ErrFormat, what the subject says of the job.
+func decodeJob(subject string, seq uint64, data []byte) (*Job, error) {
+	tokens := strings.Split(subject, ".")
+	if len(tokens) != 6 {
+		return nil, ErrFormat
+	}
+	job := &Job{ID: tokens[5], Seq: seq}
+	var err error
+	job.body, err = unpack(data, job)
+	job.Lane = Lane{Pool: Pool{Tier: schema.Tier(tokens[2]), Image: job.Image}, Tenant: tokens[4]}
+	return job, err
+}

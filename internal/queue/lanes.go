@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// LaneState is how a lane stood when it was read.
+type LaneState struct {
+	Lane
+	// MaxRunning is the tenant's cap over the whole fleet, or zero.
+	MaxRunning int
+	// Waiting counts jobs that no worker has had, and Held those that one has.
+	Waiting, Held int64
+	// Every job up to Acked has a result, and none past Delivered has left the queue.
+	Acked, Delivered uint64
+}
+
+// OpenLane creates a lane or changes its cap, and tells the workers.
+func (q *Queue) OpenLane(ctx context.Context, lane Lane, maxRunning int) error {
+	config := jetstream.ConsumerConfig{
+		Durable: lane.consumer(), FilterSubject: lane.subject("*"),
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: Lease,
+		// Workers count attempts themselves. Each keeps at most one pull waiting.
+		MaxDeliver: -1, MaxWaiting: 1 << 16, MaxAckPending: -1,
+		Metadata: map[string]string{"sandfleet.tenant": lane.Tenant, "sandfleet.image": lane.Image},
+	}
+	if maxRunning > 0 {
+		config.MaxAckPending = maxRunning
+	}
+	_, err := Persist(ctx, func() (jetstream.Consumer, error) {
+		return onStream(ctx, q, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (jetstream.Consumer, error) {
+			return s.CreateOrUpdateConsumer(ctx, config)
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("open the tenant's queue: %w", err)
+	}
+	notice := LaneState{Lane: lane, MaxRunning: maxRunning}
+	return q.nc.Publish(subject("notices", lane.Tier, "lane"), pack(notice, nil))
+}
+
+// OnLane passes on each lane of a tier as it is opened or changed.
+func (q *Queue) OnLane(tier schema.Tier, opened func(LaneState)) error {
+	return listen(q, subject("notices", tier, "lane"), func(_ *nats.Msg, state LaneState) { opened(state) })
+}
+
+// Lane reads one lane.
+func (q *Queue) Lane(ctx context.Context, lane Lane) (LaneState, error) {
+	return Persist(ctx, func() (LaneState, error) {
+		return onStream(ctx, q, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (LaneState, error) {
+			consumer, err := s.Consumer(ctx, lane.consumer())
+			if err != nil {
+				return LaneState{}, err
+			}
+			return laneState(lane.Tier, consumer.CachedInfo()), nil
+		})
+	})
+}
+
+// Lanes reads a tier's lanes. One that is electing a leader may be left out.
+func (q *Queue) Lanes(ctx context.Context, tier schema.Tier) ([]LaneState, error) {
+	lanes, err := onStream(ctx, q, jobsStream(tier), func(ctx context.Context, s jetstream.Stream) (lanes []LaneState, err error) {
+		list := s.ListConsumers(ctx)
+		for info := range list.Info() {
+			if lane := laneState(tier, info); info.Name == lane.consumer() {
+				lanes = append(lanes, lane)
+			}
+		}
+		return lanes, list.Err()
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	}
+	return lanes, err
+}
+
+func laneState(tier schema.Tier, info *jetstream.ConsumerInfo) LaneState {
+	labels := info.Config.Metadata
+	return LaneState{
+		Lane:       Lane{Pool: Pool{Tier: tier, Image: labels["sandfleet.image"]}, Tenant: labels["sandfleet.tenant"]},
+		MaxRunning: max(info.Config.MaxAckPending, 0),
+		Waiting:    int64(info.NumPending), Held: int64(info.NumAckPending),
+		Acked: info.AckFloor.Stream, Delivered: info.Delivered.Stream,
+	}
+}
+
+// Trim removes a lane's acked jobs up to seq.
+func (q *Queue) Trim(ctx context.Context, lane Lane, seq uint64) error {
+	// The caller's figure may be from before NATS was given an empty store.
+	state, err := q.Lane(ctx, lane)
+	if seq = min(seq, state.Acked); err != nil || seq == 0 {
+		return err // To the server, a purge up to 1 would be a purge of everything.
+	}
+	return q.purge(ctx, jobsStream(lane.Tier), jetstream.WithPurgeSubject(lane.subject("*")), jetstream.WithPurgeSequence(seq+1))
+}

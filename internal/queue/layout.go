@@ -1,0 +1,102 @@
+// Package queue is all that dispatchers and workers share through NATS, and the
+// only package that knows streams, consumers and internal subjects.
+//
+// Everything that holds a tenant's data is partitioned by tier, so that a
+// worker's credentials can be confined to one. Each tier has three streams:
+//
+//	SANDFLEET_JOBS_<tier>     sandfleet.jobs.<tier>.<image>.<tenant>.<id>
+//	SANDFLEET_INPUTS_<tier>   sandfleet.inputs.<tier>.<blob>.<n>    slices of large requests
+//	SANDFLEET_RESULTS_<tier>  sandfleet.results.<tier>.<tenant>.<id>
+//	                          sandfleet.outputs.<tier>.<blob>.<n>   slices of large results
+//
+// and two serve the whole fleet:
+//
+//	SANDFLEET_POOLS           sandfleet.pools.<tier>.<image>        what was ever served
+//	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running
+//
+// A job costs two synced writes: itself and its result. An ack costs none,
+// because the jobs stream is no work queue: dispatchers trim what was acked in
+// batches, which also spares the server a new block file whenever it runs empty.
+//
+// Large bodies are sliced by hand rather than put in an object store. Reading
+// an object takes the right to create consumers, and a consumer can deliver to
+// any subject, including another tier's.
+package queue
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const (
+	// Lease is how long a job or a seat stays with a worker that has gone silent.
+	Lease = 6 * time.Second
+	// Pulse is how often a worker renews its leases and reports.
+	Pulse = time.Second
+
+	poolsStream = "SANDFLEET_POOLS"
+	seatsStream = "SANDFLEET_SEATS"
+)
+
+func jobsStream(tier schema.Tier) string    { return "SANDFLEET_JOBS_" + string(tier) }
+func inputsStream(tier schema.Tier) string  { return "SANDFLEET_INPUTS_" + string(tier) }
+func resultsStream(tier schema.Tier) string { return "SANDFLEET_RESULTS_" + string(tier) }
+
+// subject joins tokens, none of which may be a caller's own text.
+func subject(kind string, tier schema.Tier, tokens ...string) string {
+	return "sandfleet." + kind + "." + string(tier) + "." + strings.Join(tokens, ".")
+}
+
+// HostImage is what flags and requests call the host's own interpreters.
+const HostImage = "host"
+
+// Pool names the sandboxes of one tier and image.
+type Pool struct {
+	Tier schema.Tier `json:"tier"`
+	// Image is empty for the host's own interpreters.
+	Image string `json:"image,omitempty"`
+}
+
+var plainName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
+
+// Token returns the image's name in a form that suits subjects and folders.
+func (p Pool) Token() string {
+	switch {
+	case p.Image == "":
+		return "_host"
+	case plainName.MatchString(p.Image):
+		return p.Image
+	}
+	return "_" + digest(p.Image)[:32]
+}
+
+// Lane is one tenant's queue for one pool. Workers take turns among lanes.
+type Lane struct {
+	Pool
+	Tenant string
+}
+
+func (l Lane) subject(id string) string { return subject("jobs", l.Tier, l.Token(), l.Tenant, id) }
+func (l Lane) consumer() string         { return l.Tenant + "_" + l.Token() }
+
+// Ref names one execution.
+type Ref struct {
+	Tier   schema.Tier `json:"tier"`
+	Tenant string      `json:"tenant"`
+	ID     string      `json:"id"`
+}
+
+func (r Ref) subject(kind string) string { return subject(kind, r.Tier, r.Tenant, r.ID) }
+
+// jobFilter matches the execution's job, whatever its image.
+func (r Ref) jobFilter() string { return subject("jobs", r.Tier, "*", r.Tenant, r.ID) }
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,94 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+var (
+	// ErrFull means that NATS has no room for a write.
+	ErrFull = errors.New("the NATS store is full")
+	// ErrUncertain marks a failed write that may have been stored all the same.
+	ErrUncertain = errors.New("NATS did not answer")
+
+	errConflict = errors.New("another write came first")
+)
+
+// JetStream's error codes that its client does not name.
+const (
+	codeAccountFull   jetstream.ErrorCode = 10002
+	codeServerFull    jetstream.ErrorCode = 10023
+	codeStorageFull   jetstream.ErrorCode = 10047
+	codeWriteInFlight jetstream.ErrorCode = 10164
+)
+
+const (
+	// patience covers the election of a new NATS leader.
+	patience   = 10 * time.Second
+	retryPause = 100 * time.Millisecond
+)
+
+// publish stores one message, trying again while NATS elects a leader or the
+// connection comes back. A repeat must be harmless, or prevented by a condition.
+// A conflict is also ErrUncertain if the other write may have been this one.
+func (q *Queue) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+	options = append(options, jetstream.WithRetryAttempts(0))
+	var doubt error
+	for start := time.Now(); ; {
+		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		ack, err := q.js.PublishMsg(attempt, msg, options...)
+		cancel()
+		if err == nil {
+			return ack.Sequence, nil
+		}
+		refusal, answered := errors.AsType[*jetstream.APIError](err)
+		unsent := errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrHeadersNotSupported)
+		if answered {
+			switch refusal.ErrorCode {
+			case jetstream.JSErrCodeStreamWrongLastSequence:
+				return 0, errors.Join(errConflict, doubt)
+			case codeAccountFull, codeServerFull, codeStorageFull:
+				return 0, errors.Join(ErrFull, doubt)
+			case codeWriteInFlight:
+				// The other write may yet fail, so this is no conflict so far.
+			}
+		} else if !unsent && !errors.Is(err, jetstream.ErrNoStreamResponse) {
+			doubt = ErrUncertain
+		}
+		waited := time.Since(start)
+		if waited > patience || unsent && doubt == nil && waited > callTimeout || q.nc.IsClosed() || !Pause(ctx, retryPause) {
+			if unsent {
+				err = nats.ErrDisconnected
+			}
+			return 0, errors.Join(fmt.Errorf("write to NATS: %w", err), doubt)
+		}
+	}
+}
+
+// Pause waits for d, and reports whether ctx is still live.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Persist repeats a read or another harmless step until it works, for as long
+// as NATS may take to elect a leader.
+func Persist[T any](ctx context.Context, step func() (T, error)) (T, error) {
+	for start := time.Now(); ; {
+		value, err := step()
+		waited := time.Since(start)
+		if err == nil || waited > patience || errors.Is(err, ErrFormat) ||
+			errors.Is(err, nats.ErrReconnectBufExceeded) && waited > callTimeout || !Pause(ctx, retryPause) {
+			return value, err
+		}
+	}
+}

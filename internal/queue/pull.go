@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// PullWait is how long a pull waits for a job. It is well under Lease, so that
+// a frozen worker has no pull left when its jobs are delivered again.
+const PullWait = 2 * time.Second
+
+var pullOne = fmt.Appendf(nil, `{"batch":1,"expires":%d}`, PullWait)
+
+// Puller takes jobs from one lane, one for each Pull.
+type Puller struct {
+	q           *Queue
+	next, inbox string
+	sub         *nats.Subscription
+	latest      atomic.Uint64
+}
+
+// Puller calls got once for each Pull: with a job, or with nil after PullWait.
+// A pull that fails, as during an election, is never answered.
+func (q *Queue) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
+	p = &Puller{q: q, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: q.nc.NewInbox() + "."}
+	p.sub, err = q.nc.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
+		if number, isStatus := strings.CutPrefix(msg.Subject, p.inbox); isStatus {
+			if msg.Header.Get("Status") == "408" && number == strconv.FormatUint(p.latest.Load(), 10) {
+				got(nil)
+			}
+			return
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return
+		}
+		if job, err := decodeJob(msg.Subject, meta.Sequence.Stream, msg.Data); job != nil {
+			job.Lane = lane
+			got(&Delivery{Job: job, Err: err, First: meta.NumDelivered == 1, More: meta.NumPending > 0, q: q, ack: msg.Reply})
+		}
+	})
+	return p, err
+}
+
+// Pull asks for one job and returns at once.
+func (p *Puller) Pull() {
+	_ = p.q.nc.PublishRequest(p.next, p.inbox+strconv.FormatUint(p.latest.Add(1), 10), pullOne)
+}
+
+// Close withdraws a waiting pull. A job that is on its way still arrives.
+func (p *Puller) Close() { _ = p.sub.Drain() }
+
+// Delivery is a job that this worker holds for a Lease at a time.
+type Delivery struct {
+	*Job
+	// Err is an ErrFormat if only the job's Lane and ID are known.
+	Err error
+	// First is set if no worker had the job before, and More if others wait behind it.
+	First, More bool
+
+	q   *Queue
+	ack string
+}
+
+// Renew starts a new lease, and returns nil once NATS has confirmed it.
+func (d *Delivery) Renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := d.q.nc.RequestWithContext(ctx, d.ack, []byte("+WPI"))
+	return err
+}
+
+// Ack ends a job that has a result. Should the ack be lost, the next worker
+// finds the result and acks again.
+func (d *Delivery) Ack() {
+	_ = d.q.nc.Publish(d.ack, nil)
+	d.q.Forget(d.Job)
+}
+
+// Return offers the job to every worker again, ahead of the rest of its lane.
+func (d *Delivery) Return() { _ = d.q.nc.Publish(d.ack, []byte("-NAK")) }

@@ -1,0 +1,143 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// State is what a Record says of its execution.
+type State string
+
+// The states. Most jobs go from Unrecorded straight to Done: only one that may
+// not start twice, or that is delivered again, pays for another write.
+const (
+	Unrecorded State = ""
+	// Waiting means that a worker gave the job back.
+	Waiting State = "waiting"
+	// Started means that an attempt began and has not been heard of since.
+	Started State = "started"
+	// Done means that the record holds the result. Nothing replaces it.
+	Done State = "done"
+)
+
+// Reasons for results that either a dispatcher or a worker may store.
+const (
+	ReasonCanceled = "a caller canceled it"
+	ReasonExpired  = "no worker started it within queue_timeout_ms"
+	ReasonOnce     = "its worker failed while it ran, and retry is false"
+)
+
+// KeyConflict is the refusal of a request whose Digest is not its execution's.
+func KeyConflict() error {
+	return &schema.Error{
+		Code: schema.CodeConflict, Field: "idempotency_key",
+		Message: "idempotency_key was already used with a different request; send the same body, or use a new key",
+	}
+}
+
+// Record is the one stored message about an execution. Each write names the
+// record that it replaces, which is what fences a stale worker.
+type Record struct {
+	State State `json:"state"`
+	// Attempts counts those begun, and Excused those that a shutdown cut short.
+	Attempts int `json:"attempts,omitempty"`
+	Excused  int `json:"excused,omitempty"`
+	// Instance is the worker that started the last attempt, and Fault why it failed.
+	Instance string `json:"instance,omitempty"`
+	Fault    string `json:"fault,omitempty"`
+	// Once and Digest are the job's.
+	Once   bool   `json:"once,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// Nonce lets a writer that got no answer recognise its own write.
+	Nonce string `json:"nonce"`
+	Blob  *blob  `json:"blob,omitempty"`
+
+	seq  uint64
+	body []byte
+}
+
+// Record returns an execution's record, which may be Unrecorded.
+func (q *Queue) Record(ctx context.Context, ref Ref) (Record, error) {
+	msg, err := Persist(ctx, func() (*jetstream.RawStreamMsg, error) {
+		return q.last(ctx, resultsStream(ref.Tier), ref.subject("results"))
+	})
+	if msg == nil {
+		return Record{}, err
+	}
+	return decodeRecord(msg.Sequence, msg.Data)
+}
+
+func decodeRecord(seq uint64, data []byte) (record Record, err error) {
+	record.seq = seq
+	record.body, err = unpack(data, &record)
+	return record, err
+}
+
+// Result returns the result that a Done record holds.
+func (q *Queue) Result(ctx context.Context, ref Ref, record Record) (result schema.Result, err error) {
+	err = q.unshelve(ctx, outputs(ref.Tier), record.body, record.Blob, &result)
+	return result, err
+}
+
+// Conclude returns the Done record that holds a result, ready for Replace.
+func (q *Queue) Conclude(ctx context.Context, ref Ref, digest string, result schema.Result) (Record, error) {
+	whole, err := wire.Marshal(result)
+	if err != nil {
+		return Record{}, err
+	}
+	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16)}
+	record.body, record.Blob, err = q.shelve(ctx, outputs(ref.Tier), whole)
+	return record, err
+}
+
+// Replace stores next if old is still the execution's record. It returns the
+// record as it now is, and whether that is next. A record from Conclude may be
+// offered again after an error.
+func (q *Queue) Replace(ctx context.Context, ref Ref, old, next Record) (now Record, won bool, err error) {
+	if old.State == Done {
+		return old, old.Nonce == next.Nonce, nil
+	}
+	msg := &nats.Msg{Subject: ref.subject("results")}
+	if next.State != Done {
+		next.Nonce = randomHex(16)
+		// It must outlast the job, however briefly results are kept.
+		msg.Header = nats.Header{jetstream.MsgTTLHeader: {"never"}}
+	}
+	msg.Data = pack(next, next.body)
+	next.seq, err = q.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(old.seq))
+	if errors.Is(err, errConflict) {
+		now, err = q.Record(ctx, ref)
+		return now, err == nil && now.Nonce == next.Nonce, err
+	}
+	return next, err == nil, err
+}
+
+// Watch is a wake-up for those who wait for a result. It can miss one, as when
+// the connection breaks, so a waiter also reads the record now and then.
+type Watch struct {
+	C   <-chan *nats.Msg
+	sub *nats.Subscription
+}
+
+// Watch sees the execution's records from now on.
+func (q *Queue) Watch(ref Ref) (*Watch, error) {
+	stored := make(chan *nats.Msg, 4)
+	sub, err := q.nc.ChanSubscribe(ref.subject("stored"), stored)
+	return &Watch{C: stored, sub: sub}, err
+}
+
+// Record decodes a message from C.
+func (w *Watch) Record(msg *nats.Msg) (Record, error) {
+	seq, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
+	return decodeRecord(seq, msg.Data)
+}
+
+// Close ends the watch.
+func (w *Watch) Close() { _ = w.sub.Unsubscribe() }

@@ -1,0 +1,132 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Seat is one of the max_running places that a tenant has in the whole fleet,
+// over all tiers, images and sessions. Unless renewed, it is free after a Lease.
+type Seat struct {
+	q       *Queue
+	tenant  string
+	subject string
+
+	mu  sync.Mutex
+	seq uint64 // zero once released
+}
+
+func seatSubject(tenant, seat string) string { return "sandfleet.seats." + tenant + "." + seat }
+func vacatedSubject(tenant string) string    { return "sandfleet.vacated." + tenant }
+
+// TakeSeat returns a free one of the tenant's seats, or nil if all are taken.
+func (q *Queue) TakeSeat(ctx context.Context, tenant string, seats int) (*Seat, error) {
+	var taken map[string]uint64
+	for len(taken) < seats {
+		seat := &Seat{q: q, tenant: tenant}
+		for n := rand.IntN(seats); seat.subject == "" || taken[seat.subject] > 0; n++ {
+			seat.subject = seatSubject(tenant, strconv.Itoa(n%seats))
+		}
+		err := seat.write(ctx, 0)
+		if err == nil {
+			return seat, nil
+		}
+		if !errors.Is(err, errConflict) {
+			return nil, err
+		}
+		if taken, err = q.takenSeats(ctx, tenant); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func (q *Queue) takenSeats(ctx context.Context, tenant string) (map[string]uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// Info changes the handle, so this one is not shared.
+	stream, err := q.js.Stream(ctx, seatsStream)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(seatSubject(tenant, "*")))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}
+
+// AwaitSeat is TakeSeat, repeated until there is a seat or ctx ends.
+func (q *Queue) AwaitSeat(ctx context.Context, tenant string, seats func() int) (*Seat, error) {
+	vacated := make(chan struct{}, 1)
+	sub, err := q.nc.Subscribe(vacatedSubject(tenant), func(*nats.Msg) { signal(vacated) })
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+	for {
+		n := seats()
+		if n == 0 {
+			return nil, nil // The cap was lifted.
+		}
+		if seat, _ := q.TakeSeat(ctx, tenant, n); seat != nil {
+			return seat, nil
+		}
+		select {
+		case <-vacated:
+		case <-time.After(Pulse): // A dead worker's seat lapses unannounced.
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (s *Seat) write(ctx context.Context, over uint64) error {
+	seq, err := s.q.publish(ctx, &nats.Msg{Subject: s.subject}, jetstream.WithExpectLastSequencePerSubject(over))
+	if err == nil {
+		s.seq = seq
+	}
+	return err
+}
+
+// Renew keeps the seat, or takes it again if it lapsed and is still free. Like
+// Release, it does nothing to a nil or released seat.
+func (s *Seat) Renew(ctx context.Context) {
+	if s == nil || !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if s.seq != 0 && errors.Is(s.write(ctx, s.seq), errConflict) {
+		_ = s.write(ctx, 0)
+	}
+}
+
+// Release frees the seat.
+func (s *Seat) Release() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seq != 0 && s.q.delete(context.Background(), seatsStream, s.seq) == nil {
+		_ = s.q.nc.Publish(vacatedSubject(s.tenant), nil)
+	}
+	s.seq = 0
+}
+
+// signal wakes the reader of a channel that has room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Report is what a worker says of one of its tiers, at every Pulse.
+type Report struct {
+	Instance string      `json:"instance"`
+	Tier     schema.Tier `json:"tier"`
+	// Status counts only this tier's jobs and sessions. Its first pool has the
+	// worker's default image.
+	Status schema.WorkerStatus `json:"status"`
+	// Storing counts jobs that have run, and whose results are being stored.
+	Storing int `json:"storing,omitempty"`
+	// Ended counts the results that the instance has stored.
+	Ended map[schema.Status]int64 `json:"ended,omitempty"`
+	// Leaving marks the instance's last report.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Report tells every dispatcher.
+func (q *Queue) Report(r Report) {
+	_ = q.nc.Publish(subject("reports", r.Tier, r.Instance), pack(r, nil))
+}
+
+// OnReport passes on the reports of all workers.
+func (q *Queue) OnReport(got func(Report)) error {
+	for _, tier := range schema.Tiers() {
+		err := listen(q, subject("reports", tier, "*"), func(_ *nats.Msg, r Report) {
+			if r.Tier == tier {
+				got(r)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RollCall asks every worker to report now.
+func (q *Queue) RollCall() {
+	for _, tier := range schema.Tiers() {
+		_ = q.nc.Publish(subject("notices", tier, "roll"), pack(struct{}{}, nil))
+	}
+}
+
+// OnRollCall calls report whenever a dispatcher asks.
+func (q *Queue) OnRollCall(tier schema.Tier, report func()) error {
+	return listen(q, subject("notices", tier, "roll"), func(*nats.Msg, struct{}) { report() })
+}
+
+// Verb is what a Question wants of the worker that holds an execution.
+type Verb string
+
+// The verbs. A worker that does not hold the execution stays silent.
+const (
+	// Where asks for the execution's status.
+	Where Verb = "where"
+	// Running is answered only by a worker that has started the execution.
+	Running Verb = "running"
+	// Cancel stops the execution. A worker that answers will store its result.
+	Cancel Verb = "cancel"
+)
+
+// Question goes to all of a tier's workers, so that starting a job costs no write.
+type Question struct {
+	Ref
+	Verb Verb `json:"verb"`
+	// Seq is that of a withdrawn job, which a worker may be about to receive.
+	Seq uint64 `json:"seq,omitempty"`
+}
+
+// Ask returns the holder's answer, or "" if nobody gave one in time.
+func (q *Queue) Ask(ctx context.Context, question Question, wait time.Duration) (schema.Status, error) {
+	status, err := q.request(ctx, question.Tier, subject("questions", question.Tier, "all"), pack(question, nil), wait)
+	if errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders) {
+		return "", nil
+	}
+	return schema.Status(status), err
+}
+
+// Tell is Ask without waiting for an answer.
+func (q *Queue) Tell(question Question) {
+	_ = q.nc.Publish(subject("questions", question.Tier, "all"), pack(question, nil))
+}
+
+// OnQuestion answers with what reply returns, unless that is "".
+func (q *Queue) OnQuestion(tier schema.Tier, reply func(Question) schema.Status) error {
+	return listen(q, subject("questions", tier, "all"), func(msg *nats.Msg, question Question) {
+		question.Tier = tier
+		if status := reply(question); status != "" {
+			q.answer(tier, msg, []byte(status))
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package relay
+
+import (
+	"context"
+	"io"
+
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func (c Client) do(ctx context.Context, a args) error {
+	_, err := call[none](ctx, c, a, streams{})
+	return err
+}
+
+// Open asks the worker to create the session.
+func (c Client) Open(ctx context.Context, o Opening) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "open", Opening: o}, streams{})
+}
+
+// Sessions lists the tenant's sessions on the worker's tier. It needs no session id.
+func (c Client) Sessions(ctx context.Context) ([]schema.Session, error) {
+	return call[[]schema.Session](ctx, c, args{Op: "sessions"}, streams{})
+}
+
+// Get describes the session, without counting as use of it.
+func (c Client) Get(ctx context.Context) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "get"}, streams{})
+}
+
+// Extend sets the session's lifetimes anew.
+func (c Client) Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "extend", Lifetimes: to}, streams{})
+}
+
+// Delete ends the session.
+func (c Client) Delete(ctx context.Context) error { return c.do(ctx, args{Op: "delete"}) }
+
+// RunCell is session.Cells.Exec for an admitted request.
+func (c Client) RunCell(ctx context.Context, cell Cell, emit func(schema.Event)) (schema.Result, error) {
+	return call[schema.Result](ctx, c, args{Op: "exec", Cell: cell}, streams{emit: emit})
+}
+
+// The other methods are those of session.Session.
+
+func (c Client) PutContext(ctx context.Context, context session.Context) error {
+	return c.do(ctx, args{Op: "put_context", Context: context})
+}
+
+func (c Client) DeleteContext(ctx context.Context, name string) error {
+	return c.do(ctx, args{Op: "delete_context", Context: session.Context{Name: name}})
+}
+
+func (c Client) Contexts(ctx context.Context) ([]session.Context, error) {
+	return call[[]session.Context](ctx, c, args{Op: "contexts"}, streams{})
+}
+
+func (c Client) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
+	return call[schema.FileInfo](ctx, c, args{Op: "write", Path: []byte(path)}, streams{content: content})
+}
+
+func (c Client) Read(ctx context.Context, path string, offset, length int64, w io.Writer) error {
+	_, err := call[none](ctx, c, args{Op: "read", Path: []byte(path), Offset: offset, Length: length}, streams{data: w})
+	return err
+}
+
+func (c Client) Stat(ctx context.Context, path string) (schema.FileInfo, error) {
+	return call[schema.FileInfo](ctx, c, args{Op: "stat", Path: []byte(path)}, streams{})
+}
+
+func (c Client) List(ctx context.Context, path string) ([]schema.FileInfo, error) {
+	return call[[]schema.FileInfo](ctx, c, args{Op: "list", Path: []byte(path)}, streams{})
+}
+
+func (c Client) Mkdir(ctx context.Context, path string) error {
+	return c.do(ctx, args{Op: "mkdir", Path: []byte(path)})
+}
+
+func (c Client) Rename(ctx context.Context, from, to string) error {
+	return c.do(ctx, args{Op: "rename", Path: []byte(from), To: []byte(to)})
+}
+
+func (c Client) Remove(ctx context.Context, path string) error {
+	return c.do(ctx, args{Op: "remove", Path: []byte(path)})
+}
+
+func (c Client) Start(ctx context.Context, command session.Command) (int, error) {
+	return call[int](ctx, c, args{Op: "start", Command: command}, streams{})
+}
+
+func (c Client) Attach(ctx context.Context, pid int, emit func(schema.Event)) (session.Exit, error) {
+	return call[session.Exit](ctx, c, args{Op: "attach", PID: pid}, streams{emit: emit})
+}
+
+func (c Client) Input(ctx context.Context, pid int, data []byte, last bool) error {
+	return c.do(ctx, args{Op: "input", PID: pid, Data: data, Last: last})
+}
+
+func (c Client) Signal(ctx context.Context, pid, signal int) error {
+	return c.do(ctx, args{Op: "signal", PID: pid, Signal: signal})
+}
+
+func (c Client) Running(ctx context.Context) ([]session.Command, error) {
+	return call[[]session.Command](ctx, c, args{Op: "running"}, streams{})
+}

@@ -1,0 +1,129 @@
+package relay
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// interruptGrace is how long an interrupted cell has to hand in its result.
+const interruptGrace = 15 * time.Second
+
+// Client reaches one session. Every error is a *schema.Error, the context's, or
+// that of a reader or writer that the caller passed.
+type Client struct {
+	Queue *queue.Queue
+	Ref   queue.SessionRef
+	// Gone reports whether a worker instance is known to be dead.
+	Gone func(instance string) bool
+	// Err, if set, is the answer to every call.
+	Err error
+}
+
+// streams are the parts of a call that are not JSON.
+type streams struct {
+	content io.Reader
+	data    io.Writer
+	emit    func(schema.Event)
+}
+
+// callerError is a failure of the caller's own reader or writer.
+type callerError struct{ error }
+
+type callerReader struct{ io.Reader }
+
+func (r callerReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		err = callerError{err}
+	}
+	return n, err
+}
+
+func call[Value any](ctx context.Context, c Client, a args, s streams) (value Value, err error) {
+	if c.Err != nil {
+		return value, c.Err
+	}
+	if err := ctx.Err(); err != nil {
+		return value, err
+	}
+	a.Tenant, a.Session, a.Trace, a.Stream = c.Ref.Tenant, c.Ref.ID, wire.TraceHeaders(ctx), s.emit != nil
+	line, err := wire.Marshal(a)
+	if err != nil {
+		return value, wire.Refusal(err)
+	}
+	var input io.Reader = bytes.NewReader(line)
+	if s.content != nil {
+		input = io.MultiReader(input, callerReader{s.content})
+	}
+
+	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	link := c.Queue.Call(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: c.Ref.Instance, Gone: func() bool { return c.Gone(c.Ref.Instance) }}, input)
+	defer link.Close()
+	defer context.AfterFunc(ctx, func() {
+		if a.Op == "exec" {
+			link.Interrupt()
+			queue.Pause(lasting, interruptGrace)
+		}
+		hangUp()
+	})()
+	value, err = receive[Value](bufio.NewReader(link), s)
+	return value, c.explain(ctx, err)
+}
+
+func receive[Value any](output *bufio.Reader, s streams) (value Value, err error) {
+	var data []byte
+	for {
+		line, err := output.ReadBytes('\n')
+		if err != nil {
+			return value, err
+		}
+		var f frame[Value]
+		if err := json.Unmarshal(line, &f); err != nil {
+			return value, err
+		}
+		switch {
+		case f.Error != nil:
+			f.Error.RetryAfter = f.RetryAfter
+			return value, f.Error
+		case f.End:
+			return f.Value, nil
+		case f.Event != nil && s.emit != nil:
+			s.emit(*f.Event)
+		case f.Bytes > 0 && f.Bytes <= dataFrameBytes && s.data != nil:
+			if len(data) < f.Bytes {
+				data = make([]byte, f.Bytes)
+			}
+			if _, err := io.ReadFull(output, data[:f.Bytes]); err != nil {
+				return value, err
+			}
+			if _, err := s.data.Write(data[:f.Bytes]); err != nil {
+				return value, callerError{err}
+			}
+		}
+	}
+}
+
+func (c Client) explain(ctx context.Context, err error) error {
+	if own, ok := errors.AsType[callerError](err); ok {
+		return own.error
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, queue.ErrWorkerGone):
+		return Lost(c.Ref.ID, "its worker is gone")
+	}
+	return wire.Refusal(err)
+}

@@ -1,0 +1,79 @@
+// Package relay carries calls about sessions from any dispatcher to the worker
+// that hosts them, over the queue's calls.
+//
+// A call's input is a line of JSON, followed for a write by the file's bytes.
+// Its output is lines of JSON: events, announcements of raw bytes, and one that
+// ends the call with a value or a refusal.
+package relay
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Cell is an admitted request for a session.
+type Cell struct {
+	ID      string         `json:"id"`
+	Request schema.Request `json:"request"`
+	// Digest identifies the body that came with an idempotency key.
+	Digest string `json:"digest,omitempty"`
+}
+
+// Opening is an admitted request for a new session.
+type Opening struct {
+	Request schema.SessionRequest `json:"request"`
+	// MaxRunning is the tenant's cap, against which the session counts.
+	MaxRunning int `json:"max_running,omitempty"`
+}
+
+// args holds the arguments of every operation. Each uses a few.
+type args struct {
+	Op      string            `json:"op"`
+	Tenant  string            `json:"tenant"`
+	Session string            `json:"session,omitempty"`
+	Trace   map[string]string `json:"trace,omitempty"`
+
+	Opening   Opening          `json:"opening,omitzero"`
+	Lifetimes schema.Lifetimes `json:"lifetimes,omitzero"`
+	Cell      Cell             `json:"cell,omitzero"`
+	Stream    bool             `json:"stream,omitempty"`
+	Context   session.Context  `json:"context,omitzero"`
+	Command   session.Command  `json:"command,omitzero"`
+	// Paths travel as bytes, since a file's name need not be UTF-8.
+	Path   []byte `json:"path,omitempty"`
+	To     []byte `json:"to,omitempty"`
+	Offset int64  `json:"offset,omitempty"`
+	Length int64  `json:"length,omitempty"`
+	PID    int    `json:"pid,omitempty"`
+	Signal int    `json:"signal,omitempty"`
+	Data   []byte `json:"data,omitempty"`
+	Last   bool   `json:"last,omitempty"`
+}
+
+// frame is one line of a call's output.
+type frame[Value any] struct {
+	Event *schema.Event `json:"event,omitempty"`
+	// Bytes is how many raw bytes follow the line.
+	Bytes int `json:"bytes,omitempty"`
+
+	End        bool          `json:"end,omitempty"`
+	Value      Value         `json:"value,omitzero"`
+	Error      *schema.Error `json:"error,omitempty"`
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
+}
+
+// none is the value of an operation that has none.
+type none = json.RawMessage
+
+// NoSession is the refusal for a session that does not exist, or is another tenant's.
+func NoSession(id string) *schema.Error {
+	return schema.Errorf(schema.CodeNotFound, "there is no session %.80q; it may have been deleted or have timed out, so create another", id)
+}
+
+// Lost is the refusal for a session whose sandbox is gone.
+func Lost(id, why string) *schema.Error {
+	return schema.Errorf(schema.CodeSessionLost, "session %s is lost, with its variables and files, because %s; create another", id, why)
+}

@@ -1,0 +1,173 @@
+package relay
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const dataFrameBytes = 256 << 10
+
+// Host is a worker's side of its sessions.
+type Host interface {
+	Open(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
+	List(tier schema.Tier, tenant string) []schema.Session
+	// Find refuses a session that is unknown, lost or another tenant's.
+	Find(ref queue.SessionRef) (Hosted, error)
+}
+
+// Hosted is one live session.
+type Hosted interface {
+	Info() schema.Session
+	Extend(to schema.Lifetimes) schema.Session
+	Delete()
+	// RunCell's emit, which may be nil, does not block.
+	RunCell(ctx context.Context, cell Cell, emit func(schema.Event)) (schema.Result, error)
+	// Use returns the inside. The session is not idle until release is called.
+	Use() (inside session.Session, release func())
+}
+
+// Serve returns the handler of calls to one of a host's tiers.
+func Serve(host Host, tier schema.Tier) queue.CallHandler {
+	return func(ctx context.Context, input io.Reader, output io.Writer) []byte {
+		c := &incoming{content: bufio.NewReader(input), output: output}
+		value, err := c.serve(ctx, host, tier)
+		end := frame[any]{End: true, Value: value}
+		if err != nil {
+			refusal, ok := errors.AsType[*schema.Error](err)
+			if !ok {
+				refusal = schema.Errorf(schema.CodeUnavailable, "the session's worker could not finish the call (%v); try again", err)
+			}
+			end = frame[any]{End: true, Error: refusal, RetryAfter: refusal.RetryAfter}
+		}
+		line, _ := wire.Marshal(end) // Should this fail, the caller reports an output with no end.
+		return line
+	}
+}
+
+type incoming struct {
+	args
+	content *bufio.Reader
+	output  io.Writer
+}
+
+func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier) (any, error) {
+	line, err := c.content.ReadBytes('\n')
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(line, &c.args); err != nil {
+		return nil, err
+	}
+	ctx = telemetry.Continue(ctx, c.Trace)
+	if c.Op == "sessions" {
+		return host.List(tier, c.Tenant), nil
+	}
+	ref, ok := queue.ParseSession(c.Tenant, c.Session)
+	if !ok || ref.Tier != tier {
+		return nil, NoSession(c.Session)
+	}
+	if c.Op == "open" {
+		return host.Open(ctx, ref, c.Opening)
+	}
+	hosted, err := host.Find(ref)
+	if err != nil {
+		return nil, err
+	}
+	switch c.Op {
+	case "get":
+		return hosted.Info(), nil
+	case "extend":
+		return hosted.Extend(c.Lifetimes), nil
+	case "delete":
+		hosted.Delete()
+		return nil, nil
+	case "exec":
+		return c.exec(ctx, hosted)
+	}
+	inside, release := hosted.Use()
+	defer release()
+	return c.inside(ctx, inside)
+}
+
+func (c *incoming) exec(ctx context.Context, hosted Hosted) (any, error) {
+	if !c.Stream {
+		return hosted.RunCell(ctx, c.Cell, nil)
+	}
+	feed := queue.NewFeed(func(events []schema.Event) error {
+		for _, e := range events {
+			e.ID, e.Attempt = c.Cell.ID, 1
+			c.emit(e)
+		}
+		return nil
+	})
+	defer feed.Close()
+	return hosted.RunCell(ctx, c.Cell, feed.Push)
+}
+
+func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
+	path := string(c.Path)
+	switch c.Op {
+	case "put_context":
+		return nil, s.PutContext(ctx, c.Context)
+	case "delete_context":
+		return nil, s.DeleteContext(ctx, c.Context.Name)
+	case "contexts":
+		return s.Contexts(ctx)
+	case "write":
+		return s.Write(ctx, path, c.content)
+	case "read":
+		return nil, s.Read(ctx, path, c.Offset, c.Length, c)
+	case "stat":
+		return s.Stat(ctx, path)
+	case "list":
+		return s.List(ctx, path)
+	case "mkdir":
+		return nil, s.Mkdir(ctx, path)
+	case "rename":
+		return nil, s.Rename(ctx, path, string(c.To))
+	case "remove":
+		return nil, s.Remove(ctx, path)
+	case "start":
+		return s.Start(ctx, c.Command)
+	case "attach":
+		return s.Attach(ctx, c.PID, c.emit)
+	case "input":
+		return nil, s.Input(ctx, c.PID, c.Data, c.Last)
+	case "signal":
+		return nil, s.Signal(ctx, c.PID, c.Signal)
+	case "running":
+		return s.Running(ctx)
+	}
+	return nil, schema.Errorf(schema.CodeUnavailable, "the session's worker does not know the call %q; upgrade it", c.Op)
+}
+
+// emit waits for a slow caller. One that has left ends the call's context.
+func (c *incoming) emit(e schema.Event) {
+	if line, err := wire.Marshal(frame[none]{Event: &e}); err == nil {
+		_, _ = c.output.Write(line)
+	}
+}
+
+// Write sends a file's bytes.
+func (c *incoming) Write(p []byte) (int, error) {
+	for data := range slices.Chunk(p, dataFrameBytes) {
+		line, _ := wire.Marshal(frame[none]{Bytes: len(data)})
+		if _, err := c.output.Write(line); err != nil {
+			return 0, err
+		}
+		if _, err := c.output.Write(data); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}

@@ -1,0 +1,45 @@
+package telemetry
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Audit is what the audit log holds about one execution, beyond its result.
+type Audit struct {
+	Tenant, CodeSHA256      string
+	Image, Network, Session string
+	// Contacted and Refused are the hosts that the egress proxy was asked for.
+	Contacted, Refused []string
+}
+
+// CodeDigest returns the SHA-256 of a program, in hex.
+func CodeDigest(code string) string {
+	sum := sha256.Sum256([]byte(code))
+	return hex.EncodeToString(sum[:])
+}
+
+// Write logs the record. Whoever stored the result calls it, so there is one.
+func (a Audit) Write(log hclog.Logger, result schema.Result) {
+	if !log.IsInfo() {
+		return
+	}
+	fields := []any{
+		"id", result.ID, "tenant", a.Tenant, "code_sha256", a.CodeSHA256, "tier", string(result.Tier),
+		"status", string(result.Status), "attempt", result.Attempt, "trace_id", result.TraceID,
+	}
+	for _, optional := range [][2]string{{"worker", result.Worker}, {"image", a.Image}, {"session", a.Session}} {
+		if optional[1] != "" {
+			fields = append(fields, optional[0], optional[1])
+		}
+	}
+	if a.Network != "" {
+		fields = append(fields, "network", a.Network,
+			"contacted", append([]string{}, a.Contacted...), "refused", append([]string{}, a.Refused...))
+	}
+	log.Info("execution", fields...)
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package worker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Why an execution's context ends.
+var (
+	errCanceled = errors.New(queue.ReasonCanceled)
+	errShutdown = errors.New("its worker shut down while it ran")
+	errCutOff   = errors.New("its worker was cut off from the queue while it ran")
+)
+
+// holding is a job or a cell in this worker's hands.
+type holding struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	started atomic.Bool
+	done    chan struct{}
+	// task is nil for a cell.
+	task *task
+}
+
+// active is all that the worker holds.
+type active struct {
+	mu   sync.Mutex
+	held map[queue.Ref]*holding
+	// withdrawn remembers cancellations that may have overtaken their jobs.
+	withdrawn map[queue.Question]time.Time
+}
+
+func newActive() *active {
+	return &active{held: map[queue.Ref]*holding{}, withdrawn: map[queue.Question]time.Time{}}
+}
+
+// add returns a new holding, or else the one that the execution already has.
+func (a *active) add(ctx context.Context, ref queue.Ref, t *task) (h *holding, added bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if h, ok := a.held[ref]; ok {
+		return h, false
+	}
+	h = &holding{task: t, done: make(chan struct{})}
+	h.ctx, h.cancel = context.WithCancelCause(ctx)
+	a.held[ref] = h
+	if t != nil && !a.withdrawn[queue.Question{Ref: ref, Verb: queue.Cancel, Seq: t.Seq}].IsZero() {
+		h.cancel(errCanceled)
+	}
+	return h, true
+}
+
+// remove calls last, which may make the execution arrive again, once it could be added again.
+func (a *active) remove(ref queue.Ref, last func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	h := a.held[ref]
+	delete(a.held, ref)
+	last()
+	h.cancel(nil)
+	close(h.done)
+}
+
+func (a *active) answer(question queue.Question) schema.Status {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	h, held := a.held[question.Ref]
+	if !held {
+		if question.Seq > 0 {
+			a.withdrawn[question] = time.Now()
+		}
+		return ""
+	}
+	if question.Verb == queue.Cancel {
+		h.cancel(errCanceled)
+	}
+	switch {
+	case h.started.Load():
+		return schema.StatusRunning
+	case question.Verb == queue.Running:
+		return ""
+	}
+	return schema.StatusQueued
+}
+
+func (a *active) all() []*holding {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.withdrawn, func(_ queue.Question, at time.Time) bool { return time.Since(at) > 2*queue.Lease })
+	return slices.Collect(maps.Values(a.held))
+}
+
+func (a *active) cancelAll(cause error) {
+	for _, h := range a.all() {
+		h.cancel(cause)
+	}
+}
+
+// wait reports whether the worker's hands were empty before ctx ended.
+func (a *active) wait(ctx context.Context) bool {
+	for held := a.all(); len(held) > 0; held = a.all() {
+		select {
+		case <-held[0].done:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}

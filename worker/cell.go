@@ -1,0 +1,99 @@
+//go:build linux
+
+package worker
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/relay"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// RunCell runs a cell and stores its result, so that its id works like a job's.
+func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.Event)) (schema.Result, error) {
+	w, ref := h.ss.w, queue.Ref{Tier: h.ref.Tier, Tenant: h.ref.Tenant, ID: cell.ID}
+	inside, release := h.Use()
+	defer release()
+	held, err := w.holdCell(ctx, ref)
+	if err != nil {
+		return schema.Result{}, err
+	}
+	defer w.active.remove(ref, func() {})
+	if cell.Digest != "" {
+		if result, repeated, err := w.earlierResult(ctx, ref, cell.Digest); repeated {
+			return result, err
+		}
+	}
+	if w.draining.Err() != nil {
+		return schema.Result{}, relay.Lost(h.ref.ID, "its worker is shutting down")
+	}
+
+	result, err := inside.Exec(held.ctx, cell.Request, emit)
+	if refusal, ok := errors.AsType[*schema.Error](err); ok && refusal.Code == schema.CodeSessionLost {
+		result = schema.Result{Outcome: schema.Outcome{Status: schema.StatusLost}, Reason: refusal.Message}
+	} else if err != nil {
+		return result, err
+	}
+	if result.Status == schema.StatusCanceled {
+		result.Reason = queue.ReasonCanceled
+		if errors.Is(context.Cause(held.ctx), errShutdown) {
+			result.Status, result.Reason, err = schema.StatusLost, errShutdown.Error(), relay.Lost(h.ref.ID, "its worker is shutting down")
+		}
+	}
+	result.ID, result.Tier, result.Worker, result.Attempt, result.TraceID = cell.ID, ref.Tier, w.o.Name, 1, telemetry.TraceID(ctx)
+	h.keep(ref, cell, result)
+	return result, err
+}
+
+// holdCell waits for any cell that runs under the same idempotency key.
+func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*holding, error) {
+	for {
+		held, added := w.active.add(ctx, ref, nil)
+		if added {
+			held.started.Store(true)
+			return held, nil
+		}
+		select {
+		case <-held.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (w *Worker) earlierResult(ctx context.Context, ref queue.Ref, digest string) (result schema.Result, repeated bool, err error) {
+	record, err := w.queue.Record(ctx, ref)
+	if err != nil || record.State != queue.Done {
+		return result, err != nil, err
+	}
+	if record.Digest != digest {
+		return result, true, queue.KeyConflict()
+	}
+	result, err = w.queue.Result(ctx, ref, record)
+	return result, true, err
+}
+
+// keep stores a cell's result. The cell has run, so its caller gets the result
+// even if it cannot be stored.
+func (h *hosted) keep(ref queue.Ref, cell relay.Cell, result schema.Result) {
+	w, info := h.ss.w, h.Info()
+	record, err := w.queue.Conclude(w.life, ref, cell.Digest, result)
+	if err == nil {
+		_, _, err = w.queue.Replace(w.life, ref, queue.Record{}, record)
+	}
+	if err != nil {
+		w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)
+	}
+	audit := telemetry.Audit{
+		Tenant: ref.Tenant, CodeSHA256: telemetry.CodeDigest(cell.Request.Code),
+		Image: info.Image, Network: info.Network, Session: info.ID,
+	}
+	if h.proxy != nil {
+		report := h.proxy.TakeReport()
+		audit.Contacted, audit.Refused = report.Contacted, report.Refused
+	}
+	w.ended(audit, result)
+}

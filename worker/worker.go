@@ -1,0 +1,144 @@
+//go:build linux
+
+// Package worker pulls jobs from the queue, runs them in sandboxes and stores
+// their results. It also hosts sessions.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/relay"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Options configures a worker.
+type Options struct {
+	NATS   queue.Server
+	Policy *config.File
+	Name   string
+	// Dir is this worker's alone. What it finds there at start, it sweeps.
+	Dir   string
+	Tiers []schema.Tier
+	// Images are offered on every tier, the first as the default. With none,
+	// each tier takes its own default.
+	Images  []string
+	Sandbox SandboxOptions
+
+	// Slots is how many jobs run at once. With zero, jobs that compute are held
+	// to the processors, and many more may run while they sleep.
+	Slots int
+	// MemoryMB is what jobs and sessions may reserve in all. With zero it is
+	// most of the host's.
+	MemoryMB    int64
+	MaxSessions int
+
+	Log, Audit hclog.Logger
+}
+
+// Worker is a running worker.
+type Worker struct {
+	o         Options
+	log       hclog.Logger
+	instance  string
+	queue     *queue.Queue
+	policy    atomic.Pointer[config.File]
+	pools     []*pool
+	scheduler *scheduler
+	active    *active
+	sessions  *sessions
+	pulse     pulse
+
+	// draining ends when Stop is called, and life when nothing may go on.
+	draining, life context.Context
+	drain, die     context.CancelFunc
+	background     sync.WaitGroup
+}
+
+// Start returns once the tiers are open. The worker takes jobs as soon as NATS
+// can be reached and a sandbox has been made.
+func Start(ctx context.Context, o Options) (*Worker, error) {
+	pools, err := openPools(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return start(o, pools)
+}
+
+func start(o Options, pools []*pool) (*Worker, error) {
+	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), pools: pools, active: newActive()}
+	w.life, w.die = context.WithCancel(context.Background())
+	w.draining, w.drain = context.WithCancel(w.life)
+	w.policy.Store(o.Policy)
+	w.scheduler = newScheduler(o, w.serve)
+	w.sessions = newSessions(w)
+	var err error
+	if w.queue, err = queue.ForWorker(o.NATS, o.Tiers[0], o.Log); err != nil {
+		return nil, errors.Join(err, closePools(pools))
+	}
+	for _, tier := range o.Tiers {
+		err = cmp.Or(err,
+			w.queue.OnLane(tier, w.addLane),
+			w.queue.OnQuestion(tier, w.active.answer),
+			w.queue.OnCall(tier, w.instance, relay.Serve(w.sessions, tier)),
+			w.queue.OnRollCall(tier, func() { w.report(tier) }))
+	}
+	if err != nil {
+		w.queue.Close()
+		return nil, errors.Join(err, closePools(pools))
+	}
+	w.reportAll()
+	for _, p := range pools {
+		w.background.Go(func() { w.tend(p) })
+	}
+	w.background.Go(w.beat)
+	w.background.Go(w.discover)
+	return w, nil
+}
+
+// AwaitReady waits for each pool's first try at a sandbox, and returns what failed.
+func (w *Worker) AwaitReady(ctx context.Context) error {
+	for _, p := range w.pools {
+		select {
+		case <-p.tried:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if problem := p.problem(); problem != "" {
+			return errors.New("the " + string(p.Tier) + " tier cannot make a sandbox: " + problem)
+		}
+	}
+	return nil
+}
+
+// Reload applies a new policy to the jobs and sessions that start from now on.
+func (w *Worker) Reload(file *config.File) { w.policy.Store(file) }
+
+// Stop takes no more work, and lets jobs and cells finish until ctx ends. Jobs
+// still running then go back to the queue. Sessions end with the worker.
+func (w *Worker) Stop(ctx context.Context) error {
+	w.drain()
+	w.scheduler.stop()
+	w.reportAll()
+	if !w.active.wait(ctx) {
+		w.active.cancelAll(errShutdown)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Lease)
+		defer cancel()
+		w.active.wait(grace)
+	}
+	w.die()
+	w.sessions.wait()
+	w.active.wait(context.Background())
+	w.background.Wait()
+	w.pulse.left.Store(true)
+	w.reportAll()
+	w.queue.Close()
+	return closePools(w.pools)
+}
