@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(statusCommand(), versionCommand())
+	root.AddCommand(runCommand(), statusCommand(), versionCommand())
 	root.AddCommand(policyCommand(), keyCommand(), natsPermissionsCommand())
 	root.AddCommand(loadtestCommand())
 	root.AddCommand(hostCommands()...)

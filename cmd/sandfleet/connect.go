@@ -1,0 +1,27 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/sandfleet/sandfleet/client"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// connect returns a client of the fleet that the environment names, or else of
+// a throwaway fleet with that tier and image, which release stops.
+func connect(ctx context.Context, tier schema.Tier, image string) (fleet *client.Client, release func(), err error) {
+	if os.Getenv("SANDFLEET_URL") != "" || os.Getenv("SANDFLEET_API_KEY") != "" {
+		fleet, err = client.New("")
+		return fleet, func() { fleet.Close() }, err
+	}
+	url, stop, err := startEmbedded(ctx, tier, image)
+	if err != nil {
+		return nil, nil, err
+	}
+	if fleet, err = client.New(url, client.WithRetries(0)); err != nil {
+		stop()
+		return nil, nil, err
+	}
+	return fleet, func() { fleet.Close(); stop() }, nil
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandfleet/sandfleet/internal/runcmd"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [FILE | -c CODE] [-- ARG...]",
+		Short: "Run a program in a sandbox and exit with its code",
+		Long: `Run a program in a sandbox, print its output as it comes, and exit with its code.
+
+It runs on the fleet at SANDFLEET_URL (http://, https:// or nats://), with the key in
+SANDFLEET_API_KEY. With neither set, it runs on a throwaway fleet inside this process.
+Stdin is read to its end and passed on, unless it is a terminal. Ctrl-C cancels the job.
+
+Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
+137 out of memory, 152 out of processor time, 128+N ended by signal N.`,
+		Example: `  sandfleet run -c 'print(6 * 7)'
+  sandfleet run report.py --file sales.csv --collect '*.json' --timeout 2m
+  echo 3 4 | sandfleet run add.sh -- --verbose`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			console := &runcmd.Console{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
+			code, err := o.run(cmd, args, console)
+			switch {
+			case errors.Is(err, syscall.EPIPE):
+				code = runcmd.ExitBrokenPipe
+			case err != nil && cmd.Context().Err() != nil:
+				code = runcmd.ExitInterrupted
+			case err != nil:
+				if refusal, ok := errors.AsType[*schema.Error](err); ok && o.json {
+					_ = printJSON(console.Stdout, wire.Refused{Error: refusal})
+				}
+				console.Notef("%v", err)
+				code = runcmd.ExitFailed
+			}
+			if code == 0 {
+				return nil
+			}
+			return exitCode(code)
+		},
+	}
+	o.bind(cmd.Flags())
+	return cmd
+}
+
+func (o *runOptions) run(cmd *cobra.Command, args []string, console *runcmd.Console) (int, error) {
+	// A closed pipe must end the job and the embedded fleet, not just this process.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+
+	req, err := o.request(cmd, args)
+	if err != nil {
+		return 0, err
+	}
+	fleet, release, err := connect(ctx, req.Tier, req.Image)
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+
+	res, err := fleet.Stream(ctx, req, func(e schema.Event) {
+		if o.json {
+			return
+		}
+		if err := console.Event(e); err != nil {
+			stop(err)
+		}
+	})
+	if ctx.Err() != nil && cmd.Context().Err() == nil {
+		return 0, context.Cause(ctx)
+	}
+	if err != nil && (res.ID == "" || !res.Status.Final()) {
+		return 0, err
+	}
+	return o.report(console, req, res)
+}
+
+// report prints and saves what the events did not carry, and returns the exit code.
+func (o *runOptions) report(console *runcmd.Console, req schema.Request, res schema.Result) (int, error) {
+	saver := runcmd.Saver{Dir: o.out, Saved: func(path string) { console.Notef("saved %s", printable(path)) }}
+	code, why := runcmd.Verdict(res)
+	if o.json {
+		return code, errors.Join(printJSON(console.Stdout, res), saver.Files(res.Files, req.Language))
+	}
+	err := errors.Join(console.Finish(res), saver.Files(res.Files, req.Language), saver.Pictures(res.Outputs))
+	for _, part := range res.Omitted {
+		console.Notef("left out of the result: %s", printable(part))
+	}
+	if len(req.Collect) > 0 && len(res.Files)+len(res.Omitted) == 0 && code == 0 {
+		console.Notef("--collect matched no file in the working folder")
+	}
+	if why != "" {
+		console.Notef("%s", why)
+	}
+	return code, err
+}
