@@ -4,9 +4,11 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
 
 TOOLS_DIR ?= $(CURDIR)/.tools
 VENV := $(TOOLS_DIR)/venv
+TIER_REPORT := /tmp/sandfleet-tiers-$(shell echo $$PPID)
 export CGO_ENABLED := 0
 export PATH := $(TOOLS_DIR)/bin:$(PATH)
 
@@ -18,10 +20,16 @@ build:
 	go build -o bin/sandfleet ./cmd/sandfleet
 
 $(VENV)/bin/python:
+	python3 -c 'import ensurepip' 2>/dev/null || scripts/need-debs python3-venv
 	python3 -m venv $(VENV)
 
 tools: $(TOOLS)
 
 lint: $(LINTS)
 
-test: tools $(TESTS)
+# Each run of the conformance suite adds a line to the report, as any user.
+test: export SANDFLEET_TIER_REPORT = $(TIER_REPORT)
+test: tools
+	@install -m 666 /dev/null $(TIER_REPORT)
+	@status=0; $(MAKE) --keep-going $(TESTS) || status=$$?; \
+	printf '\nTiers:\n'; sort -u $(TIER_REPORT); rm $(TIER_REPORT); exit $$status

@@ -57,8 +57,8 @@ func (r *Runner) kernel(ctx context.Context, program Program) (p *process, lost 
 
 	how, argv := startKernel, []string{r.runtime.Languages[program.Language], "-c", "from _sandfleet.kernel import serve; serve()"}
 	if program.Language == schema.JavaScript {
-		source, _ := sources.ReadFile("kernel.js")
-		how, argv = startAttached, []string{argv[0], "--expose-internals", "-e", string(source)}
+		source, _ := sources.ReadFile("python/node/kernel.js")
+		how, argv = startAttached, r.runtime.nodeCommand("--expose-internals", "-e", string(source))
 	} else if needsColdStart(program) {
 		how = startCold
 	}

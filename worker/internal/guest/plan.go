@@ -11,8 +11,6 @@ import (
 // longestArgument stays below the kernel's bound on one argument.
 const longestArgument = 120 << 10
 
-var mainFiles = map[schema.Language]string{schema.Python: "main.py", schema.Bash: "main.sh", schema.JavaScript: "main.js"}
-
 // startupVariable matches what Python, the C library or a preloaded library
 // reads before a warm program could be told of it.
 var startupVariable = regexp.MustCompile(
@@ -40,14 +38,17 @@ func (r *Runner) plan(program Program, code []byte) (launch, error) {
 		name := "/tmp/.cell-" + rand.Text()
 		return launch{startCommand, append([]string{interpreter, name}, program.Args...), name}, r.files.put(name, code)
 	}
-	name, how := mainFiles[program.Language], startCommand
-	if program.Language == schema.Python {
+	name := program.Language.FileName()
+	how, argv := startCommand, []string{interpreter, name}
+	switch {
+	case program.Language == schema.JavaScript:
+		argv = r.runtime.nodeCommand(name)
+	case program.Language == schema.Python && needsColdStart(program):
+		how = startCold
+	case program.Language == schema.Python:
 		how = startScript
-		if needsColdStart(program) {
-			how = startCold
-		}
 	}
-	return launch{how: how, argv: append([]string{interpreter, name}, program.Args...)}, r.files.put(name, code)
+	return launch{how: how, argv: append(argv, program.Args...)}, r.files.put(name, code)
 }
 
 func needsColdStart(program Program) bool {

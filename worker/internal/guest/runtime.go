@@ -12,10 +12,15 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-//go:embed python/_sandfleet/*.py python/cold/*.py kernel.js
+//go:embed python/_sandfleet/*.py python/cold/*.py python/node/*.js
 var sources embed.FS
 
-// WritePython puts the Python half of the runner in dir, readable by anyone.
+// nodeCommand returns the arguments that start node with its output unbuffered.
+func (rt Runtime) nodeCommand(args ...string) []string {
+	return append([]string{rt.Languages[schema.JavaScript], "--require", PythonDir + "/node/unbuffered.js"}, args...)
+}
+
+// WritePython puts the runner's Python half, and two scripts for node, in dir, readable by anyone.
 func WritePython(dir string) error {
 	return fs.WalkDir(sources, "python", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {

@@ -20,6 +20,7 @@ func (r rig) streams(t *testing.T) {
 			also:    func(t *testing.T, got schema.Result) { equal(t, "bytes", string(got.StdoutBytes), "\x00\r\n\xfe") },
 		},
 		check{name: "LargeInputAndOutput", request: schema.Request{Language: schema.Bash, Code: "cat", Stdin: large}, stdout: large},
+		check{name: "NodeLosesNothingAtExit", request: javascript("process.stdout.write('0123456789abcde\\n'.repeat(1 << 16)); process.exit()"), stdout: large},
 		check{name: "InputNeedNotBeRead", request: schema.Request{Code: "print(input())", Stdin: large}, stdout: large[:16]},
 		check{
 			name: "CapKeepsHeadAndTail", request: limited(python("print('a' + '€' * 99999 + 'z')"), schema.Limits{OutputBytes: 12}),

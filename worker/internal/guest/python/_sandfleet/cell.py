@@ -1,7 +1,6 @@
 """Evaluates one notebook cell."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -44,11 +43,11 @@ class Evaluator:
         return None if _SILENCED.search(source.rstrip().rpartition("\n")[2]) else value
 
     def _compile(self, statement: ast.stmt, filename: str, last: bool) -> types.CodeType:
-        code: types.CodeType
+        tree: ast.Module | ast.Expression = ast.Module([statement], [])
+        mode = "exec"
         if last and isinstance(statement, ast.Expr):
-            code = compile(ast.Expression(statement.value), filename, "eval", self._flags, dont_inherit=True)
-        else:
-            code = compile(ast.Module([statement], []), filename, "exec", self._flags, dont_inherit=True)
+            tree, mode = ast.Expression(statement.value), "eval"
+        code: types.CodeType = compile(tree, filename, mode, self._flags, dont_inherit=True)
         self._flags |= code.co_flags & _FUTURE_FLAGS
         return code
 

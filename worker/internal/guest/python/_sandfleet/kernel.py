@@ -111,8 +111,8 @@ def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> in
 
 def _forget_listings() -> None:
     """Let the cell import a module that was written within the same clock tick as the last listing."""
-    with contextlib.suppress(OSError, KeyError, AttributeError):
-        sys.path_importer_cache[os.getcwd()].invalidate_caches()
+    with contextlib.suppress(OSError):
+        sys.path_importer_cache.pop(os.getcwd(), None)
 
 
 def _print_error(text: str) -> None:

@@ -11,6 +11,16 @@
     rewriteAwait = require('internal/repl/await').processTopLevelAwait;
   } catch {}
 
+  // An interrupt can land inside a stream's write and jam it, so these keep no state.
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.write = (data, ...rest) => {
+      const bytes = Buffer.from(data, rest.find(argument => typeof argument === 'string'));
+      for (let at = 0; at < bytes.length; ) at += fs.writeSync(stream.fd, bytes, at);
+      rest.find(argument => typeof argument === 'function')?.();
+      return true;
+    };
+  }
+
   let taken = () => {}, fail = null, count = 0;
 
   function frame(kind, text = '') {
@@ -53,19 +63,15 @@
     try {
       const value = await new Promise((resolve, reject) => {
         fail = reject;
-        evaluate(payload.toString('utf8', at, at + length)).then(result => resolve([result]), reject);
-      }).then(([result]) => ({result}));
-      if (value.result !== undefined) {
-        await publish('V', JSON.stringify({'text/plain': util.inspect(value.result).slice(0, 1 << 17)}));
-      }
+        evaluate(payload.toString('utf8', at, at + length)).then(resolve, reject);
+      });
+      if (value !== undefined) await publish('V', JSON.stringify({'text/plain': util.inspect(value).slice(0, 1 << 17)}));
     } catch (error) {
       status = 1;
       await report(error);
     }
     fail = null;
     for (const [name, value] of before) value === undefined ? delete process.env[name] : (process.env[name] = value);
-    // Writes to a full pipe are queued, and belong to this cell.
-    await Promise.all([process.stdout, process.stderr].map(stream => new Promise(done => stream.write('', done))));
     control.write(frame('d', String(status)));
   }
 

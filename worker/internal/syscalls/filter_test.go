@@ -1,0 +1,77 @@
+package syscalls
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// decide returns the errno that both filters together give a call, or 0 if they allow it.
+func decide(t *testing.T, architecture, number uint32, args ...uint32) (errno unix.Errno) {
+	// The interpreter reads words as big-endian.
+	data := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, number), architecture)
+	data = append(data, make([]byte, 56)...)
+	for i, arg := range args {
+		binary.BigEndian.PutUint32(data[arg0At+8*i:], arg)
+	}
+	for _, build := range []func() ([]byte, error){Base, Last} {
+		program, err := build()
+		raw := make([]bpf.RawInstruction, len(program)/8)
+		if _, decodeErr := binary.Decode(program, binary.NativeEndian, raw); err != nil || decodeErr != nil {
+			t.Fatal(err, decodeErr)
+		}
+		instructions, _ := bpf.Disassemble(raw)
+		vm, err := bpf.NewVM(instructions)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if action, _ := vm.Run(data); action != unix.SECCOMP_RET_ALLOW {
+			return unix.Errno(action & unix.SECCOMP_RET_DATA)
+		}
+	}
+	return 0
+}
+
+func TestFilters(t *testing.T) {
+	host, err := arch.GetInfo("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect := func(want unix.Errno, name string, args ...uint32) {
+		t.Helper()
+		if got := decide(t, uint32(host.ID), uint32(host.SyscallNames[name]), args...); got != want {
+			t.Errorf("%s%v gives errno %d, want %d", name, args, got, want)
+		}
+	}
+	for _, name := range slices.Concat(Denied, Setup) {
+		if _, here := host.SyscallNames[name]; here {
+			expect(unix.EPERM, name)
+		} else if _, onAMD64 := arch.X86_64.SyscallNames[name]; !onAMD64 {
+			t.Errorf("%s is not a system call", name)
+		}
+	}
+	expect(0, "read")
+	expect(unix.ENOSYS, "clone3")
+	expect(0, "clone", unix.CLONE_VM|unix.CLONE_THREAD)
+	expect(unix.EPERM, "clone", unix.CLONE_NEWUSER|uint32(unix.SIGCHLD))
+	expect(0, "socket", unix.AF_INET6)
+	expect(0, "socketpair", unix.AF_UNIX)
+	expect(0, "socket", unix.AF_NETLINK, 0, unix.NETLINK_ROUTE)
+	expect(unix.EPERM, "socket", unix.AF_NETLINK, 0, unix.NETLINK_NETFILTER)
+	expect(unix.EPERM, "socket", unix.AF_VSOCK)
+	expect(unix.EPERM, "socket", unix.AF_ALG)
+
+	for name, got := range map[string]unix.Errno{
+		"a 32-bit call": decide(t, unix.AUDIT_ARCH_I386, 3),
+		"an x32 call":   decide(t, uint32(host.ID), 0x40000000),
+		"a newer call":  decide(t, uint32(host.ID), newest+1),
+	} {
+		if got != unix.ENOSYS {
+			t.Errorf("%s gives errno %d", name, got)
+		}
+	}
+}
