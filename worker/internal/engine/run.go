@@ -19,7 +19,7 @@ import (
 func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	began, limits := time.Now(), job.Request.Limits.Or(schema.DefaultLimits())
 	result := schema.Result{Isolation: e.Isolation()}
-	b, err := e.acquire(ctx, templateFor(job.Request), limits, job.Network)
+	b, err := e.acquire(ctx, templateFor(job.Request, e.tier.Preload()...), limits, job.Network)
 	if err != nil {
 		return conclude(ctx, result, err)
 	}

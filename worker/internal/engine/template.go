@@ -17,24 +17,29 @@ var configuresData = regexp.MustCompile(`(OMP|OPENBLAS|MKL|NUMEXPR|NPY|NUMPY)_[A
 
 // templateFor picks the interpreter that has most of what a program will
 // import. A wrong guess costs time and changes nothing else.
-func templateFor(req schema.Request) guest.Template {
+func templateFor(req schema.Request, preload ...string) guest.Template {
 	if (req.Language != "" && req.Language != schema.Python) || isFalse(req.Warm) {
 		return guest.Plain
 	}
 	if strings.Contains(req.Code, "environ") && configuresData.MatchString(req.Code) {
 		return guest.Plain
 	}
-	ownModuleDoes := func(file schema.InputFile) bool { return strings.HasSuffix(file.Path, ".py") && importsData(file.Text) }
-	if importsData(req.Code) || slices.ContainsFunc(req.Files, ownModuleDoes) {
+	ownModuleDoes := func(file schema.InputFile) bool {
+		return strings.HasSuffix(file.Path, ".py") && importsData(file.Text, preload)
+	}
+	if importsData(req.Code, preload) || slices.ContainsFunc(req.Files, ownModuleDoes) {
 		return guest.Data
 	}
 	return guest.Plain
 }
 
-func importsData(code string) bool {
+func importsData(code string, preload []string) bool {
 	for line := range strings.Lines(code) {
-		if strings.Contains(line, "import") &&
-			slices.ContainsFunc(dataLibraries, func(name string) bool { return strings.Contains(line, name) }) {
+		named := func(module string) bool {
+			top, _, _ := strings.Cut(module, ".")
+			return strings.Contains(line, top)
+		}
+		if strings.Contains(line, "import") && (slices.ContainsFunc(dataLibraries, named) || slices.ContainsFunc(preload, named)) {
 			return true
 		}
 	}

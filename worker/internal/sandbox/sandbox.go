@@ -28,10 +28,15 @@ type Config struct {
 	Fault func(step string) error
 }
 
+// Preload implements that part of Tier, for a tier that embeds its Config.
+func (c Config) Preload() []string { return c.Runtime.Preload }
+
 // Tier makes sandboxes of one strength from one image.
 type Tier interface {
 	// Isolation names what really walls a program in.
 	Isolation() string
+	// Preload lists the modules that the data template imports.
+	Preload() []string
 	// Size returns the class of sandbox that fits the limits. A tier that can
 	// resize a live sandbox returns the zero Size.
 	Size(limits schema.Limits) Size

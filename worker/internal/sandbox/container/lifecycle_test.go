@@ -16,7 +16,6 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/guest"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
@@ -28,7 +27,7 @@ func init() { selfexe.Register("doomed-worker", doomedWorker) }
 // folder and containerd's socket.
 func doomedWorker() error {
 	ctx := context.Background()
-	config, err := baseConfig(ctx, os.Args[1])
+	config, err := sandbox.NewConfig(ctx, "base", os.Args[1], hclog.NewNullLogger())
 	if err != nil {
 		return err
 	}
@@ -48,21 +47,6 @@ func doomedWorker() error {
 	return opened.Close()
 }
 
-func baseConfig(ctx context.Context, dir string) (sandbox.Config, error) {
-	store, err := vmimages.OpenStore()
-	if err != nil {
-		return sandbox.Config{}, err
-	}
-	image, err := store.Get("base")
-	if err != nil {
-		return sandbox.Config{}, err
-	}
-	root, err := store.Root(ctx, image)
-	return sandbox.Config{
-		Dir: dir, Root: root, Image: image, Runtime: guest.Runtime{Languages: image.Manifest.Languages}, Log: hclog.NewNullLogger(),
-	}, err
-}
-
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -74,7 +58,7 @@ func open(t testing.TB, options Options) *tier {
 	t.Helper()
 	_, err := inspect(options)
 	hosttest.Need(t, err)
-	config, err := baseConfig(t.Context(), t.TempDir())
+	config, err := sandbox.NewConfig(t.Context(), "base", t.TempDir(), hclog.NewNullLogger())
 	hosttest.Need(t, err)
 	opened, err := Open(t.Context(), config, options)
 	check(t, err)

@@ -10,7 +10,10 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
 )
 
-var socketCalls = []string{"socket", "socketpair"}
+var (
+	socketCalls = []string{"socket", "socketpair"}
+	limitCalls  = []string{"prlimit64"}
+)
 
 // seccompProfile allows a call only if both containerd's list for a process
 // with no capabilities and Sandfleet's own policy do.
@@ -19,7 +22,7 @@ func seccompProfile() *specs.LinuxSeccomp {
 	// No 32-bit calls: their socketcall hides its arguments from a filter.
 	profile.Architectures = nil
 
-	denied := slices.Concat(syscalls.Denied, syscalls.Setup, socketCalls)
+	denied := slices.Concat(syscalls.Denied, syscalls.Setup, socketCalls, limitCalls)
 	var rules []specs.LinuxSyscall
 	for _, rule := range profile.Syscalls {
 		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return slices.Contains(denied, name) })
@@ -28,14 +31,18 @@ func seccompProfile() *specs.LinuxSeccomp {
 		}
 	}
 	for _, family := range syscalls.Families {
-		rules = append(rules, allowSocket(equal(0, uint64(family))))
+		rules = append(rules, allow(socketCalls, equal(0, uint64(family))))
 	}
-	profile.Syscalls = append(rules, allowSocket(equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_ROUTE)))
+	profile.Syscalls = append(rules,
+		allow(socketCalls, equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_ROUTE)),
+		// A process may set only its own limits, and read anyone's. The runner has
+		// the same uid, and would fail if a program took its descriptors away.
+		allow(limitCalls, equal(0, 0)), allow(limitCalls, equal(2, 0)))
 	return profile
 }
 
-func allowSocket(args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
-	return specs.LinuxSyscall{Names: socketCalls, Action: specs.ActAllow, Args: args}
+func allow(names []string, args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: names, Action: specs.ActAllow, Args: args}
 }
 
 func equal(index uint, value uint64) specs.LinuxSeccompArg {

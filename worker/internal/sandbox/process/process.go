@@ -51,6 +51,8 @@ func open(ctx context.Context, config sandbox.Config, options Options) (*tier, e
 
 func (t *tier) Isolation() string { return "namespaces" }
 
+func (t *tier) Preload() []string { return t.runtime.Preload }
+
 func (t *tier) Size(schema.Limits) sandbox.Size { return sandbox.Size{} }
 
 // Create runs the guest runner in the worker itself, outside the wall.
