@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(runCommand(), statusCommand(), versionCommand())
 	root.AddCommand(policyCommand(), keyCommand(), natsPermissionsCommand())
-	root.AddCommand(loadtestCommand())
+	root.AddCommand(loadtestCommand(), mcpCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }

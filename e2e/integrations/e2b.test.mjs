@@ -41,6 +41,12 @@ test("a timeout interrupts the cell and keeps its state", async () => {
   assert.equal((await sandbox.runCode("kept")).text, "1");
 });
 
+test("JavaScript cells", async () => {
+  await sandbox.runCode("let n = 6", { language: "js" });
+  assert.equal((await sandbox.runCode("n * 7", { language: "javascript" })).text, "42");
+  assert.equal((await sandbox.runCode("missing", { language: "js" })).error.name, "ReferenceError");
+});
+
 test("contexts", async () => {
   const context = await sandbox.createCodeContext();
   await sandbox.runCode("own = 1", { context });

@@ -47,7 +47,8 @@ def test_errors(sandbox):
     assert "".join(execution.logs.stderr) == "before\n"
     assert sandbox.run_code("def").error.name == "SyntaxError"
     assert "status 3" in sandbox.run_code("exit 3", language="bash").error.value
-    assert "variables were lost" in sandbox.run_code("import os; os._exit(0)").error.value
+    assert "variables were lost" in sandbox.run_code("import os; os._exit(1)").error.value
+    assert "variables were lost" in "".join(sandbox.run_code("import os; os._exit(0)").logs.stderr)
 
 
 def test_a_timeout_interrupts_the_cell_and_keeps_its_state(sandbox):
@@ -69,6 +70,12 @@ def test_environment_and_languages(sandbox):
     assert "".join(sandbox.run_code("echo $FROM_SANDBOX", language="bash").logs.stdout) == "s\n"
 
 
+def test_the_end_of_a_flood_is_kept_and_the_loss_is_named(sandbox):
+    logs = sandbox.run_code("print('x' * 3_000_000, 'end')").logs
+    assert "".join(logs.stdout).endswith("x end\n")
+    assert f" {3_000_005 - len(''.join(logs.stdout))} bytes" in "".join(logs.stderr)
+
+
 def test_contexts(sandbox):
     sandbox.files.make_dir("sub")
     context = sandbox.create_code_context(cwd="/home/user/sub")
@@ -80,6 +87,9 @@ def test_contexts(sandbox):
     sandbox.restart_code_context(context)
     assert sandbox.run_code("y", context=context).error.name == "NameError"
     assert sandbox.run_code("x").text == "'default'"
+
+    sandbox.restart_code_context(sandbox.list_code_contexts()[0])
+    assert sandbox.run_code("x").error.name == "NameError"
 
     shell = sandbox.create_code_context(language="bash", cwd="sub")
     assert "".join(sandbox.run_code("pwd", context=shell).logs.stdout) == "/home/user/sub\n"

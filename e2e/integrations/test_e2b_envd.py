@@ -65,8 +65,9 @@ def test_a_background_command_outlives_its_handle(sandbox):
 def test_kill_and_timeout_end_a_command(sandbox):
     command = sandbox.commands.run("sleep 600", background=True, timeout=0)
     assert command.kill()
-    with pytest.raises(e2b.CommandExitException, match="killed"):
+    with pytest.raises(e2b.CommandExitException) as failure:
         command.wait()
+    assert (failure.value.exit_code, failure.value.error) == (-1, "signal: killed")
     assert not command.kill()
     with pytest.raises(e2b.TimeoutException):
         sandbox.commands.run("sleep 600", timeout=1)

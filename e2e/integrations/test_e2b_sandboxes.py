@@ -141,4 +141,5 @@ def test_the_javascript_sdk(fleet, point_e2b):
     point_e2b(fleet)
     # The npm packages are installed beside the Python ones.
     script = shutil.copy(pathlib.Path(__file__).with_name("e2b.test.mjs"), sys.prefix)
-    subprocess.run(["node", "--test", script], check=True, timeout=300)
+    # After a refused runCode the SDK leaves a timer that would keep Node.js up for a minute.
+    subprocess.run(["node", "--test", "--test-force-exit", script], check=True, timeout=300)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -32,8 +33,12 @@ type Connection struct {
 	Sandbox schema.SessionRequest
 }
 
-// opening lets a connection's parallel calls share one new sandbox.
-var opening singleflight.Group
+var (
+	// opening lets a connection's parallel calls share one new sandbox.
+	opening singleflight.Group
+	// recent maps connections to their sessions, since a search asks every worker.
+	recent sync.Map
+)
 
 // target is the argument that all tools share.
 type target struct {
@@ -59,8 +64,6 @@ func inSandbox[In interface{ sessionID() string }](
 		}
 		result, err := use(ctx, c.Fleet, box.id, in)
 		if wire.HasCode(err, schema.CodeSessionLost) {
-			// If this fails, the next call ends up here again.
-			_ = c.Fleet.DeleteSession(ctx, box.id)
 			err = errors.New("the sandbox is gone, with its variables and files; call again without session_id to get an empty one")
 		}
 		if err != nil {
@@ -80,20 +83,34 @@ func (c *Connection) open(ctx context.Context, id string) (opened, error) {
 		return opened{id: id}, nil
 	}
 	box, err, _ := opening.Do(c.ID, func() (any, error) {
-		own, err := c.sessions(ctx)
-		if err != nil {
-			return opened{}, err
+		if id, ok := recent.Load(c.ID); ok {
+			if _, err := c.Fleet.GetSession(ctx, id.(string)); err == nil {
+				return opened{id: id.(string)}, nil
+			}
 		}
-		if len(own) > 0 {
-			return opened{id: own[0].ID}, nil
+		box, err := c.findOrCreate(ctx)
+		if key := c.ID; err == nil {
+			recent.Store(key, box.id)
+			time.AfterFunc(idleTimeout, func() { recent.Delete(key) })
 		}
-		req := c.Sandbox
-		req.Metadata = map[string]string{connectionKey: c.ID}
-		req.IdleTimeoutMS = idleTimeout.Milliseconds()
-		created, err := c.Fleet.CreateSession(ctx, req)
-		return opened{id: created.ID, fresh: true}, err
+		return box, err
 	})
 	return box.(opened), err
+}
+
+func (c *Connection) findOrCreate(ctx context.Context) (opened, error) {
+	own, err := c.sessions(ctx)
+	if err != nil {
+		return opened{}, err
+	}
+	if len(own) > 0 {
+		return opened{id: own[0].ID}, nil
+	}
+	req := c.Sandbox
+	req.Metadata = map[string]string{connectionKey: c.ID}
+	req.IdleTimeoutMS = idleTimeout.Milliseconds()
+	created, err := c.Fleet.CreateSession(ctx, req)
+	return opened{id: created.ID, fresh: true}, err
 }
 
 // sessions returns the connection's sessions, oldest first. There are several

@@ -16,6 +16,7 @@ import (
 // Fleet is what the tools need of a fleet, as one tenant.
 type Fleet interface {
 	CreateSession(ctx context.Context, req schema.SessionRequest) (schema.Session, error)
+	GetSession(ctx context.Context, id string) (schema.Session, error)
 	ListSessions(ctx context.Context) ([]schema.Session, error)
 	DeleteSession(ctx context.Context, id string) error
 	// Exec interrupts the cell if ctx ends.
@@ -30,7 +31,7 @@ const instructions = `Sandfleet gives you a private Linux sandbox. Use run_code 
 
 const runCodeDescription = `Run code in your sandbox and get its output. Python works like a notebook cell: variables, imports ` +
 	`and files last between calls, the value of the last expression is shown, matplotlib figures come back as images, and ` +
-	`"!command" runs a shell command. Bash and JavaScript start a new process each time and see the same files. The working ` +
+	`"!command" runs a shell command. JavaScript keeps its variables too; Bash starts anew each time. All share the files. The working ` +
 	`folder is /home/user. Expect no internet access. Long output is cut in the middle, so print summaries and save large ` +
 	`results to files.`
 

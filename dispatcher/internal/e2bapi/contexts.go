@@ -14,6 +14,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// defaultContext is the id of the context that has no name.
+const defaultContext = "default"
+
 var languages = map[string]schema.Language{
 	"": schema.Python, "python": schema.Python, "bash": schema.Bash, "javascript": schema.JavaScript, "js": schema.JavaScript,
 }
@@ -33,11 +36,14 @@ type codeContext struct {
 }
 
 func newCodeContext(c session.Context) codeContext {
-	return codeContext{ID: c.Name, Language: string(cmp.Or(c.Language, schema.Python)), Dir: resolve(c.Dir)}
+	return codeContext{ID: cmp.Or(c.Name, defaultContext), Language: string(cmp.Or(c.Language, schema.Python)), Dir: resolve(c.Dir)}
 }
 
 // findContext keeps a wrong id from making a new, empty context.
 func findContext(ctx context.Context, box sandbox, id string) (session.Context, error) {
+	if id == defaultContext {
+		return session.Context{}, nil
+	}
 	all, err := box.Contexts(ctx)
 	if err != nil {
 		return session.Context{}, err
@@ -70,9 +76,11 @@ func listContexts(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	if err != nil {
 		return err
 	}
-	list := []codeContext{}
+	list := []codeContext{newCodeContext(session.Context{})}
 	for _, c := range all {
-		list = append(list, newCodeContext(c))
+		if c.Name != "" {
+			list = append(list, newCodeContext(c))
+		}
 	}
 	return httpapi.WriteJSON(w, http.StatusOK, list)
 }

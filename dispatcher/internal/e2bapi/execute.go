@@ -3,8 +3,10 @@ package e2bapi
 import (
 	"context"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
 	"github.com/sandfleet/sandfleet/internal/verdict"
@@ -14,6 +16,9 @@ import (
 
 // holdAtMost bounds the delay of stderr that looks like a cell's own traceback.
 const holdAtMost = time.Second
+
+// tracebackLine matches a frame as Python or Node.js prints it.
+var tracebackLine = regexp.MustCompile(`(?m)^(Traceback \(most|  File "|    at )`)
 
 type executeRequest struct {
 	Code     string            `json:"code"`
@@ -51,12 +56,12 @@ func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 }
 
 func (e executeRequest) cell(ctx context.Context, box sandbox) (schema.Request, error) {
-	language, err := parseLanguage(e.Language)
 	if e.Context != "" {
-		found, findErr := findContext(ctx, box, e.Context)
-		language, err = found.Language, findErr
+		found, err := findContext(ctx, box, e.Context)
+		return schema.Request{Code: e.Code, Context: found.Name, Env: e.Env}, err
 	}
-	return schema.Request{Code: e.Code, Language: language, Context: e.Context, Env: e.Env}, err
+	language, err := parseLanguage(e.Language)
+	return schema.Request{Code: e.Code, Language: language, Env: e.Env}, err
 }
 
 // transcript turns a cell's events and result into E2B's lines. The SDKs see
@@ -84,7 +89,7 @@ func (t *transcript) event(event schema.Event) {
 		t.lines.text(event.Type, event.Text)
 	case schema.EventStderr:
 		t.stderr += len(event.Text)
-		if t.held.Len() > 0 || strings.Contains(event.Text, "Traceback (most recent call last)") || strings.Contains(event.Text, `  File "`) {
+		if t.held.Len() > 0 || tracebackLine.MatchString(event.Text) {
 			t.held.WriteString(event.Text)
 		} else {
 			t.lines.text(event.Type, event.Text)
@@ -107,15 +112,18 @@ func (t *transcript) release(traceback string) {
 }
 
 func (t *transcript) finish(result schema.Result) {
-	t.lines.text(schema.EventStdout, rest(result.Stdout, t.stdout))
-	t.held.WriteString(rest(result.Stderr, t.stderr))
+	result.Stdout, result.StdoutDroppedBytes = unsent(result.Stdout, result.StdoutDroppedBytes, t.stdout)
+	result.Stderr, result.StderrDroppedBytes = unsent(result.Stderr, result.StderrDroppedBytes, t.stderr)
+	t.lines.text(schema.EventStdout, result.Stdout)
+	t.held.WriteString(result.Stderr)
 	failure := schema.Exception{Name: failureNames[result.Status], Message: verdict.Sentence(result)}
 	if result.Exception != nil && result.Status == schema.StatusError {
 		failure = *result.Exception
 	}
 	t.release(failure.Traceback)
-	if missing := verdict.LeftOut(result); missing != "" {
-		t.lines.text(schema.EventStderr, "\n[sandfleet] "+missing+"\n")
+	t.note(verdict.LeftOut(result))
+	if result.StateKept != nil && !*result.StateKept {
+		t.note(verdict.Sentence(result))
 	}
 	for _, output := range result.Outputs[min(t.outputs, len(result.Outputs)):] {
 		t.lines.result(output, false)
@@ -126,7 +134,27 @@ func (t *transcript) finish(result schema.Result) {
 	t.lines.send(map[string]any{"type": "end_of_execution"})
 }
 
-func rest(text string, sent int) string { return text[min(sent, len(text)):] }
+// note tells on stderr what E2B's lines have no field for.
+func (t *transcript) note(text string) {
+	if text != "" {
+		t.lines.text(schema.EventStderr, "\n[sandfleet] "+text+"\n")
+	}
+}
+
+// unsent returns what a result's stream adds to the bytes already sent, and how
+// many bytes the caller still misses. Events carry a long stream's start, while
+// the result keeps equal parts of its start and its end.
+func unsent(kept string, dropped int64, sent int) (rest string, missed int64) {
+	from := min(sent, len(kept))
+	if head := len(kept) / 2; dropped > 0 && sent > head {
+		from = min(max(sent-int(dropped), head), len(kept))
+		dropped = max(dropped-int64(sent-head), 0)
+	}
+	for from < len(kept) && !utf8.RuneStart(kept[from]) {
+		from++
+	}
+	return kept[from:], dropped
+}
 
 // failureNames name the endings that have no exception.
 var failureNames = map[schema.Status]string{

@@ -65,3 +65,15 @@ func TestOnlyTablesBecomeColumns(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamOverItsCapStillGetsItsEnd(t *testing.T) {
+	// The program wrote the alphabet, of which the result kept 16 letters.
+	for sent, want := range map[int]struct {
+		rest   string
+		missed int64
+	}{4: {"efghstuvwxyz", 10}, 16: {"stuvwxyz", 2}, 20: {"uvwxyz", 0}} {
+		if rest, missed := unsent("abcdefghstuvwxyz", 10, sent); rest != want.rest || missed != want.missed {
+			t.Errorf("after %d bytes: got %q and %d missed, want %v", sent, rest, missed, want)
+		}
+	}
+}
