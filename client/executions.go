@@ -82,7 +82,6 @@ func (c *Client) enqueue(ctx context.Context, call call, req schema.Request) (sc
 	if req.IdempotencyKey == "" && c.retries > 0 {
 		req.IdempotencyKey = rand.Text()
 	}
-	call.repeatable = req.IdempotencyKey != ""
 	return c.send(ctx, call, req)
 }
 
@@ -90,6 +89,7 @@ func (c *Client) send(ctx context.Context, call call, req schema.Request) (_ sch
 	if call.body, err = encodeRequest(req); err != nil {
 		return schema.Result{}, err
 	}
+	call.repeatable = req.IdempotencyKey != ""
 	return ask[schema.Result](ctx, c, call)
 }
 

@@ -17,7 +17,6 @@ func (r Request) Validate() error {
 	return cmp.Or(r.validateProgram(r.Language.FileName()), first(
 		checkPlacement(r.Tier, r.Image, r.Network),
 		checkSet("", "queue_timeout_ms", r.QueueTimeoutMS),
-		checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
 		r.checkCases(),
 	))
 }
@@ -38,7 +37,6 @@ func (r Request) ValidateCell() error {
 		{r.Limits.DiskMB != 0, "limits.disk_mb", fixed},
 		{r.Cases != nil, "cases", oneShot},
 		{r.QueueTimeoutMS != 0, "queue_timeout_ms", oneShot},
-		{r.IdempotencyKey != "", "idempotency_key", oneShot},
 		{r.Retry != nil && *r.Retry, "retry", oneShot},
 		{r.Warm != nil && !*r.Warm, "warm", oneShot},
 	} {
@@ -58,6 +56,7 @@ func (r Request) validateProgram(ownFile string) error {
 		checkArgs("args", r.Args, envBytes(r.Env)),
 		checkFiles(r.Files, ownFile),
 		checkGlobs(r.Collect),
+		checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
 	), r.Limits.Validate())
 }
 

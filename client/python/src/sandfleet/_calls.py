@@ -100,7 +100,8 @@ class SessionCalls:
         self._path = f"/v1/sessions/{_segment(id)}"
 
     def cell(self, code: str, options: Mapping[str, Any]) -> Call[Result]:
-        return _sending("POST", self._path + "/executions", _result, {"code": code, **options}, once=True)
+        once = not options.get("idempotency_key")
+        return _sending("POST", self._path + "/executions", _result, {"code": code, **options}, once)
 
     def info(self) -> Call[SessionInfo]:
         return Call("GET", self._path, _session)

@@ -37,6 +37,7 @@ class _ProgramOptions(Case, total=False):
     files: Mapping[str, Content]
     collect: Sequence[str]
     limits: Limits
+    idempotency_key: str
     traceparent: str
 
 
@@ -49,7 +50,6 @@ class JobOptions(_ProgramOptions, total=False):
     image: str
     network: str
     queue_timeout_ms: int
-    idempotency_key: str
     retry: bool
     warm: bool
     cases: Sequence[Case | str | bytes]
