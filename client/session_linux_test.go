@@ -67,7 +67,7 @@ func TestSessionLifecycle(t *testing.T) {
 		if first, again := must(s.Run(ctx, keyed)), must(s.Run(ctx, keyed)); first.Stdout != again.Stdout {
 			t.Error("a cell ran twice under one key")
 		}
-		_, err := s.Run(ctx, schema.Request{Tier: schema.TierProcess})
+		_, err := s.Run(ctx, schema.Request{Tier: schema.TierMicroVM})
 		expectRefusal(t, err, schema.CodeInvalidRequest)
 		_, err = must(s, s.Delete(ctx)).Run(ctx, schema.Request{})
 		expectRefusal(t, err, schema.CodeNotFound)

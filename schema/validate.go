@@ -21,32 +21,6 @@ func (r Request) Validate() error {
 	))
 }
 
-// ValidateCell is Validate for a request that runs in a session.
-func (r Request) ValidateCell() error {
-	const fixed, oneShot = "is fixed for the whole session; set it when you create the session", "applies only to one-shot executions; remove it"
-	for _, f := range []struct {
-		set        bool
-		field, why string
-	}{
-		{r.Tier != "", "tier", fixed},
-		{r.Image != "", "image", fixed},
-		{r.Network != "", "network", fixed},
-		{r.Limits.CPUs != 0, "limits.cpus", fixed},
-		{r.Limits.MemoryMB != 0, "limits.memory_mb", fixed},
-		{r.Limits.Processes != 0, "limits.processes", fixed},
-		{r.Limits.DiskMB != 0, "limits.disk_mb", fixed},
-		{r.Cases != nil, "cases", oneShot},
-		{r.QueueTimeoutMS != 0, "queue_timeout_ms", oneShot},
-		{r.Retry != nil && *r.Retry, "retry", oneShot},
-		{r.Warm != nil && !*r.Warm, "warm", oneShot},
-	} {
-		if f.set {
-			return invalid(f.field, "%s", f.why)
-		}
-	}
-	return cmp.Or(r.validateProgram(""), first(checkName("context", r.Context)))
-}
-
 // validateProgram checks what jobs and cells share. ownFile is where the code is saved.
 func (r Request) validateProgram(ownFile string) error {
 	return cmp.Or(first(

@@ -1,6 +1,7 @@
 package schema_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -126,9 +127,15 @@ func TestBadPathsAreRefused(t *testing.T) {
 }
 
 func TestCellsAndSessionsRefuseWhatMakesNoSenseThere(t *testing.T) {
-	checkRefusals(t, schema.ParseCell, []refusalCase{
-		{with(`"tier": "process"`), "tier", "create the session"},
-		{with(`"limits": {"memory_mb": 64}`), "limits.memory_mb", "create the session"},
+	session := schema.Session{Tier: schema.TierProcess, Limits: schema.DefaultLimits()}
+	admit := func(body []byte) (schema.Request, error) {
+		cell, err := schema.ParseCell(body)
+		return cell, cmp.Or(err, session.Admit(cell))
+	}
+	checkRefusals(t, admit, []refusalCase{
+		{with(`"tier": "microvm"`), "tier", `the session has "process"`},
+		{with(`"network": "github"`), "network", "create the session"},
+		{with(`"tier": "process", "limits": {"memory_mb": 64}`), "limits.memory_mb", "is 64, but the session has 512"},
 		{with(`"cases": [{}]`), "cases", "one-shot"},
 		{with(`"context": "a b"`), "context", `"a b"`},
 	})

@@ -14,6 +14,9 @@ import (
 
 // RunCell runs a cell and stores its result, so that its id works like a job's.
 func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.Event)) (schema.Result, error) {
+	if err := h.Info().Admit(cell.Request); err != nil {
+		return schema.Result{}, err
+	}
 	w, ref := h.ss.w, queue.Ref{Tier: h.ref.Tier, Tenant: h.ref.Tenant, ID: cell.ID}
 	inside, release := h.Use()
 	defer release()

@@ -3,6 +3,7 @@ package runcmd
 import (
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -65,11 +66,20 @@ func (c *Console) Finish(res schema.Result) error {
 // head and the tail were kept and what lay between them was dropped.
 func (c *Console) printRest(w io.Writer, name string, kept []byte, dropped, printed int64) error {
 	head := int64(len(kept)) / 2
-	skipped := min(dropped, max(0, printed-head))
-	_, err := w.Write(kept[min(printed-skipped, int64(len(kept))):])
-	if skipped < dropped {
-		c.Notef("%d bytes from the middle of %s were dropped; raise --output-bytes to see them", dropped-skipped, name)
+	for i := 1; i < utf8.UTFMax && head > 0 && !utf8.RuneStart(kept[head]); i++ {
+		head--
 	}
+	skipped := min(dropped, max(0, printed-head))
+	next := min(printed-skipped, int64(len(kept)))
+	if skipped < dropped {
+		if _, err := w.Write(kept[next:head]); err != nil {
+			return err
+		}
+		fmt.Fprintln(c.Stderr) // The cut is seldom at a line's end.
+		c.Notef("%d bytes of %s were dropped here; raise --output-bytes to see them", dropped-skipped, name)
+		next = head
+	}
+	_, err := w.Write(kept[next:])
 	return err
 }
 

@@ -73,11 +73,14 @@ func RetryAfter(refusal *schema.Error) string {
 	return strconv.Itoa(max(1, int(math.Ceil(refusal.RetryAfter.Seconds()))))
 }
 
-// CheckFilePath refuses a session's path that climbs with "..". Such a path
-// could not leave the sandbox, but URL libraries and proxies rewrite it.
-func CheckFilePath(path string) error {
-	if strings.ContainsRune(path, 0) || slices.Contains(strings.Split(path, "/"), "..") {
+// CheckPath refuses a path that makes no sense for a call on a session's files.
+// A .. could not leave the sandbox, but URL libraries and proxies rewrite it.
+func (op Op) CheckPath(path string) error {
+	switch {
+	case strings.ContainsRune(path, 0) || slices.Contains(strings.Split(path, "/"), ".."):
 		return Invalid("path", "path is %.200q; write it with no .. and no NUL byte", path)
+	case path == "" && op != OpSessionRead, strings.HasSuffix(path, "/") && op == OpSessionWrite:
+		return Invalid("path", "path is %.200q; it must end in a file's name", path)
 	}
 	return nil
 }

@@ -9,18 +9,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// filePath returns the call's path in the session. Only a read may leave it out.
-func (c *call) filePath() (string, error) {
-	path := c.r.PathValue("path")
-	if path == "" && c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
-		return "", wire.Invalid("path", "the path is missing; put it after /files/")
-	}
-	return cmp.Or(path, "."), wire.CheckFilePath(path)
-}
-
 func writeFile(c *call) error {
-	path, err := c.filePath()
-	if err != nil {
+	path := c.r.PathValue("path")
+	if err := wire.OpSessionWrite.CheckPath(path); err != nil {
 		return err
 	}
 	info, err := c.tenant.Session(c.id()).Write(c.ctx(), path, uploadedBody{c.r.Body})
@@ -39,16 +30,16 @@ func (b uploadedBody) Read(p []byte) (int, error) {
 }
 
 func removeFile(c *call) error {
-	path, err := c.filePath()
-	if err != nil {
+	path := c.r.PathValue("path")
+	if err := wire.OpSessionRemove.CheckPath(path); err != nil {
 		return err
 	}
 	return c.done(c.tenant.Session(c.id()).Remove(c.ctx(), path))
 }
 
 func readFile(c *call) error {
-	path, err := c.filePath()
-	if err != nil {
+	path := cmp.Or(c.r.PathValue("path"), ".")
+	if err := wire.OpSessionRead.CheckPath(path); err != nil {
 		return err
 	}
 	files := c.tenant.Session(c.id())
@@ -63,8 +54,7 @@ func readFile(c *call) error {
 	}
 	out := &download{w: c.w, size: info.SizeBytes}
 	if c.r.Method != http.MethodHead {
-		// Files under /proc claim to be empty, so those are read to their end.
-		err = files.Read(c.ctx(), path, 0, cmp.Or(info.SizeBytes, -1), out)
+		err = files.Read(c.ctx(), path, 0, info.SizeBytes, out)
 	}
 	if err == nil {
 		out.begin()

@@ -21,7 +21,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const shortPatience = 300 * time.Millisecond
+const shortPatience = time.Second
 
 // script plays the job that a request's code names.
 func script(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
@@ -32,7 +32,7 @@ func script(ctx context.Context, req schema.Request, emit func(schema.Event)) (s
 		emit(schema.Event{Type: schema.EventStdout, Seq: 4, Text: "a\n\nb"})
 		return schema.Result{ID: "job"}, context.DeadlineExceeded
 	case "long":
-		time.Sleep(3 * shortPatience)
+		time.Sleep(shortPatience * 3 / 2)
 	}
 	return schema.Result{ID: "job", TraceID: trace.SpanContextFromContext(ctx).TraceID().String()}, ctx.Err()
 }
@@ -70,6 +70,7 @@ func TestEveryRefusalIsJSON(t *testing.T) {
 		{"", "DELETE", "/v1/sessions/a/files/..", "", 400, "", ""},
 		{"", "GET", "/v1/sessions/a/files/b/%2e%2e/%2e%2e/c", "", 400, "", ""},
 		{"", "PUT", "/v1/sessions/a/files", "", 400, "", ""},
+		{"", "PUT", "/v1/sessions/a/files/folder/", "", 400, "", ""},
 		{"secret", "GET", "/v1/fleet", "", 401, "WWW-Authenticate", "Bearer"},
 	} {
 		w := record(c.key, c.method, c.target, c.body, "Accept", "text/event-stream")
@@ -163,6 +164,27 @@ func TestTrickledBodyIsGivenUp(t *testing.T) {
 
 func TestWaitingForAJobSpendsNoPatience(t *testing.T) {
 	expectResponse(t, post(t, doortest.Gate{OnRun: script}, "Content-Length: 15\r\n\r\n"+`{"code":"long"}`), 200, "job")
+}
+
+func TestQuietStreamSpendsNoPatienceOverHTTP2(t *testing.T) {
+	gate := doortest.Gate{OnRun: func(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
+		emit(schema.Event{Type: schema.EventStdout})
+		return script(ctx, req, emit)
+	}}
+	server := httptest.NewUnstartedServer(guard(gate, newMux(gate), shortPatience))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	req, _ := http.NewRequest("POST", server.URL+"/v1/executions", strings.NewReader(`{"code": "long"}`))
+	req.Header.Set("Accept", "text/event-stream")
+	resp, err := server.Client().Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); err != nil || resp.ProtoMajor != 2 || !strings.Contains(string(body), "event: result") {
+		t.Errorf("%s gave %s, %v", resp.Proto, body, err)
+	}
 }
 
 func TestReaderThatStopsIsDropped(t *testing.T) {

@@ -11,13 +11,6 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-func checkNamed(path string) error {
-	if path == "" {
-		return wire.Invalid("path", "path is empty; name a file")
-	}
-	return wire.CheckFilePath(path)
-}
-
 func writeFile(c *call) (any, error) {
 	body, err := decode[struct {
 		wire.Target
@@ -33,7 +26,7 @@ func writeFile(c *call) (any, error) {
 }
 
 func (c *call) write(id, path string, content io.Reader) (any, error) {
-	if err := checkNamed(path); err != nil {
+	if err := wire.OpSessionWrite.CheckPath(path); err != nil {
 		return nil, err
 	}
 	return c.tenant.Session(id).Write(c.ctx, path, content)
@@ -41,7 +34,7 @@ func (c *call) write(id, path string, content io.Reader) (any, error) {
 
 func removeFile(c *call) (any, error) {
 	body, err := decode[wire.FileTarget](c)
-	if err = cmp.Or(err, checkNamed(body.Path)); err != nil {
+	if err = cmp.Or(err, wire.OpSessionRemove.CheckPath(body.Path)); err != nil {
 		return nil, err
 	}
 	return struct{}{}, c.tenant.Session(body.ID).Remove(c.ctx, body.Path)
@@ -53,7 +46,7 @@ func readFile(c *call) (any, error) {
 		position
 		Path string `json:"path,omitempty"`
 	}](c)
-	if err = cmp.Or(err, wire.CheckFilePath(body.Path), body.check()); err != nil {
+	if err = cmp.Or(err, wire.OpSessionRead.CheckPath(body.Path), body.check()); err != nil {
 		return nil, err
 	}
 	files, path := c.tenant.Session(body.ID), cmp.Or(body.Path, ".")

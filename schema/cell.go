@@ -1,0 +1,43 @@
+package schema
+
+import "cmp"
+
+// ValidateCell is Validate for a request that runs in a session.
+func (r Request) ValidateCell() error {
+	oneShot := func(field string, set bool) *Error {
+		if !set {
+			return nil
+		}
+		return invalid(field, "applies only to one-shot executions; remove it")
+	}
+	return cmp.Or(r.validateProgram(""), first(
+		checkPlacement(r.Tier, r.Image, r.Network),
+		checkName("context", r.Context),
+		oneShot("cases", r.Cases != nil),
+		oneShot("queue_timeout_ms", r.QueueTimeoutMS != 0),
+		oneShot("retry", r.Retry != nil && *r.Retry),
+		oneShot("warm", r.Warm != nil && !*r.Warm),
+	))
+}
+
+// Admit returns an *Error if a cell asks for a tier, image, network or
+// session-wide limit other than the session's. It may repeat those.
+func (s Session) Admit(cell Request) error {
+	return first(
+		checkFixed("tier", cell.Tier, s.Tier),
+		checkFixed("image", cell.Image, s.Image),
+		checkFixed("network", cell.Network, s.Network),
+		checkFixed("limits.cpus", cell.Limits.CPUs, s.Limits.CPUs),
+		checkFixed("limits.memory_mb", cell.Limits.MemoryMB, s.Limits.MemoryMB),
+		checkFixed("limits.processes", cell.Limits.Processes, s.Limits.Processes),
+		checkFixed("limits.disk_mb", cell.Limits.DiskMB, s.Limits.DiskMB),
+	)
+}
+
+func checkFixed[T comparable](field string, asked, fixed T) *Error {
+	var unset T
+	if asked == unset || asked == fixed {
+		return nil
+	}
+	return invalid(field, "is %#v, but the session has %#v for all its cells; set it when you create the session", asked, fixed)
+}
