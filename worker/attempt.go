@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
@@ -114,11 +112,7 @@ func (w *Worker) openNetwork(name string) (*egress.Proxy, *engine.Network, error
 	if err != nil {
 		return nil, nil, fmt.Errorf("open network %q: %w", name, err)
 	}
-	loopback := slices.ContainsFunc(profile.Allow, func(e config.Endpoint) bool {
-		address, literal := e.Addr()
-		return e.Host == "localhost" || literal && address.IsLoopback()
-	})
-	return proxy, &engine.Network{Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: loopback}, nil
+	return proxy, &engine.Network{Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: proxy.ListsLoopback()}, nil
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
