@@ -1,0 +1,150 @@
+mock_provider "aws" {
+  mock_data "aws_partition" { defaults = { partition = "aws" } }
+  mock_data "aws_region" { defaults = { region = "eu-west-1" } }
+  mock_data "aws_caller_identity" { defaults = { account_id = "123456789012" } }
+  mock_resource "aws_ebs_volume" { defaults = { id = "vol-0123456789abcdef0" } }
+  mock_resource "aws_launch_template" { defaults = { id = "lt-0123456789abcdef0", latest_version = 1 } }
+  mock_resource "aws_iam_instance_profile" { defaults = { arn = "arn:aws:iam::123456789012:instance-profile/host" } }
+  mock_resource "aws_secretsmanager_secret" { defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet-policy-1-AbCdEf" } }
+  mock_resource "aws_lb" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/app/sandfleet/0123456789abcdef" } }
+  mock_resource "aws_lb_target_group" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/sandfleet/0123456789abcdef" } }
+}
+
+variables {
+  zones         = ["eu-west-1a", "eu-west-1b", "eu-west-1c"]
+  api           = { certificate_arn = "arn:aws:acm:eu-west-1:123456789012:certificate/api", allowed_cidrs = ["10.0.0.0/8"] }
+  policy        = "tenant \"acme\" { api_key_sha256 = [\"0000000000000000000000000000000000000000000000000000000000000000\"] }"
+  otlp_endpoint = "https://collector.test:4318"
+  workers = {
+    microvm   = { instance_type = "m7i.metal-24xl" }
+    container = { instance_type = "m7i.large" }
+    process   = { instance_type = "m7i.large" }
+  }
+  artifacts = {
+    sandfleet   = { url = "s3://releases/sandfleet.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    nats        = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    firecracker = { url = "https://files.test/firecracker.tgz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    containerd  = { url = "https://files.test/containerd.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    runc        = { url = "https://files.test/runc", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    packages    = { agent = { url = "s3://releases/agent.deb", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" } }
+  }
+}
+
+run "security_properties" {
+  assert {
+    condition     = alltrue([for t in aws_launch_template.host : t.metadata_options[0].http_tokens == "required" && t.metadata_options[0].http_put_response_hop_limit == 1])
+    error_message = "Every host must require IMDSv2 with a hop limit of 1."
+  }
+  assert {
+    condition     = alltrue(concat([for t in aws_launch_template.host : tobool(t.block_device_mappings[0].ebs[0].encrypted)], [for v in aws_ebs_volume.nats : v.encrypted]))
+    error_message = "Every disk must be encrypted."
+  }
+  assert {
+    condition = alltrue([
+      for rule in concat(values(aws_vpc_security_group_ingress_rule.link), values(aws_vpc_security_group_ingress_rule.caller)) :
+      rule.security_group_id != aws_security_group.this["worker"].id
+    ])
+    error_message = "Workers must have no inbound port."
+  }
+  assert {
+    condition     = alltrue([for tier, _ in var.workers : aws_launch_template.host["worker-${tier}"].vpc_security_group_ids == toset([aws_security_group.this["worker"].id])])
+    error_message = "Workers must be in their own security group and no other."
+  }
+  assert {
+    condition     = keys(aws_vpc_security_group_ingress_rule.caller) == ["balancer-10.0.0.0/8"] && aws_lb.api.internal
+    error_message = "By default only the load balancer takes callers, and only private ones."
+  }
+  assert {
+    condition = alltrue(concat(
+      [for group in aws_autoscaling_group.this : group.vpc_zone_identifier == toset(aws_subnet.private[*].id)],
+      [for server in aws_instance.nats : contains(aws_subnet.private[*].id, server.subnet_id)],
+      [for subnet in aws_subnet.private : subnet.map_public_ip_on_launch != true],
+    ))
+    error_message = "Every host must be in a private subnet."
+  }
+  assert {
+    condition     = aws_lb_listener.https.protocol == "HTTPS" && aws_lb_target_group.dispatcher.protocol == "HTTPS"
+    error_message = "Both sides of the load balancer must use TLS."
+  }
+  assert {
+    condition     = toset([for v in aws_ebs_volume.nats : v.availability_zone]) == toset(var.zones) && length(aws_volume_attachment.nats) == 3
+    error_message = "Each zone must have a NATS server with its own disk."
+  }
+  assert {
+    condition = alltrue([for name, _ in aws_instance.nats :
+      can(regex("(?s)tls \\{.*sync_interval: always.*tls \\{.*users.conf", module.hosts.files[name]["/etc/sandfleet/nats.conf"])) &&
+      strcontains(module.hosts.files[name]["/etc/sandfleet/host.env"], "Elastic_Block_Store_vol0123456789abcdef0")
+    ])
+    error_message = "NATS must use TLS, its users and its disk, and sync every write."
+  }
+  assert {
+    condition = [for s in jsondecode(aws_iam_role_policy.host["worker-process"].policy).Statement : [s.Action, s.Resource]] == [
+      [["secretsmanager:GetSecretValue"], ["arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet/worker-process-??????", aws_secretsmanager_secret.policy.arn]],
+      [["s3:GetObject"], ["arn:aws:s3:::releases/agent.deb", "arn:aws:s3:::releases/sandfleet.tar.gz"]],
+      [["autoscaling:CompleteLifecycleAction"], ["arn:aws:autoscaling:eu-west-1:123456789012:autoScalingGroup:*:autoScalingGroupName/sandfleet-worker-process"]],
+    ]
+    error_message = "A worker may read its own secret, the policy and the artifacts, and answer its own group's hooks."
+  }
+  assert {
+    condition = alltrue(flatten([for policy in aws_iam_role_policy.host : [for s in jsondecode(policy.policy).Statement :
+      !strcontains(join("", s.Action), "*") && (!contains(s.Resource, "*") || can(s.Condition))
+    ]]))
+    error_message = "No role may have a wildcard action, or a wildcard resource without a condition."
+  }
+  assert {
+    condition = alltrue([for name, text in module.hosts.cloud_init :
+      aws_launch_template.host[name].user_data == base64gzip(text) && strcontains(text, "secretsmanager get-secret-value") &&
+      !can(regex("PRIVATE KEY|://[a-z-]+:[^$/\\s]+@|tenant \"acme\"", text))
+    ])
+    error_message = "Secrets and the policy must come from the secret store, never from user data."
+  }
+  assert {
+    condition = alltrue([for name, group in aws_autoscaling_group.this :
+      anytrue([for hook in group.initial_lifecycle_hook : hook.lifecycle_transition == "autoscaling:EC2_INSTANCE_TERMINATING" && hook.heartbeat_timeout > var.drain_seconds]) &&
+      strcontains(module.hosts.files[name]["/etc/sandfleet/host.env"], "sandfleet-lifecycle.service") &&
+      strcontains(module.hosts.files[name]["/etc/sandfleet/aws.env"], "GROUP=${group.name}\n")
+    ])
+    error_message = "Every group must drain before termination."
+  }
+  assert {
+    condition = alltrue([for tier, _ in var.workers : contains(
+      [for d in aws_autoscaling_policy.load[tier].target_tracking_configuration[0].customized_metric_specification[0].metric_dimension : d.value], tier
+    )]) && strcontains(module.hosts.files.dispatcher["/etc/sandfleet/host.env"], "sandfleet-report-load.timer")
+    error_message = "Each tier must scale on its own load, which dispatchers report."
+  }
+  assert {
+    condition = (
+      strcontains(module.hosts.files["worker-microvm"]["/etc/sandfleet/host.env"], "sandfleet-harden.service") &&
+      strcontains(module.hosts.files["worker-microvm"]["/etc/sandfleet/worker.env"], "OTEL_EXPORTER_OTLP_ENDPOINT=https://collector.test:4318") &&
+      aws_vpc_security_group_egress_rule.internet["worker-4318"].to_port == 4318
+    )
+    error_message = "Workers must get the host settings, and reach the collector."
+  }
+  assert {
+    condition     = alltrue([for t in aws_launch_template.host : length(t.cpu_options) == 0])
+    error_message = "Metal rejects cpu_options, and other hosts need none."
+  }
+}
+
+run "nested_virtualization" {
+  command = plan
+  variables {
+    workers = { microvm = { instance_type = "m8i.2xlarge" } }
+  }
+
+  assert {
+    condition     = aws_launch_template.host["worker-microvm"].cpu_options[0].nested_virtualization == "enabled"
+    error_message = "A microVM host that is not metal needs nested virtualization."
+  }
+}
+
+run "refuses_unsafe_settings" {
+  command = plan
+  variables {
+    workers = { microvm = { instance_type = "m7i.4xlarge" } }
+    zones   = ["eu-west-1a", "eu-west-1a", "eu-west-1b"]
+    api     = { certificate_arn = "", allowed_cidrs = ["10.0.0.0/8"] }
+    nats    = { client_cidrs = ["0.0.0.0/0"] }
+  }
+  expect_failures = [var.workers, var.zones, var.api, var.nats]
+}

@@ -1,0 +1,104 @@
+# What sets each kind of host apart. main.tf adds what they share.
+
+locals {
+  secrets = "/run/sandfleet-host/secrets"
+
+  shared_flags = [
+    "--config /run/sandfleet-host/policy.hcl",
+    "--nats-ca ${local.secrets}/ca.pem",
+    "--drain-timeout ${var.drain_seconds}s",
+    "--log-json",
+  ]
+  telemetry = var.otlp_endpoint == null ? [] : ["OTEL_EXPORTER_OTLP_ENDPOINT=${var.otlp_endpoint}"]
+
+  # The strongest tier is the default even before one of its workers has started.
+  default_tier = [for tier in ["microvm", "container", "process"] : tier if contains(keys(var.workers), tier)][0]
+
+  # A download names an artifact, the file to make, and what to take if it is an archive.
+  tier_downloads = {
+    process = []
+    container = [
+      { from = var.artifacts.containerd, to = "/usr/bin/containerd", take = "containerd" },
+      { from = var.artifacts.containerd, to = "/usr/bin/containerd-shim-runc-v2", take = "containerd-shim-runc-v2" },
+      { from = var.artifacts.runc, to = "/usr/bin/runc", take = "" },
+    ]
+    microvm = [
+      { from = var.artifacts.firecracker, to = "/usr/bin/firecracker", take = "firecracker-v*" },
+      { from = var.artifacts.firecracker, to = "/usr/bin/jailer", take = "jailer-v*" },
+      { from = var.artifacts.kernel, to = local.kernel_file, take = "" },
+    ]
+  }
+  kernel_file = "/var/lib/sandfleet/kernel.deb"
+
+  tier_packages = {
+    process   = ["python3"]
+    container = []
+    microvm   = ["e2fsprogs"]
+  }
+
+  nats_hosts = { for i, server in var.nats_servers : "nats-${i + 1}" => {
+    role      = "nats"
+    kind      = "nats"
+    disk      = server.disk
+    packages  = ["e2fsprogs"]
+    units     = []
+    scripts   = []
+    build     = []
+    downloads = [{ from = var.artifacts.nats, to = "/usr/bin/nats-server", take = "nats-server" }]
+    files = {
+      "/etc/sandfleet/nats.conf" = templatefile("${path.module}/templates/nats.conf.tftpl", {
+        name         = "nats-${i + 1}"
+        server       = server
+        bind_address = var.bind_address
+        routes       = [for peer in var.nats_servers : "nats://${peer.host}:${peer.cluster_port}"]
+      })
+    }
+  } }
+
+  dispatcher_host = {
+    role      = "dispatcher"
+    kind      = "dispatcher"
+    disk      = ""
+    packages  = []
+    units     = []
+    scripts   = []
+    build     = []
+    downloads = []
+    files = {
+      "/etc/sandfleet/dispatcher.env" = join("\n", concat(local.telemetry, [
+        format("SANDFLEET_FLAGS=%s\n", join(" ", local.shared_flags, [
+          "--listen ${var.bind_address}:${var.dispatcher_port}",
+          "--tls-cert ${local.secrets}/cert.pem --tls-key ${local.secrets}/key.pem",
+          "--replicas 3 --default-tier ${local.default_tier}",
+        ]))
+      ]))
+    }
+  }
+
+  worker_hosts = { for tier, worker in var.workers : "worker-${tier}" => {
+    role     = "worker-${tier}"
+    kind     = "worker"
+    disk     = ""
+    packages = concat(["mmdebstrap", "debian-archive-keyring"], local.tier_packages[tier])
+    units    = concat(["sandfleet-harden.service"], tier == "container" ? ["containerd.service"] : [])
+    scripts  = ["harden"]
+    build    = setsubtract(worker.images, concat(["host"], keys(var.artifacts.images)))
+    downloads = concat(local.tier_downloads[tier], [
+      for name, image in var.artifacts.images : { from = image, to = "/var/lib/sandfleet/archives/${name}", take = "" } if contains(worker.images, name)
+    ])
+    files = {
+      "/etc/sandfleet/worker.env" = join("\n", concat(
+        local.telemetry,
+        tier == "microvm" && var.artifacts.kernel != null ? ["SANDFLEET_KERNEL_DEB=${local.kernel_file}"] : [],
+        [format("SANDFLEET_FLAGS=%s\n", join(" ",
+          local.shared_flags,
+          ["--tiers ${tier} --image ${join(",", worker.images)}"],
+          tier == "microvm" ? ["--vmm firecracker"] : [],
+          worker.slots == null ? [] : ["--slots ${worker.slots}"],
+        ))],
+      ))
+    }
+  } }
+
+  hosts = merge(local.nats_hosts, { dispatcher = local.dispatcher_host }, local.worker_hosts)
+}

@@ -1,0 +1,83 @@
+variables {
+  nats_servers    = [{ host = "a.test" }, { host = "b.test" }, { host = "c.test" }]
+  workers         = { process = { images = ["base", "own"] } }
+  policy          = "tenant \"a\" { api_key_sha256 = [\"0000000000000000000000000000000000000000000000000000000000000000\"] }"
+  secrets_command = "cat /root/sandfleet.json"
+  artifacts = {
+    sandfleet = { url = "https://files.test/sandfleet.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    nats      = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    images    = { own = { url = "https://files.test/own.tar", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" } }
+  }
+}
+
+run "images_are_built_or_imported" {
+  command = plan
+
+  assert {
+    condition     = strcontains(output.files["worker-process"]["/etc/sandfleet/host.env"], "BUILD_IMAGES=(base)")
+    error_message = "Only base is built on the host."
+  }
+  assert {
+    condition     = strcontains(output.files["worker-process"]["/etc/sandfleet/downloads"], "own.tar /var/lib/sandfleet/archives/own")
+    error_message = "The operator's image is downloaded."
+  }
+}
+
+run "refuses_unsafe_settings" {
+  command = plan
+  variables {
+    nats_servers  = [{ host = "a.test" }]
+    policy        = "# api_key_sha256 = [\"x\"]\ntenant \"a\" { api_key_sha256 = [] }"
+    otlp_endpoint = "https://user:password@collector.test"
+    drain_seconds = 0
+    artifacts = {
+      sandfleet = { url = "https://files.test/sandfleet.tar.gz", sha256 = "" }
+      nats      = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    }
+  }
+  expect_failures = [var.nats_servers, var.policy, var.otlp_endpoint, var.drain_seconds, var.artifacts]
+}
+
+run "refuses_shell_in_a_name_and_a_download_without_tls" {
+  command = plan
+  variables {
+    nats_servers = [{ host = "a.test;id" }, { host = "b.test" }, { host = "c.test" }]
+    artifacts = {
+      sandfleet = { url = "http://files.test/sandfleet.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+      nats      = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    }
+  }
+  expect_failures = [var.nats_servers, var.artifacts]
+}
+
+run "refuses_an_unknown_tier" {
+  command = plan
+  variables {
+    workers = { vm = {} }
+  }
+  expect_failures = [var.workers]
+}
+
+run "refuses_an_unknown_image" {
+  command = plan
+  variables {
+    workers = { process = { images = ["other"] } }
+  }
+  expect_failures = [var.workers]
+}
+
+run "refuses_microvm_without_firecracker" {
+  command = plan
+  variables {
+    workers = { microvm = {} }
+  }
+  expect_failures = [var.workers]
+}
+
+run "refuses_container_without_containerd" {
+  command = plan
+  variables {
+    workers = { container = {} }
+  }
+  expect_failures = [var.workers]
+}
