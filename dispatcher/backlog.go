@@ -23,6 +23,8 @@ type backlog struct {
 
 	// used is an estimate of the store's bytes, and limit zero or their most.
 	used, limit atomic.Int64
+	// failures counts the latest surveys that failed in a row.
+	failures atomic.Int32
 }
 
 type account struct {
@@ -185,8 +187,10 @@ func (d *Dispatcher) survey(ctx context.Context) {
 	})
 	lanes, err := d.lanes(ctx)
 	if err != nil {
+		b.failures.Add(1)
 		return
 	}
+	b.failures.Store(0)
 	for _, state := range lanes {
 		byTenant[state.Tenant] = append(byTenant[state.Tenant], state)
 	}

@@ -33,6 +33,8 @@ func (g gate) Ready(context.Context) error {
 		return unavailable("the dispatcher is shutting down")
 	case !g.d.queue.Connected():
 		return unavailable("the dispatcher cannot reach NATS")
+	case g.d.backlog.failures.Load() >= 3:
+		return unavailable("NATS is there but its streams do not answer, as when a cluster has lost its majority")
 	}
 	if err := g.d.catalog.ready(); err != nil {
 		return err

@@ -32,10 +32,27 @@ func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Reque
 		return false, err
 	case findErr != nil:
 		return false, unavailable("the execution with this idempotency_key has just expired or cannot be read; try again")
+	case t.d.spent(ctx, &earlier):
+		t.d.queue.Withdraw(ctx, earlier.job)
+		return true, t.enqueue(ctx, job, req)
 	case earlier.digest() != job.Digest:
 		return false, queue.KeyConflict()
 	}
 	return false, nil
+}
+
+// spent reports whether all that is left of an execution is a job that waits to
+// be trimmed, as it can be where results are kept only briefly.
+func (d *Dispatcher) spent(ctx context.Context, e *execution) bool {
+	if e.done() {
+		return false
+	}
+	lane, err := d.queue.Lane(ctx, e.job.Lane)
+	if err != nil || e.job.Seq > lane.Acked {
+		return false
+	}
+	record, err := d.queue.Record(ctx, e.ref)
+	return err == nil && record.State == queue.Unrecorded
 }
 
 // keyUsed looks for the key wherever storing the job would not notice it.

@@ -62,7 +62,7 @@ func (t tenant) result(ctx context.Context, id string, wait bool) (schema.Result
 		return schema.Result{}, err
 	}
 	defer watch.Close()
-	status, err := t.d.locate(ctx, &e, watch)
+	status, err := t.d.locate(ctx, &e, watch, wait)
 	switch {
 	case err != nil:
 		return schema.Result{}, err
@@ -102,8 +102,8 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 }
 
 // locate returns whether an execution is queued or running, unless it turns out
-// to be done.
-func (d *Dispatcher) locate(ctx context.Context, e *execution, watch *queue.Watch) (schema.Status, error) {
+// to be done. For a caller that is waiting, it only makes sure that it exists.
+func (d *Dispatcher) locate(ctx context.Context, e *execution, watch *queue.Watch, waiting bool) (schema.Status, error) {
 	if err := d.settle(ctx, e); err != nil || e.done() {
 		return "", err
 	}
@@ -114,6 +114,9 @@ func (d *Dispatcher) locate(ctx context.Context, e *execution, watch *queue.Watc
 		}
 		if e.job.Seq <= lane.Acked {
 			return "", d.reread(ctx, e)
+		}
+		if waiting {
+			return "", nil
 		}
 	}
 	status, err := d.ask(ctx, e, queue.Where, watch)
@@ -171,7 +174,7 @@ func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch)
 			e.record, err = watch.Record(msg)
 		case <-time.After(wait):
 			if err = d.settle(ctx, &e); e.job == nil && err == nil && !e.done() {
-				_, err = d.locate(ctx, &e, watch)
+				_, err = d.locate(ctx, &e, watch, true)
 			}
 		case <-ctx.Done():
 			return schema.Result{}, ctx.Err()

@@ -126,6 +126,7 @@ func (w *Worker) Reload(file *config.File) { w.policy.Store(file) }
 func (w *Worker) Stop(ctx context.Context) error {
 	w.drain()
 	w.scheduler.stop()
+	w.queue.Flush() // Jobs that were on their way arrive, and are given back.
 	w.reportAll()
 	if !w.active.wait(ctx) {
 		w.active.cancelAll(errShutdown)

@@ -90,9 +90,16 @@ func open(s Server, role string, log hclog.Logger) (*Queue, error) {
 	return &Queue{nc: nc, js: js, replies: replies{name: NewInstance()}}, nil
 }
 
-// Close sends what is still buffered and disconnects.
+// Flush waits briefly until the server has seen all that was sent.
+func (q *Queue) Flush() {
+	if q.Connected() {
+		_ = q.nc.FlushTimeout(time.Second)
+	}
+}
+
+// Close flushes and disconnects.
 func (q *Queue) Close() {
-	_ = q.nc.FlushTimeout(time.Second)
+	q.Flush()
 	q.nc.Close()
 }
 

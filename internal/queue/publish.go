@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,6 +25,7 @@ const (
 	codeAccountFull   jetstream.ErrorCode = 10002
 	codeServerFull    jetstream.ErrorCode = 10023
 	codeStorageFull   jetstream.ErrorCode = 10047
+	codeStoreFailed jetstream.ErrorCode = 10077
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
 
@@ -52,6 +54,12 @@ func (q *Queue) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 			switch refusal.ErrorCode {
 			case jetstream.JSErrCodeStreamWrongLastSequence:
 				return 0, errors.Join(errConflict, doubt)
+			case codeStoreFailed:
+				if !strings.Contains(refusal.Description, "no space") && !strings.Contains(refusal.Description, "maximum") {
+					doubt = ErrUncertain
+					break
+				}
+				fallthrough
 			case codeAccountFull, codeServerFull, codeStorageFull:
 				return 0, errors.Join(ErrFull, doubt)
 			case codeWriteInFlight:
