@@ -12,9 +12,9 @@ def test_every_form_of_upload_reads_back(sandbox):
         assert sandbox.files.write("a b/é?#%.bin", content, **options).path == "/home/user/a b/é?#%.bin"
         assert sandbox.files.read("~/a b/é?#%.bin", format="bytes") == data
         sandbox.files.remove("a b")
-    written = sandbox.files.write_files([{"path": "d/one.txt", "data": "é"}, {"path": "/tmp/two", "data": ""}])
-    assert [info.path for info in written] == ["/home/user/d/one.txt", "/tmp/two"]
-    assert (sandbox.files.read("d/one.txt"), sandbox.files.read("/tmp/two")) == ("é", "")
+    written = sandbox.files.write_files([{"path": 'd/"1".txt', "data": "é"}, {"path": "/tmp/two", "data": ""}])
+    assert [info.path for info in written] == ['/home/user/d/"1".txt', "/tmp/two"]
+    assert (sandbox.files.read('d/"1".txt'), sandbox.files.read("/tmp/two")) == ("é", "")
 
 
 def test_folders(sandbox):
@@ -41,12 +41,17 @@ def test_a_full_disk_is_named(keyless, point_e2b):
 def test_commands(sandbox):
     result = sandbox.commands.run("echo $FROM_SANDBOX$OWN $PWD; echo é >&2", envs={"OWN": "o"}, cwd="/tmp")
     assert (result.stdout, result.stderr, result.exit_code) == ("so /tmp\n", "é\n", 0)
-    assert sandbox.commands.run("seq 300000").stdout == "".join(f"{i}\n" for i in range(1, 300001))
     with pytest.raises(e2b.CommandExitException) as failure:
         sandbox.commands.run("echo partial; exit 3")
     assert (failure.value.exit_code, failure.value.stdout) == (3, "partial\n")
     with pytest.raises(e2b.SandboxException, match="missing"):
         sandbox.commands.run("true", cwd="missing")
+
+
+def test_a_command_that_outruns_its_reader_loses_nothing(keyless, point_e2b):
+    point_e2b(keyless)
+    with e2b.Sandbox.create() as sandbox:
+        assert len(sandbox.commands.run("yes | head -c 12000000").stdout) == 12_000_000
 
 
 def test_a_background_command_outlives_its_handle(sandbox):

@@ -9,9 +9,13 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"strings"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
 )
+
+// formEscapes undoes what HTML's rules do to a file's name in a form.
+var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
 
 // written describes an uploaded file.
 type written struct {
@@ -75,7 +79,7 @@ func writeForm(ctx context.Context, box sandbox, name string, form *multipart.Re
 		}
 		// Part.FileName would drop the folders.
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		if files, err = write(ctx, box, cmp.Or(name, params["filename"]), part, files); err != nil {
+		if files, err = write(ctx, box, cmp.Or(name, formEscapes.Replace(params["filename"])), part, files); err != nil {
 			return nil, err
 		}
 	}

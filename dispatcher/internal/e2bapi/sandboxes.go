@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -79,11 +80,12 @@ func (t timeoutRequest) lifetimes() (schema.Lifetimes, error) {
 	if t.Seconds != nil {
 		seconds = int64(*t.Seconds)
 	}
-	if seconds < 0 {
-		return schema.Lifetimes{}, invalid("timeout must not be negative")
+	ms := cmp.Or(seconds*1000, 1) // Zero would mean no change.
+	lifetimes := schema.Lifetimes{IdleTimeoutMS: ms, LifetimeMS: ms}
+	if lifetimes.Validate() != nil {
+		return lifetimes, invalid("timeout is %d seconds; use a value from 0 to a week", seconds)
 	}
-	ms := max(seconds*1000, 1) // Zero would mean no change.
-	return schema.Lifetimes{IdleTimeoutMS: ms, LifetimeMS: ms}, nil
+	return lifetimes, nil
 }
 
 // readTimeout returns the sandbox in the path and the lifetimes in the body.

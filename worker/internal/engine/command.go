@@ -3,17 +3,23 @@ package engine
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/guest"
 )
 
-// eventOverhead is what holding an event costs beyond its text.
-const eventOverhead = 16
+const (
+	// eventOverhead is what holding an event costs beyond its text.
+	eventOverhead = 16
+	// followerPatience is how long a command with a full buffer waits for a reader.
+	followerPatience = 5 * time.Second
+	overtakenNotice  = "\n[sandfleet] Output is missing here, because it was not read in time.\n"
+)
 
 // command is the guest.Sink of a session.Command. It holds the latest output
-// for whoever follows, and never makes the command wait for them.
+// for whoever follows, and slows the command to the pace of one who keeps reading.
 type command struct {
 	session.Command
 	limit          int64
@@ -26,9 +32,12 @@ type command struct {
 	first, unseen int
 	// changed is closed, and replaced, at each piece and at the end.
 	changed chan struct{}
-	ended   bool
-	exit    guest.Exit
-	err     error
+	// unread counts the bytes since a follower last took any, which signals taken.
+	unread int64
+	taken  chan struct{}
+	ended  bool
+	exit   guest.Exit
+	err    error
 }
 
 type piece struct {
@@ -37,7 +46,7 @@ type piece struct {
 }
 
 func newCommand(c session.Command, limit int64) *command {
-	return &command{Command: c, limit: limit, changed: make(chan struct{})}
+	return &command{Command: c, limit: limit, changed: make(chan struct{}), taken: make(chan struct{}, 1)}
 }
 
 func (c *command) Stdout(data []byte)         { c.add(schema.EventStdout, c.stdout.whole(data)) }
@@ -49,14 +58,32 @@ func (c *command) add(stream schema.EventType, data []byte) {
 	if len(data) == 0 {
 		return
 	}
+	if c.hold(piece{stream, data}) {
+		select {
+		case <-c.taken:
+		case <-time.After(followerPatience):
+		}
+	}
+}
+
+// hold reports whether p has filled the buffer. That happens once between
+// reads, so a command that nobody follows waits only once.
+func (c *command) hold(p piece) (filled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.recent = append(c.recent, piece{stream, data})
-	for c.held += int64(len(data)) + eventOverhead; c.held > 2*c.limit && len(c.recent) > 1; c.first++ {
+	size := int64(len(p.data)) + eventOverhead
+	c.recent = append(c.recent, p)
+	for c.held += size; c.held > 2*c.limit && len(c.recent) > 1; c.first++ {
 		c.held -= int64(len(c.recent[0].data)) + eventOverhead
 		c.recent = c.recent[1:]
 	}
 	c.announce()
+	select {
+	case <-c.taken: // That was for earlier pieces.
+	default:
+	}
+	c.unread += size
+	return c.unread > c.limit && c.unread-size <= c.limit
 }
 
 func (c *command) announce() {
@@ -87,8 +114,15 @@ func (c *command) follow(ctx context.Context, emit func(schema.Event)) (guest.Ex
 	for {
 		c.mu.Lock()
 		pieces, ended, changed := c.recent[max(next-c.first, 0):], c.ended, c.changed
+		if next < c.first {
+			pieces = append([]piece{{schema.EventStderr, []byte(overtakenNotice)}}, pieces...)
+		}
 		next = c.first + len(c.recent)
-		c.unseen = next
+		c.unseen, c.unread = next, 0
+		select {
+		case c.taken <- struct{}{}:
+		default:
+		}
 		c.mu.Unlock()
 		for _, p := range pieces {
 			if emit != nil {
