@@ -79,16 +79,16 @@ func findProgram(name string) (string, error) {
 	return "", lack{fmt.Sprintf("%s is not on PATH", name), installFix}
 }
 
-// pinnedDir is .tools/bin in the source folder that this binary came from. The
-// working folder is never searched, since what is found runs as root.
+// pinnedDir is .tools/bin in the source folder that this binary came from, or
+// empty. The working folder is never searched, since what is found runs as root.
 func pinnedDir() string {
-	binary, err := os.Executable()
-	if err != nil {
-		return ""
+	binary, _ := os.Executable()
+	_, source, _, _ := goruntime.Caller(0)
+	switch {
+	case strings.Contains(binary, "/go-build") && filepath.IsAbs(source): // go run, go test
+		return filepath.Join(source, "../../../../../.tools/bin")
+	case strings.HasSuffix(binary, "/bin/sandfleet"):
+		return filepath.Join(binary, "../../.tools/bin")
 	}
-	source := filepath.Join(binary, "../..") // bin/sandfleet
-	if _, file, _, _ := goruntime.Caller(0); strings.Contains(binary, "/go-build") && filepath.IsAbs(file) {
-		source = filepath.Join(file, "../../../../..") // go run, go test
-	}
-	return filepath.Join(source, ".tools", "bin")
+	return ""
 }
