@@ -12,8 +12,17 @@ SET_DUMPABLE, SET_SECCOMP, DROP_CAPABILITY = 4, 22, 24
 _libc = ctypes.CDLL(None, use_errno=True)
 # Looking these up once spares every fork the work.
 setns, unshare, prctl, capset, fflush = _libc.setns, _libc.unshare, _libc.prctl, _libc.capset, _libc.fflush
-clone, pause, syscall, _mount = _libc.clone, _libc.pause, _libc.syscall, _libc.mount
+_clone, _pause, syscall, _mount = _libc.clone, _libc.pause, _libc.syscall, _libc.mount
 prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+
+_SHARE_MEMORY_AND_FILES, _SIGCHLD = 0x100 | 0x400, 17
+_stack = ctypes.create_string_buffer(1 << 14)
+_stack_top = ctypes.c_void_p((ctypes.addressof(_stack) + len(_stack)) & ~15)
+
+
+def start_idle(flags: int, pidfd: object = None) -> int:
+    """Start a process that shares this one's memory and sits in pause(). It costs no fork and no exec."""
+    return int(_clone(_pause, _stack_top, flags | _SHARE_MEMORY_AND_FILES | _SIGCHLD, None, pidfd))
 
 
 def check(result: int, what: str) -> int:

@@ -15,13 +15,14 @@ import signal
 import sys
 import types
 
-from . import libc
+from . import libc, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
 _FLUSH_FAILED = 120
+_MOST_FILES = os.sysconf("SC_OPEN_MAX")
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _KEPT = (types.ModuleType, types.FunctionType, type, str, int, float)
 
@@ -34,15 +35,38 @@ def finish(status: int, preloaded: int) -> NoReturn:
         atexit._run_exitfuncs()
         if not _flush_streams():
             status = _FLUSH_FAILED
-        if any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))):
+        if _any_destructor():
             _finalize(preloaded)
             _flush_streams()
         libc.fflush(None)
+        if status >= 0 and wire.publisher == os.getpid():
+            _leave_memory_behind()
     finally:
         if status < 0:
             signal.signal(-status, signal.SIG_DFL)
             os.kill(os.getpid(), -status)
         os._exit(status & 0xFF)
+
+
+def rehearse() -> None:
+    _flush_streams()
+    _any_destructor()
+    libc.fflush(None)
+
+
+def _any_destructor() -> bool:
+    return any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())))
+
+
+def _leave_memory_behind() -> None:
+    """Have an idle process share this one's memory, until the sandbox is destroyed.
+
+    The kernel reports an exit only after it has freed that memory, which takes
+    longer than many programs run.
+    """
+    if not _thread._count():
+        os.closerange(0, _MOST_FILES)
+        libc.start_idle(0)
 
 
 def _flush_streams() -> bool:

@@ -9,19 +9,31 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from . import HOME, script, wire
+from . import HOME, script, shutdown, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
 _COLD = os.path.join(os.path.dirname(os.path.dirname(__file__)), "cold")
+_REHEARSAL = b"""
+def f(x: int, *, y="y") -> str:
+    '''Text.'''
+    for z in [1.5, x * 2]:
+        if z and not x == 0:
+            return f"{[n for n in range(2)]}{z}"
+assert f(1) != 0
+print(end="")
+"""
 _MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def rehearse() -> None:
-    """Run in the template, so that no fork pays for the compiler's first use."""
-    compile(b"def f(x: int) -> str:\n    return f'{[y for y in x]}'\n", "<rehearsal>", "exec")
+    """Go through the motions of a program, which takes the page faults that a real one would wait for."""
+    _parse(b"script\0/\x001\x001\0python")
+    _shadowed()
+    exec(compile(_REHEARSAL, "<rehearsal>", "exec", dont_inherit=True), {})
+    shutdown.rehearse()
 
 
 def connect(fds: Sequence[int]) -> None:
@@ -43,16 +55,16 @@ def wait(limit_processes: bool) -> Callable[[], object]:
     os.chdir(HOME)
     _die_first()
     script.new_main()
+    rehearse()
     kind = wire.RESEED
     while kind == wire.RESEED:
         _reseed()
         wire.send(wire.READY, b"%d" % os.getpid())
         kind, payload = wire.receive()
 
-    mode, folder, processes, count, *rest = os.fsdecode(payload).split("\0")
-    argv, settings = rest[: int(count)], rest[int(count) :]
+    mode, folder, processes, argv, settings = _parse(payload)
     if limit_processes:
-        resource.setrlimit(resource.RLIMIT_NPROC, (int(processes), int(processes)))
+        resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
     for setting in settings:
         name, _, value = setting.partition("=")
         os.environ[name] = value
@@ -62,6 +74,11 @@ def wait(limit_processes: bool) -> Callable[[], object]:
         except OSError as error:
             _give_up(folder, error)
     return _start(mode, argv)
+
+
+def _parse(payload: bytes) -> tuple[str, str, int, list[str], list[str]]:
+    mode, folder, processes, count, *rest = os.fsdecode(payload).split("\0")
+    return mode, folder, int(processes), rest[: int(count)], rest[int(count) :]
 
 
 def _start(mode: str, argv: list[str]) -> Callable[[], object]:

@@ -6,14 +6,16 @@ program there.
 
 from __future__ import annotations
 
-import gc
 import os
 import select
 import sys
 from collections.abc import Callable
 
-from . import enter, libc, preload, spare
+from . import enter, heap, libc, preload, spare
 from .channel import Channel, close_all
+
+# Python rewrites a function's code after a few calls, which no fork should have to copy.
+_UNTIL_SPECIALISED = 20
 
 
 def main() -> Callable[[], object]:
@@ -24,13 +26,12 @@ def main() -> Callable[[], object]:
 
 def serve(channel: Channel, modules: list[str], caged: bool) -> Callable[[], object]:
     preload.warm_up(modules, shared=caged)
-    spare.rehearse()
+    for _ in range(_UNTIL_SPECIALISED):
+        spare.rehearse()
     poller = select.poll()
     poller.register(channel.fd, select.POLLIN)
     children: dict[int, tuple[int, bytes]] = {}  # by pidfd: the pid, and the call that waits for it
-    # Frozen objects are never scanned, so their pages stay shared with the forks.
-    gc.collect()
-    gc.freeze()
+    heap.settle()
     while True:
         for ready, _ in poller.poll():
             if ready != channel.fd:

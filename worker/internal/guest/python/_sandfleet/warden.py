@@ -19,12 +19,10 @@ from collections.abc import Callable
 from . import enter, libc, template
 from .channel import Channel, close_all
 
-_CLONE_VM, _CLONE_FILES, _CLONE_PIDFD = 0x100, 0x400, 0x1000
+_CLONE_PIDFD = 0x1000
 _FSPICK, _FSPICK_CLOEXEC, _AT_FDCWD = 433, 1, -100
 _SIOCSIFFLAGS, _LOOPBACK_UP = 0x8914, struct.pack("16sH22x", b"lo", 0x49)
 _SETUP = libc.NEWNS | libc.NEWNET
-
-_stack = ctypes.create_string_buffer(1 << 16)
 
 
 def main() -> Callable[[], object]:
@@ -67,11 +65,9 @@ def _become_template(fd: int, words: list[bytes]) -> Callable[[], object]:
 
 def _make_sandbox(myself: list[int], size: bytes, made: list[int]) -> None:
     """Append the sandbox's pidfd, its root, and the handle that resizes its disk."""
-    # Process 1 shares the warden's memory and sits in pause(). It costs no
-    # fork and no exec, and the sandbox has no right to look into it.
-    flags = _CLONE_VM | _CLONE_FILES | _CLONE_PIDFD | libc.NEWPID | libc.NEWIPC | libc.NEWUTS | _SETUP | signal.SIGCHLD
-    init, top = ctypes.c_int(), ctypes.c_void_p(ctypes.addressof(_stack) + len(_stack) - 64)
-    libc.check(libc.clone(libc.pause, top, flags, None, ctypes.byref(init)), "make namespaces")
+    # Process 1 keeps the warden's capabilities, so no program may look into it.
+    init, flags = ctypes.c_int(), _CLONE_PIDFD | libc.NEWPID | libc.NEWIPC | libc.NEWUTS | _SETUP
+    libc.check(libc.start_idle(flags, ctypes.byref(init)), "make namespaces")
     made.append(init.value)
     try:
         libc.check(libc.setns(init.value, _SETUP), "enter namespaces")
