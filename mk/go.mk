@@ -27,4 +27,4 @@ python-linters: $(VENV)/bin/python
 
 lint-python: python-linters
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy --strict worker/internal/guest/python/_sandfleet worker/internal/guest/python/cold
+	$(VENV)/bin/mypy --strict $(addprefix worker/internal/guest/python/,_sandfleet cold standins/IPython)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/guest"
 )
 
@@ -38,7 +39,7 @@ func buildRoot(plan stagePlan) error {
 		b.bind(plan.Root, newRoot)
 	} else {
 		b.mount(newRoot, newRoot, "", unix.MS_BIND, "")
-		b.fillFromHost(plan.Extra)
+		b.fillFromHost(plan)
 	}
 	b.identity(plan)
 	b.devices()
@@ -52,10 +53,13 @@ func buildRoot(plan stagePlan) error {
 	return b.err
 }
 
-func (b *builder) fillFromHost(extra []Mount) {
-	for _, dir := range []string{guest.Home, "/tmp", "/dev", "/proc", "/etc", guest.PythonDir} {
+func (b *builder) fillFromHost(plan stagePlan) {
+	for _, dir := range []string{guest.Home, "/tmp", "/dev", "/proc", "/etc", guest.PythonDir, guest.SpareBin} {
 		b.folder(newRoot + dir)
 	}
+	b.do("link python", func() error {
+		return os.Symlink(plan.Runtime.Languages[schema.Python], newRoot+guest.SpareBin+"/python")
+	})
 	for _, path := range hostFiles {
 		// /bin and its like are links into /usr on most systems.
 		if target, err := os.Readlink(path); err == nil && filepath.Dir(path) == "/" {
@@ -66,7 +70,7 @@ func (b *builder) fillFromHost(extra []Mount) {
 			b.file(newRoot+path, string(content)) // each mount slows the making of every sandbox
 		}
 	}
-	for _, mount := range extra {
+	for _, mount := range plan.Extra {
 		b.show(mount)
 	}
 }

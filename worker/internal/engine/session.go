@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -37,6 +38,8 @@ type cellContext struct {
 	session.Context
 	// turn holds a value while a cell runs.
 	turn chan struct{}
+	// unheard is set if a canceled cell lost the variables, since its caller may have gone.
+	unheard atomic.Bool
 }
 
 var _ session.Session = (*Session)(nil)
@@ -88,6 +91,10 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	program.Dir = settings.Dir
 	var exit guest.Exit
 	result.Outcome, exit, err = x.run(ctx, program)
+	exit.StateLost = exit.StateLost && guest.Keeps(req.Language)
+	if guest.Keeps(req.Language) && err == nil {
+		exit.StateLost = c.unheard.Swap(exit.StateLost && result.Status == schema.StatusCanceled) || exit.StateLost
+	}
 	result.StateKept, result.Omitted, result.Timing.RunMS = new(!exit.StateLost), x.budget.omissions(), milliseconds(time.Since(began))
 	if exit.StateLost {
 		result.Reason = "the interpreter ended, so earlier variables are gone; files remain"
@@ -122,7 +129,7 @@ func (s *Session) context(name string) (*cellContext, error) {
 		if len(s.contexts) >= mostContexts {
 			return nil, schema.Errorf(schema.CodeConflict, "a session has at most %d contexts; delete one, or use an existing one", mostContexts)
 		}
-		s.contexts[name] = &cellContext{session.Context{Name: name}, make(chan struct{}, 1)}
+		s.contexts[name] = &cellContext{Context: session.Context{Name: name}, turn: make(chan struct{}, 1)}
 	}
 	return s.contexts[name], nil
 }

@@ -17,6 +17,8 @@ const (
 	Home = "/home/user"
 	// PythonDir is where a wall shows the files of WritePython, read-only.
 	PythonDir = "/run/sandfleet/python"
+	// SpareBin is last on PATH, for names that the runtime lacks.
+	SpareBin = "/run/sandfleet/bin"
 )
 
 // Template names a warm Python interpreter that programs are forked from.

@@ -12,7 +12,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-//go:embed python/_sandfleet/*.py python/cold/*.py python/node/*.js
+//go:embed python/_sandfleet/*.py python/cold/*.py python/node/*.js python/standins/IPython/*.py
 var sources embed.FS
 
 // nodeCommand returns the arguments that start node with its output unbuffered.
@@ -72,7 +72,7 @@ func (rt Runtime) Environ() []string {
 			dirs = slices.Insert(dirs, 0, path.Dir(interpreter))
 		}
 	}
-	env["PATH"] = Home + "/.local/bin:" + strings.Join(dirs, ":")
+	env["PATH"] = Home + "/.local/bin:" + strings.Join(dirs, ":") + ":" + SpareBin
 	return settings(env)
 }
 

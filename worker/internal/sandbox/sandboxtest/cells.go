@@ -69,6 +69,11 @@ func (r rig) cells(t *testing.T) {
 			"import asyncio\na = await asyncio.sleep(0, 1)\nb = asyncio.run(asyncio.sleep(0, 2))\nprint(a, b)")},
 		check{name: "Magics", stdout: "6 file\n['it']\n!not\n", request: python(
 			"%matplotlib inline\nif x:\n    !echo {x} $(cat f)\nlines = !echo \"it\" # it's\nprint(lines)\nprint('''\\\n!not''')")},
+		check{
+			name: "IndentedCellThatImportsIPython", also: shows("text/markdown", `"*a*"`),
+			request: python("\n    from IPython.display import Markdown, display\n    display(Markdown('*a*'), raw=False)"),
+		},
+		check{name: "PythonByItsShortName", request: bash("python -c 'print(1)'"), stdout: "1\n"},
 		check{name: "Shell", request: bash("cat f; echo $KEPT"), stdout: "filek\n"},
 		check{name: "InputsLastOneCell", stdout: "in ['a'] v\n", request: schema.Request{
 			Code: "import os, sys; print(input(), sys.argv[1:], os.environ['K'])", Stdin: "in", Args: []string{"a"}, Env: map[string]string{"K": "v"},
@@ -134,6 +139,9 @@ func (r rig) interrupts(t *testing.T) {
 	)
 	t.Run("CellThatIgnoresInterrupts", func(t *testing.T) {
 		keepsState(false)(t, n.cancelAtOutput(t, python("import signal; signal.signal(2, signal.SIG_IGN); print(1); time.sleep(9999)")))
+		// Whoever canceled may never see that result, so the next one says it too.
+		keepsState(false)(t, n.run(t, python("pass")))
+		keepsState(true)(t, n.run(t, python("pass")))
 	})
 	n.checkAll(t, check{
 		name: "OutOfMemory", status: schema.StatusMemoryLimit, also: keepsState(false),

@@ -7,6 +7,7 @@ import ast
 import linecache
 import re
 import sys
+import textwrap
 import types
 from typing import Any
 
@@ -29,6 +30,8 @@ class Evaluator:
         self._count += 1
         filename = f"<cell {self._count}>"
         source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+        if source.lstrip("\n").startswith((" ", "\t")):  # pasted from an indented string
+            source = textwrap.dedent(source)
         linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
         statements = magics.parse(source, filename).body
         last = statements[-1] if statements else None

@@ -23,6 +23,7 @@ def serve() -> NoReturn:
     vars(builtins).update({"display": rich.display, magics.NAME: magics})
     plots.close_shown = True
     sys.path[0] = ""  # modules are found in whatever the working folder is by then
+    sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "standins"))
     evaluator, pid = cell.Evaluator(scope), os.getpid()
     while True:
         try:

@@ -28,7 +28,7 @@ def parse(source: str, filename: str) -> ast.Module:
         head, _, body = source.lstrip().partition("\n")
         if head.strip() != "%%time":
             return ast.parse(f"{NAME}.cell({head[2:]!r}, {body!r})", filename)
-        source = "\n" + body
+        source = "\n" + body  # the result already says how long a cell took
     lines = source.split("\n")
     while True:
         try:
@@ -58,7 +58,7 @@ def line(text: str, assigned: bool) -> Any:
     name, _, rest = text[1:].partition(" ")
     rest = rest.strip()
     if name == "pip":
-        return _shell(f"{shlex.quote(sys.executable)} -m pip {_expand(rest, scope)}", assigned)
+        return _pip(_expand(rest, scope), assigned)
     if name == "pwd":
         return os.getcwd()
     if name == "time":
@@ -86,6 +86,14 @@ def cell(head: str, body: str) -> None:
             file.write(body)
     else:
         raise UsageError(f"%%{name} is not supported; use %%bash, %%writefile or %%time")
+
+
+def _pip(arguments: str, capture: bool) -> list[str] | None:
+    pip = f"{shlex.quote(sys.executable)} -m pip"
+    if "https_proxy" in os.environ or not arguments.startswith(("install", "download")):
+        return _shell(f"{pip} {arguments}", capture)
+    hint = "This session has no network. To reach an index, create it with a network that the operator has granted."
+    return _shell(f"{pip} --retries 0 {arguments} || echo {shlex.quote(hint)} >&2", capture)
 
 
 def _expand(command: str, scope: dict[str, Any]) -> str:

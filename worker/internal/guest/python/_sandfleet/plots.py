@@ -106,4 +106,15 @@ def _patch_pillow(module: Any) -> None:
     module.Image.show = _show
 
 
-_PATCHES: dict[str, Callable[[Any], None]] = {"matplotlib.pyplot": _patch_pyplot, "PIL.Image": _patch_pillow}
+def _patch_ipython(module: Any) -> None:
+    if close_shown:
+        from . import rich
+
+        module.display = rich.display
+
+
+_PATCHES: dict[str, Callable[[Any], None]] = {
+    "matplotlib.pyplot": _patch_pyplot,
+    "PIL.Image": _patch_pillow,
+    "IPython.display": _patch_ipython,
+}

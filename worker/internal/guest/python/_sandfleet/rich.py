@@ -26,7 +26,7 @@ _METHODS = {
 }
 
 
-def display(*values: object) -> None:
+def display(*values: object, **_: object) -> None:
     """Add each value to the outputs."""
     for value in values:
         publish(wire.OUTPUT, value)
