@@ -59,7 +59,8 @@ def test_the_verdicts_that_verl_scores(fleet, code, fields, verdict):
 
 
 def test_a_long_answer_is_whole(fleet):
-    assert post_as_verl(endpoint(fleet), "print('7' * 3_000_000)").json()["run_result"]["stdout"].count("7") == 3_000_000
+    answer = post_as_verl(endpoint(fleet), "print('7' * 3_000_000)").json()
+    assert answer["run_result"]["stdout"].count("7") == 3_000_000
 
 
 def test_refusals_say_what_to_do(keyed):

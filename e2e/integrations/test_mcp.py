@@ -56,7 +56,7 @@ def test_an_analysis(connect, keyless, keyed):
             assert {tool.name for tool in tools} == {"run_code", "write_file", "read_file", "reset_sandbox"}
             assert "new, empty sandbox" in await call(client, "write_file", path="in/a.csv", text="n\n20\n22\n")
             await call(client, "run_code", code="import pandas as pd\ndf = pd.read_csv('in/a.csv')")
-            assert await call(client, "run_code", code="int(df.n.sum())") == "42"
+            assert await call(client, "run_code", code="int(df.n.sum())", language=None) == "42"
             assert await call(client, "run_code", code="wc -l < in/a.csv", language="bash") == "3"
             assert "KeyError" in await call(client, "run_code", error=True, code="df['m']")
 

@@ -28,7 +28,7 @@ const (
 type runArguments struct {
 	Code     string          `json:"code" jsonschema:"The code to run."`
 	Language schema.Language `json:"language,omitempty" jsonschema:"python (the default), bash or javascript."`
-	Timeout  float64         `json:"timeout_seconds,omitempty" jsonschema:"When to interrupt the code. The default is 30 seconds at most."`
+	Timeout  float64         `json:"timeout_seconds,omitempty" jsonschema:"When to interrupt the code. Usually 30 if left out; raise it for long work."`
 	target
 }
 

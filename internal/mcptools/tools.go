@@ -5,7 +5,9 @@ package mcptools
 
 import (
 	"context"
+	"encoding/json"
 	"io"
+	"maps"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -61,7 +63,20 @@ func NewServer(c *Connection) *mcp.Server {
 		Description: "Destroy your sandbox with all its variables, files and processes. The next call gets an empty one.",
 		Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
 	}, c.reset)
+	server.AddReceivingMiddleware(dropNulls)
 	return server
+}
+
+// dropNulls takes a null argument as left out, which is what models mean by it.
+func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		var arguments map[string]json.RawMessage
+		if call, ok := req.(*mcp.CallToolRequest); ok && call.Params != nil && json.Unmarshal(call.Params.Arguments, &arguments) == nil {
+			maps.DeleteFunc(arguments, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+			call.Params.Arguments, _ = json.Marshal(arguments) // It was JSON a moment ago.
+		}
+		return next(ctx, method, req)
+	}
 }
 
 // EndWith ends a tool's work when outer ends. The SDK would let it run on.
