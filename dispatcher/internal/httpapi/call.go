@@ -68,7 +68,7 @@ func (c *call) answer(status int, v any, err error) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(c.w, status, v)
+	return WriteJSON(c.w, status, v)
 }
 
 // done sends an empty success, unless there is an error to return.
@@ -79,7 +79,8 @@ func (c *call) done(err error) error {
 	return err
 }
 
-func writeJSON(w http.ResponseWriter, status int, v any) error {
+// WriteJSON answers with v.
+func WriteJSON(w http.ResponseWriter, status int, v any) error {
 	body, err := wire.Marshal(v)
 	if err != nil {
 		return err
@@ -100,7 +101,8 @@ func setContent(w http.ResponseWriter, mime string, length int64) {
 	}
 }
 
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
+// Refuse answers with err as one of Sandfleet's own refusals.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := wire.Refusal(err)
 	refuseAs(w, r, refusal.Code.HTTPStatus(), refusal)
 }

@@ -26,7 +26,7 @@ func guard(gate door.Gate, next http.Handler, patience time.Duration) http.Handl
 		defer paced.arm() // for what the server flushes after the handler
 		if gate.Keyless() {
 			if err := checkLocal(r); err != nil {
-				refuse(paced, r, err)
+				Refuse(paced, r, err)
 				return
 			}
 		}

@@ -55,7 +55,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 		}
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, schema.Errorf(schema.CodeNotFound,
+		Refuse(w, r, schema.Errorf(schema.CodeNotFound,
 			"there is no route %.200q; the API is at /v1/executions, /v1/sessions and /v1/fleet", r.URL.Path))
 	})
 }
@@ -63,8 +63,8 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 // Keyed returns next behind the check of the caller's API key.
 func Keyed(gate door.Gate, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := gate.ByKey(bearer(r)); err != nil {
-			refuse(w, r, err)
+		if _, err := gate.ByKey(BearerKey(r)); err != nil {
+			Refuse(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -89,7 +89,7 @@ func (rt route) serve(c *call) {
 		err = handle(c)
 	}
 	if err != nil {
-		refuse(c.w, c.r, err)
+		Refuse(c.w, c.r, err)
 	}
 }
 
@@ -98,7 +98,7 @@ func (rt route) admit(c *call) (err error) {
 	if rt.public {
 		return nil
 	}
-	if c.tenant, err = c.gate.ByKey(bearer(c.r)); err != nil {
+	if c.tenant, err = c.gate.ByKey(BearerKey(c.r)); err != nil {
 		return err
 	}
 	for name, values := range c.r.URL.Query() {
@@ -114,7 +114,8 @@ func (rt route) admit(c *call) (err error) {
 	return nil
 }
 
-func bearer(r *http.Request) string {
+// BearerKey returns the API key of a request's Authorization header, or "".
+func BearerKey(r *http.Request) string {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return ""

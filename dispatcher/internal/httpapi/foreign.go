@@ -8,17 +8,6 @@ import (
 	"github.com/sandfleet/sandfleet/internal/wire"
 )
 
-// This file lends the other HTTP doors what they have in common with this one.
-
-// BearerKey returns the API key of a request's Authorization header, or "".
-func BearerKey(r *http.Request) string { return bearer(r) }
-
-// WriteJSON answers with v.
-func WriteJSON(w http.ResponseWriter, status int, v any) error { return writeJSON(w, status, v) }
-
-// Refuse answers with err as one of Sandfleet's own refusals.
-func Refuse(w http.ResponseWriter, r *http.Request, err error) { refuse(w, r, err) }
-
 // RefuseWith answers with a refusal in another product's shape.
 func RefuseWith(w http.ResponseWriter, r *http.Request, status int, refusal any) {
 	if body, ok := r.Body.(*pacedBody); ok && body.err == nil {
@@ -26,7 +15,7 @@ func RefuseWith(w http.ResponseWriter, r *http.Request, status int, refusal any)
 		w.Header().Set("Connection", "close")
 		defer discard(body)
 	}
-	_ = writeJSON(w, status, refusal)
+	_ = WriteJSON(w, status, refusal)
 }
 
 // ReadForeignJSON reads another product's request into v. It skips unknown
