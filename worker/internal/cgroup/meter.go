@@ -46,6 +46,7 @@ func (g *Group) Limit(_ context.Context, limits schema.Limits) error {
 	g.applied = limits
 	if !first || g.adopted {
 		g.resetPeak()
+		g.oomKills, _ = g.countKills() // those went with the old peak
 	}
 	return err
 }
@@ -125,7 +126,7 @@ func (g *Group) Count(context.Context) (guest.Counters, error) {
 	if g.at.v2 {
 		cpu *= 1000
 	}
-	kills, err := number(g.at.memory+g.at.pick("/memory.oom_control", "/memory.events"), "oom_kill")
+	kills, err := g.countKills()
 	if err != nil {
 		return guest.Counters{}, err
 	}
@@ -141,6 +142,10 @@ func (g *Group) Count(context.Context) (guest.Counters, error) {
 	}
 	g.oomKills = kills
 	return guest.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
+}
+
+func (g *Group) countKills() (int64, error) {
+	return number(g.at.memory+g.at.pick("/memory.oom_control", "/memory.events"), "oom_kill")
 }
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }

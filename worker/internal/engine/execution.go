@@ -35,7 +35,7 @@ type execution struct {
 func (x execution) program(mode guest.Mode) guest.Program {
 	return guest.Program{
 		Mode: mode, Language: x.request.Language, Args: x.request.Args, Env: merge(x.box.env, x.request.Env),
-		Cold: isFalse(x.request.Warm), Context: x.request.Context, Processes: x.limits.Processes,
+		Cold: isFalse(x.request.Warm), Context: x.request.Context, Processes: x.limits.Processes, Batch: x.index != nil,
 	}
 }
 

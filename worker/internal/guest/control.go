@@ -24,6 +24,7 @@ const (
 // How a waiting process becomes a program.
 const (
 	startScript   = "script"   // runs main.py itself
+	startCase     = "case"     // likewise, and frees its memory as it exits
 	startKernel   = "kernel"   // runs cells itself
 	startCold     = "cold"     // executes a Python that connects to the runner
 	startAttached = "attached" // executes something that speaks on the control socket

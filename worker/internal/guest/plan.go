@@ -45,6 +45,8 @@ func (r *Runner) plan(program Program, code []byte) (launch, error) {
 		argv = r.runtime.nodeCommand(name)
 	case program.Language == schema.Python && needsColdStart(program):
 		how = startCold
+	case program.Language == schema.Python && program.Batch:
+		how = startCase
 	case program.Language == schema.Python:
 		how = startScript
 	}

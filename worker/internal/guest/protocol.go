@@ -107,6 +107,8 @@ type Program struct {
 	Dir  string            `json:"dir,omitempty"`
 	// Cold asks for a newly started Python.
 	Cold bool `json:"cold,omitempty"`
+	// Batch is set for a Script whose sandbox is reset afterwards, not destroyed.
+	Batch bool `json:"batch,omitempty"`
 	// Context names the interpreter of a Cell. It runs one cell at a time.
 	Context string `json:"context,omitempty"`
 	// Processes is the limit to use where no cgroup holds it.

@@ -52,7 +52,7 @@ func (r *Runner) run(ctx context.Context, program Program, stream net.Conn) (Exi
 	if launch.scratch != "" {
 		defer r.files.remove(launch.scratch) //nolint:errcheck // the program may have deleted it
 	}
-	p, err := r.take(ctx, launch.how == startScript)
+	p, err := r.take(ctx, launch.how == startScript || launch.how == startCase)
 	if err != nil {
 		return Exit{}, err
 	}

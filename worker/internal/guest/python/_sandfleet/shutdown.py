@@ -26,6 +26,8 @@ _MOST_FILES = os.sysconf("SC_OPEN_MAX")
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _KEPT = (types.ModuleType, types.FunctionType, type, str, int, float)
 
+last_in_sandbox = False
+
 
 def finish(status: int, preloaded: int) -> NoReturn:
     """Exit with a status, or by a signal if it is negative."""
@@ -39,7 +41,7 @@ def finish(status: int, preloaded: int) -> NoReturn:
             _finalize(preloaded)
             _flush_streams()
         libc.fflush(None)
-        if status >= 0 and wire.publisher == os.getpid():
+        if last_in_sandbox and status >= 0 and wire.publisher == os.getpid():
             _leave_memory_behind()
     finally:
         if status < 0:

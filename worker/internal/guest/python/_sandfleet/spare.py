@@ -82,7 +82,8 @@ def _parse(payload: bytes) -> tuple[str, str, int, list[str], list[str]]:
 
 
 def _start(mode: str, argv: list[str]) -> Callable[[], object]:
-    if mode == "script" and not _shadowed():
+    if mode in ("script", "case") and not _shadowed():
+        shutdown.last_in_sandbox = mode == "script"
         sys.argv = argv[1:]
         vars(sys)["orig_argv"] = argv
         return script.run
