@@ -75,7 +75,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{"tenant “a” {}", "1", "quotes"},
 		{`tenant "Acme.*" {}`, "1", "lower-case"},
 		{tenant("") + tenant(""), "4", "defined twice"},
-		{tenant("max_runing = 1"), "2", `"max_running"`},
+		{tenant("max_runnng = 1"), "2", `"max_running"`},
 		{tenant("max_running = 0"), "2", "above 0"},
 		{tenant("max_queued = 1.5"), "2", "whole number"},
 		{tenant("max_limits {\nmemory_mb = -1\n}"), "3", "memory_mb must be above 0"},

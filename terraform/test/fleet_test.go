@@ -168,7 +168,7 @@ func (f *fleet) testPolicyChange(t *testing.T, dispatcher *os.Process) {
 	before := h.read("run/sandfleet-host/policy.hcl")
 	h.write("calls", "")
 	h.run("refresh")
-	h.write("etc/sandfleet/policy.hcl", `tenant "new" { max_runing = 1 }`)
+	h.write("etc/sandfleet/policy.hcl", `tenant "new" { max_runnng = 1 }`)
 	out, _ := h.try("refresh")
 	want(t, out, "max_running")
 	if h.read("run/sandfleet-host/policy.hcl") != before || h.read("calls") != "" {

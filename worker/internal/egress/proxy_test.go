@@ -31,7 +31,7 @@ func TestOnlyListedHostsAreReached(t *testing.T) {
 		r.want(r.get(r.client(), scheme+"://example.com:PORT"), "200 OK|hello")
 		r.want(r.get(r.client(), scheme+"://127.0.0.1:PORT"), "200 OK|hello")
 		r.want(fmt.Sprint(r.TakeReport()), "{[example.com:PORT 127.0.0.1:PORT] [b.test:PORT example.com:1]}")
-		r.want(fmt.Sprint(r.Report(), r.CA()), "{[] []} []")
+		r.want(fmt.Sprint(r.Report(), len(r.CA())), "{[] []} 0")
 	})
 }
 
