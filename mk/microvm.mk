@@ -1,11 +1,11 @@
 TOOLS += microvm-tools
-TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker)
+TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker,skip-firecracker)
 
 LISTEN ?= 127.0.0.1:8642
 NATS_LISTEN ?= 127.0.0.1:4222
 VMM ?= qemu
 
-.PHONY: microvm-tools microvm-programs test-firecracker firecracker-fleet bench-microvm
+.PHONY: microvm-tools microvm-programs test-firecracker skip-firecracker firecracker-fleet bench-microvm
 
 microvm-tools:
 	scripts/need-debs qemu-system-x86 e2fsprogs debian-archive-keyring
@@ -16,16 +16,23 @@ microvm-programs: microvm-tools images
 
 # $(call with_kvm,KVMHOST_FLAGS) COMMAND runs the command here if Firecracker can
 # boot a guest, and else in the emulated KVM host, which fails if Firecracker is missing.
-with_kvm = @host=(); bin/microvm.test -vmm firecracker -test.run '^TestProbeBoots$$' >/dev/null || \
+with_kvm = host=(); bin/microvm.test -vmm firecracker -test.run '^TestProbeBoots$$' >/dev/null || \
 	{ echo "Firecracker cannot boot a guest here; using the emulated KVM host." >&2; host=(bin/kvmhost -image data $(1)); }; \
 	exec "$${host[@]}"
 
+# The suite cannot reach the report from inside the emulated host.
+report_firecracker = printf '%-28s %s\n' 'microvm (firecracker)' $(1) | tee -a "$${SANDFLEET_TIER_REPORT:-/dev/null}"
+
 test-firecracker: microvm-programs
-	$(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 40m
+	@if ($(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m); \
+	then $(call report_firecracker,'ran and passed'); else $(call report_firecracker,'ran and FAILED'); false; fi
+
+skip-firecracker:
+	@$(call report_firecracker,'skipped: firecracker and jailer are not both on PATH')
 
 firecracker-fleet: microvm-programs
-	$(call with_kvm,-forward $(LISTEN) -forward $(NATS_LISTEN)) bin/sandfleet dev \
+	@$(call with_kvm,-forward $(LISTEN) -forward $(NATS_LISTEN)) bin/sandfleet dev \
 		--tiers microvm --vmm firecracker --image data --listen $(LISTEN) --nats-listen $(NATS_LISTEN)
 
 bench-microvm: microvm-programs
-	$(if $(filter firecracker,$(VMM)),$(call with_kvm)) bin/microvm.test -vmm $(VMM) -test.run '^$$' -test.bench . -test.benchtime 3x
+	@$(if $(filter firecracker,$(VMM)),$(call with_kvm)) bin/microvm.test -vmm $(VMM) -test.run '^$$' -test.bench . -test.benchtime 3x

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
@@ -51,7 +52,13 @@ func (t *tier) Create(ctx context.Context, size sandbox.Size, template guest.Tem
 	if err != nil {
 		return sandbox.Sandbox{}, errors.Join(err, undo.Run())
 	}
-	return sandbox.Sandbox{Conn: conn, Destroy: undo.Run}, nil
+	return sandbox.Sandbox{Conn: conn, Destroy: sync.OnceValue(func() error {
+		if p := v.child(); p.ended() {
+			// The console stays out of the log, since a job may have reached it.
+			t.Log.Warn("a VMM ended before its sandbox did", "how", p.cmd.ProcessState.String())
+		}
+		return undo.Run()
+	})}, nil
 }
 
 // launch starts a VMM, and caps it before it has touched any guest memory.

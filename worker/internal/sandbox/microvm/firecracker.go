@@ -44,8 +44,10 @@ func findFirecracker(ctx context.Context) (vmm, error) {
 	}
 	// The jailer names the jail after the file that a link leads to.
 	path, err = filepath.EvalSymlinks(path)
-	return firecracker{path, jailer, version, strings.Contains(hostCPU(), "QEMU TCG")}, err
+	return firecracker{path, jailer, version, hostIsEmulated()}, err
 }
+
+func hostIsEmulated() bool { return strings.Contains(hostCPU(), "QEMU TCG") }
 
 // supported takes a line such as "Firecracker v1.16.1".
 func supported(version string) bool {

@@ -2,6 +2,7 @@ package microvm
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,15 +15,31 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
 
-func TestProbeBoots(t *testing.T) {
-	if *vmmFlag == QEMU {
-		configure(t) // may skip
+func TestConformance(t *testing.T) {
+	name := "microvm (" + *vmmFlag + ")"
+	sandboxtest.Need(t, name, missing(t))
+	slow := int64(10)
+	if *vmmFlag == Firecracker {
+		slow = map[bool]int64{false: 1, true: 30}[hostIsEmulated()]
 	}
+	sandboxtest.Run(t, sandboxtest.Subject{
+		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow,
+		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
+			return Open(ctx, config, Options{VMM: *vmmFlag})
+		},
+	})
+}
+
+func TestProbeBoots(t *testing.T) {
+	hosttest.Need(t, missing(t))
 	if probe := Probe(t.Context(), Options{VMM: *vmmFlag}); !probe.Usable {
 		t.Fatalf("%s: %s", probe.Reason, probe.Fix)
 	}
@@ -60,6 +77,9 @@ func TestGuest(t *testing.T) {
 		}
 	})
 	t.Run("a program at the top of its class meets its own limit first", func(t *testing.T) {
+		if hostIsEmulated() {
+			t.Skip("filling the memory takes minutes in the emulated KVM host; QEMU runs this on the same guest")
+		}
 		const code = "import pandas\nheld = b'x' * (480 << 20)\nprint('fits')\nmore = b'x' * (64 << 20)"
 		got := run(t, e, code, schema.Limits{MemoryMB: smallestClassMB})
 		if got.Stdout != "fits\n" || got.Status != schema.StatusMemoryLimit {

@@ -91,6 +91,15 @@ func (p *process) child() *process { return p }
 
 func (p *process) kill() { _ = p.cmd.Process.Kill() } // fails only if it has ended
 
+func (p *process) ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *process) close() error {
 	p.kill()
 	<-p.exited

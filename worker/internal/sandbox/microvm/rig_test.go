@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/guest"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -21,26 +21,22 @@ var vmmFlag = flag.String("vmm", QEMU, "the VMM to test")
 
 const patientMS = 600_000
 
-// configure returns a Config for the data image. It skips the test if the host
-// lacks something, unless that would hide a fault: in CI, or once asked for Firecracker.
+// missing says why the VMM cannot be tested here. Firecracker is tested only on
+// request, so its absence is a failure and never a reason to skip.
+func missing(t testing.TB) error {
+	_, err := findVMM(t.Context(), Options{VMM: *vmmFlag})
+	if *vmmFlag == Firecracker {
+		must(t, err)
+	}
+	return err
+}
+
 func configure(t testing.TB) sandbox.Config {
 	t.Helper()
-	store, err := vmimages.OpenStore()
-	must(t, err)
-	image, err := store.Get("data")
-	if err == nil {
-		_, err = findVMM(t.Context(), Options{VMM: *vmmFlag})
-	}
-	if err != nil && os.Getenv("CI") == "" && *vmmFlag == QEMU {
-		t.Skip("the microvm tier is skipped: ", err)
-	}
-	must(t, err)
-	root, err := store.Root(t.Context(), image)
-	must(t, err)
-	return sandbox.Config{
-		Dir: t.TempDir(), Root: root, Image: image, Log: hclog.New(&hclog.LoggerOptions{Output: t.Output()}),
-		Runtime: guest.Runtime{Languages: image.Manifest.Languages, Preload: image.Manifest.Preload, Env: image.Manifest.Env},
-	}
+	hosttest.Need(t, missing(t))
+	config, err := sandbox.NewConfig(t.Context(), "data", t.TempDir(), hclog.New(&hclog.LoggerOptions{Output: t.Output()}))
+	hosttest.Need(t, err)
+	return config
 }
 
 // spy remembers the VMMs that a tier starts.
