@@ -52,7 +52,7 @@ func (c *catalog) keep(ctx context.Context) {
 		}
 		if err != nil && ctx.Err() == nil && time.Since(complained) > 10*time.Second {
 			complained = time.Now()
-			c.o.Log.Warn("cannot set up the queue; NATS needs JetStream and version 2.12 or later; still trying", "error", err)
+			c.o.Log.Warn("cannot set up the queue; NATS needs JetStream, version 2.12 or later, and as many servers as --replicas; still trying", "error", err)
 		}
 		if loadedAt == 0 {
 			pause = 100 * time.Millisecond

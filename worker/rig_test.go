@@ -182,13 +182,13 @@ func (r *rig) eventually(what string, holds func() bool) {
 	}
 }
 
-func (r *rig) refused(err error, code schema.Code) *schema.Error {
+func (r *rig) refused(err error, code schema.Code) schema.Error {
 	r.Helper()
 	refusal, ok := errors.AsType[*schema.Error](err)
 	if !ok || refusal.Code != code {
 		r.Fatalf("got error %v, want the refusal %s", err, code)
 	}
-	return refusal
+	return *refusal
 }
 
 // stub prints a job's stdin, after doing what its code names.

@@ -143,7 +143,7 @@ func (s *scheduler) pull() {
 		pulled := l.pulled
 		l.promised = time.AfterFunc(promise, func() {
 			s.change(func() {
-				if l.pulled == pulled {
+				if l.pulled.Equal(pulled) {
 					l.promised, l.backlog = nil, false
 				}
 			})

@@ -19,32 +19,38 @@ type cpuClock func(context.Context) (time.Duration, error)
 // wantsSamples reports whether it matters now which jobs sleep: because jobs
 // that count as awake keep others out, or one that slept may have woken.
 func (s *scheduler) wantsSamples() bool {
-	if s.awake == s.slots || s.stopped {
-		return false
-	}
+	return s.awake < s.slots && !s.stopped && (s.crowded() || slices.ContainsFunc(s.running, func(t *task) bool { return t.asleep }))
+}
+
+func (s *scheduler) crowded() bool {
 	cpus, _ := s.load()
-	return len(s.running) < s.slots && (cpus+1 > float64(s.awake) || len(s.waiting) > 0) ||
-		slices.ContainsFunc(s.running, func(t *task) bool { return t.asleep })
+	return len(s.running) < s.slots && (cpus+1 > float64(s.awake) || len(s.waiting) > 0)
 }
 
 // sample marks the jobs that used next to no processor time since it last looked.
 func (s *scheduler) sample() {
 	last := map[*task]time.Duration{}
-	for wanted := true; wanted; {
-		time.Sleep(sampleEvery)
+	for wanted, pause := true, sampleEvery; wanted; {
+		time.Sleep(pause)
 		var running []*task
 		s.read(func() { running = slices.Clone(s.running) })
+		began := time.Now()
 		now := readClocks(running)
+		// Reading takes a call into each microVM, which must stay a small part of its work.
+		next := min(max(sampleEvery, 10*time.Since(began)), queue.Pulse/2)
 		s.change(func() {
 			for _, t := range running {
 				before, known := last[t]
 				used, read := now[t]
-				t.asleep = known && read && used-before < sampleEvery/50
+				t.asleep = known && read && used-before < pause/50
+			}
+			if !s.crowded() {
+				next = max(next, 4*sampleEvery)
 			}
 			wanted = s.wantsSamples()
 			s.sampling = wanted
 		})
-		last = now
+		last, pause = now, next
 	}
 }
 

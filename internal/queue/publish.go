@@ -25,7 +25,7 @@ const (
 	codeAccountFull   jetstream.ErrorCode = 10002
 	codeServerFull    jetstream.ErrorCode = 10023
 	codeStorageFull   jetstream.ErrorCode = 10047
-	codeStoreFailed jetstream.ErrorCode = 10077
+	codeStoreFailed   jetstream.ErrorCode = 10077
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
 
