@@ -69,7 +69,7 @@ func TestUnknownFieldNamesTheLikelyOne(t *testing.T) {
 		{with(`"timeout": 5`), "timeout", "limits.timeout_ms"},
 		{with(`"timeoutMs": 5`), "timeoutMs", "limits.timeout_ms"},
 		{with(`"lang": "bash"`), "lang", "language?"},
-		{with(`"langauge": "bash"`), "langauge", "language?"},
+		{with(`"lamguage": "bash"`), "lamguage", "language?"},
 		{with(`"environment": {}`), "environment", "env?"},
 		{with(`"files": [{"path": "a", "content": ""}]`), "files[0].content", "files[0].text?"},
 		{`{"Code": ""}`, "Code", "code?"},

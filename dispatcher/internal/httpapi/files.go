@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
 
@@ -23,7 +24,7 @@ type uploadedBody struct{ io.Reader }
 
 func (b uploadedBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = brokenBody(err)
 	}
 	return n, err
