@@ -87,6 +87,7 @@ func (r *root) ctrRun(socket string) launcher {
 	return func(ctx context.Context, dir string, argv, env []string) *exec.Cmd {
 		args := []string{
 			"--address", socket, "--namespace", "bench", "run", "--rm", "--rootfs", "--read-only", "--cgroup", "", "--cwd", dir,
+			"--fifo-dir", filepath.Join(r.scratch, "fifo"), "--runc-root", filepath.Join(r.scratch, "runc"),
 			"--mount", fmt.Sprintf("type=bind,src=%s,dst=%s,options=rbind:rw", r.scratch, r.inside),
 		}
 		for _, setting := range env {
@@ -110,5 +111,5 @@ func (f *fleet) containerdSocket() (socket string, err error) {
 	if socket == "" {
 		return "", errors.Join(err, fmt.Errorf("no containerd.sock under %s", dir))
 	}
-	return socket, nil
+	return filepath.EvalSymlinks(socket)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -17,8 +18,6 @@ import (
 const (
 	nodesPerRole = 3
 	workerSlots  = 8
-	// storeMB is small enough to fill in seconds, and holds the results of a full drill.
-	storeMB = 64
 )
 
 // node is one program of the fleet, over all its starts.
@@ -39,12 +38,13 @@ type cluster struct {
 	servers, dispatchers, workers []*node
 	// passwords is keyed by NATS user. A tenant's is also its API key.
 	passwords map[string]string
+	storeMB   int
 	traces    traces
 	turns     map[string]*int
 }
 
-func startCluster(ctx context.Context, r *rig.Rig, isolated bool) (c *cluster, err error) {
-	c = &cluster{rig: r, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+func newCluster(r *rig.Rig, isolated bool, storeMB int) (c *cluster, err error) {
+	c = &cluster{rig: r, storeMB: storeMB, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
 	if c.network, err = newNetwork(r, isolated); err != nil {
 		return nil, err
 	}
@@ -54,13 +54,7 @@ func startCluster(ctx context.Context, r *rig.Rig, isolated bool) (c *cluster, e
 	if err := c.configure(); err != nil {
 		return nil, err
 	}
-	// Workers come first and NATS last, since any order must work.
-	for _, n := range slices.Backward(c.nodes()) {
-		if err := c.start(n); err != nil {
-			return nil, err
-		}
-	}
-	return c, ctx.Err()
+	return c, nil
 }
 
 func (c *cluster) addNodes() error {
@@ -107,6 +101,16 @@ func (c *cluster) stop(n *node) error {
 	return n.process.Stop()
 }
 
+// stopWorkers is for a drill that ends early. Workers must go while NATS is
+// there, or they would hold on to their results for as long as they may drain.
+func (c *cluster) stopWorkers() {
+	for _, n := range c.workers {
+		if n.process != nil && n.process.Running() {
+			_ = n.process.Stop() // The drill has failed already.
+		}
+	}
+}
+
 // victim picks workers and dispatchers in turn, and of the servers the leader.
 // The label names it for the log.
 func (c *cluster) victim(ctx context.Context, role string) (n *node, label string, err error) {
@@ -126,8 +130,8 @@ func (c *cluster) natsURL(user string) string {
 	return strings.Join(urls, ",")
 }
 
-// doors returns a client of each dispatcher, and last one that uses NATS.
-func (c *cluster) doors(tenant string) (all doors, err error) {
+func (c *cluster) doors(tenant string, silence time.Duration) (doors, error) {
+	all := doors{silence: silence}
 	var urls []string
 	for _, n := range c.dispatchers {
 		urls = append(urls, "http://"+n.address)
@@ -137,9 +141,9 @@ func (c *cluster) doors(tenant string) (all doors, err error) {
 			nats.RootCAs(c.rig.Path(certificateFile)), nats.RetryOnFailedConnect(true),
 		))
 		if err != nil {
-			return nil, err
+			return all, err
 		}
-		all = append(all, door)
+		all.clients = append(all.clients, door)
 	}
 	return all, nil
 }

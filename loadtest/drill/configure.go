@@ -78,10 +78,11 @@ func (c *cluster) configure() error {
 		problems = append(problems, c.write(n.name+".conf", c.serverConfig(n)))
 	}
 	for _, n := range c.dispatchers {
-		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(storeMB))
+		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(c.storeMB))
 	}
 	for _, n := range c.workers {
-		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.rig.Path(n.name), "--tiers", "process", "--slots", strconv.Itoa(workerSlots))
+		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.rig.Path(n.name), "--tiers", "process",
+			"--slots", strconv.Itoa(workerSlots), "--drain-timeout", "15s")
 	}
 	return errors.Join(problems...)
 }
@@ -97,7 +98,7 @@ func (c *cluster) serverConfig(n *node) []byte {
 		routes = append(routes, fmt.Sprintf(`"nats://route:%s@%s"`, c.passwords["route"], peer.routeAddress))
 	}
 	return fmt.Appendf(nil, serverConfig, n.name, n.address, n.monitorAddress, c.rig.Path(certificateFile), c.rig.Path(keyFile),
-		c.rig.Path(n.name), storeMB<<20, n.routeAddress, strings.Join(routes, ", "), c.passwords["route"])
+		c.rig.Path(n.name), c.storeMB<<20, n.routeAddress, strings.Join(routes, ", "), c.passwords["route"])
 }
 
 // writeCertificate makes one self-signed certificate that all servers share.

@@ -12,7 +12,12 @@ import (
 )
 
 // doors are one tenant's ways into the fleet.
-type doors []*client.Client
+type doors struct {
+	// clients has one for each dispatcher, and last one that uses NATS.
+	clients []*client.Client
+	// silence is how long a call's first try may take.
+	silence time.Duration
+}
 
 // call must be safe to repeat.
 type call func(context.Context, *client.Client) (schema.Result, error)
@@ -37,10 +42,12 @@ func cancelJob(id string) call {
 // full, it tries the next. Any other refusal is final, not_found above all,
 // and so is an error that the optional final accepts.
 func (d doors) insist(ctx context.Context, first int, do call, final func(error) bool) (schema.Result, error) {
-	for try := 0; ; try++ {
-		// The wait grows, so that a slow machine gets through in the end.
-		attempt, cancel := context.WithTimeout(ctx, 3*time.Second+time.Duration(try/len(d))*time.Second)
-		result, err := do(attempt, d[(first+try)%len(d)])
+	for try, silence := 0, d.silence; ; try++ {
+		attempt, cancel := context.WithTimeout(ctx, silence)
+		result, err := do(attempt, d.clients[(first+try)%len(d.clients)])
+		if attempt.Err() != nil {
+			silence += time.Second // On a slow machine, repeats only add to the load.
+		}
 		cancel()
 		refusal, refused := errors.AsType[*schema.Error](err)
 		if err == nil || refused && refusal.Code != schema.CodeUnavailable && !isFull(err) || final != nil && final(err) {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,14 +33,18 @@ func (d *drill) say(format string, args ...any) {
 }
 
 func (d *drill) run(ctx context.Context, r *rig.Rig, isolated bool) (err error) {
-	if d.cluster, err = startCluster(ctx, r, isolated); err != nil {
+	// The store holds the drill's results, and yet fills in seconds.
+	const jobsPerFault, resultsPerMB = 400, 300
+	storeMB := 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB
+	if d.cluster, err = newCluster(r, isolated, storeMB); err != nil {
 		return err
 	}
 	if d.ledger, err = newLedger(d.cluster); err != nil {
 		return err
 	}
 	defer d.ledger.close()
-	if err := d.awaitHealth(ctx); err != nil {
+	defer d.cluster.stopWorkers()
+	if err := d.start(ctx); err != nil {
 		return err
 	}
 	d.say("up: %d NATS servers (TLS, credentials, fsync always), %d dispatchers, %d workers; %g jobs a second over HTTP and NATS",
@@ -48,13 +54,29 @@ func (d *drill) run(ctx context.Context, r *rig.Rig, isolated bool) (err error) 
 	err = d.causeFaults(ctx)
 	stopLoad()
 	if ctx.Err() != nil {
-		return ctx.Err()
+		return fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err()))
 	}
 	if err != nil {
 		d.ledger.abandon()
 		return errors.Join(err, d.ledger.summarize(d.say))
 	}
 	return d.conclude(ctx)
+}
+
+// start brings NATS up first only because that is quicker.
+func (d *drill) start(ctx context.Context) error {
+	c := d.cluster
+	for _, group := range [][]*node{c.servers, slices.Concat(c.dispatchers, c.workers)} {
+		for _, n := range group {
+			if err := c.start(n); err != nil {
+				return err
+			}
+		}
+		if err := d.awaitHealth(ctx, group...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *drill) causeFaults(ctx context.Context) error {
@@ -70,7 +92,7 @@ func (d *drill) causeFaults(ctx context.Context) error {
 		if err := strikes.Wait(); err != nil {
 			return err
 		}
-		if err := d.awaitHealth(ctx); err != nil {
+		if err := d.awaitHealth(ctx, d.cluster.nodes()...); err != nil {
 			return err
 		}
 	}
@@ -91,8 +113,8 @@ func (d *drill) cause(ctx context.Context, f fault) error {
 	return nil
 }
 
-func (d *drill) awaitHealth(ctx context.Context) error {
-	for _, n := range d.cluster.nodes() {
+func (d *drill) awaitHealth(ctx context.Context, nodes ...*node) error {
+	for _, n := range nodes {
 		if err := d.awaitNode(ctx, n); err != nil {
 			return err
 		}

@@ -29,8 +29,8 @@ func fillStore(ctx context.Context, d *drill) (string, error) {
 
 	var accepted []*job
 	for full := false; !full; {
-		if len(accepted)*ballastBytes > 2*storeMB<<20 {
-			return "", fmt.Errorf("a store of %d MiB took %d MiB", storeMB, len(accepted)*ballastBytes>>20)
+		if len(accepted)*ballastBytes > 2*d.cluster.storeMB<<20 {
+			return "", fmt.Errorf("a store of %d MiB took %d MiB", d.cluster.storeMB, len(accepted)*ballastBytes>>20)
 		}
 		j := newJob("ballast-"+rand.Text(), program{inputBytes: ballastBytes})
 		result, err := doors.insist(ctx, len(accepted), submit(j.request()), isFull)
@@ -38,7 +38,7 @@ func fillStore(ctx context.Context, d *drill) (string, error) {
 		case err == nil:
 			j.id, accepted = result.ID, append(accepted, j)
 		case !isFull(err):
-			return "", err
+			return "", fmt.Errorf("after %d MiB: %w", len(accepted), err)
 		case refusal.RetryAfter <= 0:
 			return "", errors.New("the refusal came with no hint of when to retry")
 		default:

@@ -100,7 +100,7 @@ func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
 
 // queueIsEmpty asks both the fleet and each replica.
 func (d *drill) queueIsEmpty(ctx context.Context) error {
-	fleet, err := d.ledger.doors[0].Fleet(ctx)
+	fleet, err := d.ledger.doors.clients[0].Fleet(ctx)
 	if err != nil {
 		return err
 	}

@@ -15,12 +15,12 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// maxUnderWay keeps a slow machine from falling ever further behind.
-const maxUnderWay = 200
+// underWaySeconds of load may be unanswered. More would let a slow machine fall
+// ever further behind.
+const underWaySeconds = 2
 
 // ledger sends the load and keeps the account of every job.
 type ledger struct {
-	// doors has one client for each dispatcher, and last one over NATS.
 	doors, ballastDoors doors
 	callers             sync.WaitGroup
 	hangUp              context.CancelFunc
@@ -33,15 +33,15 @@ type ledger struct {
 
 func newLedger(c *cluster) (l *ledger, err error) {
 	l = &ledger{underWay: map[int]bool{}}
-	if l.doors, err = c.doors(loadTenant); err != nil {
+	if l.doors, err = c.doors(loadTenant, 3*time.Second); err != nil {
 		return nil, err
 	}
-	l.ballastDoors, err = c.doors(ballastTenant)
+	l.ballastDoors, err = c.doors(ballastTenant, 20*time.Second)
 	return l, err
 }
 
 func (l *ledger) close() {
-	for _, door := range slices.Concat(l.doors, l.ballastDoors) {
+	for _, door := range slices.Concat(l.doors.clients, l.ballastDoors.clients) {
 		door.Close()
 	}
 }
@@ -54,7 +54,7 @@ func (l *ledger) startLoad(ctx context.Context, rate float64) (stop func()) {
 	sender.Go(func() {
 		for ticks := time.Tick(time.Duration(float64(time.Second) / rate)); sending.Err() == nil; <-ticks {
 			l.mu.Lock()
-			if n := len(l.jobs); len(l.underWay) < maxUnderWay {
+			if n := len(l.jobs); len(l.underWay) < max(int(underWaySeconds*rate), 20) {
 				j := newJob(fmt.Sprint("job-", n), nthProgram(n))
 				l.jobs, l.underWay[n] = append(l.jobs, j), true
 				l.callers.Go(func() { l.follow(ctx, n, j) })
@@ -154,7 +154,7 @@ func (l *ledger) summarize(say func(string, ...any)) error {
 
 // seesWorker returns nil if some dispatcher knows that the worker takes jobs.
 func (l *ledger) seesWorker(ctx context.Context, name string) (err error) {
-	for _, door := range l.doors[:len(l.doors)-1] {
+	for _, door := range l.doors.clients[:nodesPerRole] {
 		var fleet schema.Fleet
 		if fleet, err = door.Fleet(ctx); err == nil {
 			fleet.Workers = slices.DeleteFunc(fleet.Workers, func(w schema.WorkerStatus) bool { return w.Name != name })
