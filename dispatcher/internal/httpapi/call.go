@@ -121,7 +121,7 @@ func refuseAs(w http.ResponseWriter, r *http.Request, status int, refusal *schem
 // while. Many clients read nothing until they have sent all, and would see a
 // reset connection in place of the reason.
 func discard(body *pacedBody) {
-	const linger = 5 * time.Second
+	const linger = 20 * time.Second
 	if body.control.Flush() == nil && !body.multiplexed && body.control.SetReadDeadline(time.Now().Add(linger)) == nil {
 		_, _ = io.Copy(io.Discard, body.ReadCloser)
 	}
