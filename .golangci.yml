@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [deploy]
+
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, misspell, unconvert]

@@ -27,7 +27,7 @@ func (c Counts) String() string {
 
 // Line sums up the jobs in one line, for live progress.
 func (s Summary) Line() string {
-	line := fmt.Sprintf("%s; %s/s", s.Counts.String(), Number(s.Throughput))
+	line := fmt.Sprintf("%s; %s/s", s.Counts, Number(s.Throughput))
 	if s.Phases() != nil {
 		line += fmt.Sprintf("; p50 %s ms, p99 %s ms", Number(s.Latency.P50), Number(s.Latency.P99))
 	}
@@ -50,7 +50,7 @@ func (r Report) WriteText(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s\n", r.Fleet, r.Load)
 	for _, tier := range r.Tiers {
-		fmt.Fprintf(&out, "\n%s: %s\n", tier.Tier, tier.Counts.String())
+		fmt.Fprintf(&out, "\n%s: %s\n", tier.Tier, tier.Counts)
 		writePhases(&out, tier.Phases())
 	}
 	out.WriteString("\n")
@@ -65,7 +65,7 @@ func (r Report) WriteText(w io.Writer) error {
 			fmt.Fprintf(&out, "missed: %s: %s, want %s\n", t.Name, t.Measured, t.Limit)
 		}
 	}
-	fmt.Fprintf(&out, "%s: %s in %s s (%s correct/s)\n", r.Verdict(), r.Counts.String(), Number(r.Seconds), Number(r.Throughput))
+	fmt.Fprintf(&out, "%s: %s in %s s (%s correct/s)\n", r.Verdict(), r.Counts, Number(r.Seconds), Number(r.Throughput))
 	_, err := io.WriteString(w, out.String())
 	return err
 }

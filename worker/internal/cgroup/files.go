@@ -27,9 +27,11 @@ func write(path, value string) error {
 	defer unix.Close(fd)
 	for {
 		// Setting a memory limit gives up when any signal is pending.
-		if _, err = unix.Write(fd, []byte(value)); err == nil {
+		_, err := unix.Write(fd, []byte(value))
+		if err == nil {
 			return nil
-		} else if err != unix.EINTR {
+		}
+		if err != unix.EINTR {
 			return &fs.PathError{Op: "write " + value + " to", Path: path, Err: err}
 		}
 	}

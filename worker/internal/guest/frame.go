@@ -3,6 +3,7 @@ package guest
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -114,7 +115,7 @@ func (b *blobReader) WriteTo(w io.Writer) (total int64, err error) {
 		n, err = w.Write(b.rest)
 		b.rest, total = nil, total+int64(n)
 	}
-	if err == nil && b.err != io.EOF {
+	if err == nil && !errors.Is(b.err, io.EOF) {
 		err = b.err
 	}
 	return total, err
