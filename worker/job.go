@@ -169,12 +169,8 @@ func (w *Worker) review(t *task) (end fate, decided bool) {
 	if t.record.State == queue.Unrecorded && !t.First && !t.Once {
 		t.record.State, t.record.Attempts = queue.Started, 1
 	}
-	if t.record.State == queue.Started {
-		// A lease also lapses when NATS was away, and then the job still runs.
-		if status, _ := w.queue.Ask(w.life, queue.Question{Ref: t.Ref(), Verb: queue.Running}, queue.Pulse/2); status != "" {
-			return leave, true
-		}
-		t.record.Fault = "its worker stopped answering"
+	if t.record.State == queue.Started && w.runsElsewhere(t) {
+		return leave, true
 	}
 	switch r := t.record; {
 	case r.State == queue.Done:
@@ -189,4 +185,29 @@ func (w *Worker) review(t *task) (end fate, decided bool) {
 		return w.end(t, schema.StatusExpired, queue.ReasonExpired), true
 	}
 	return leave, false
+}
+
+// runsElsewhere finds out what became of the attempt on record. A lease also
+// lapses when NATS was away, and then the job still runs.
+func (w *Worker) runsElsewhere(t *task) bool {
+	question, wait := queue.Question{Ref: t.Ref(), Verb: queue.Running}, queue.Pulse/2
+	if !t.Once && t.record.Instance != "" {
+		// A job has few attempts left by now, so a slow worker is worth waiting for.
+		question.Starter, wait = t.record.Instance, 2*queue.Pulse
+	}
+	status, _ := w.queue.Ask(w.life, question, wait)
+	if status == schema.StatusQueued {
+		// Its worker lives. NATS stored the claim but did not say so, and nothing ran.
+		t.record.Excused++
+	}
+	t.record.Fault = "its worker stopped answering"
+	return status == schema.StatusRunning
+}
+
+func (w *Worker) answer(question queue.Question) schema.Status {
+	status := w.active.answer(question)
+	if status == "" && question.Starter == w.instance {
+		return schema.StatusQueued
+	}
+	return status
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -73,6 +74,25 @@ func TestJobsCutShortByShutdownsAreNotLost(t *testing.T) {
 	close(r.next().release)
 	c.expect(id, schema.StatusOK)
 	c.expect(once, schema.StatusLost)
+}
+
+func TestClaimThatNeverRanDoesNotCountAsAnAttempt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	first, _ := r.worker(Options{})
+	c := r.as("")
+	id := c.hold("again")
+	r.next()
+	// This is what a worker leaves when its claim is stored but not confirmed.
+	second, _ := r.worker(Options{})
+	claim := queue.Record{State: queue.Started, Attempts: maxAttempts, Instance: second.instance}
+	_, won, err := second.queue.Replace(t.Context(), queue.Ref{Tier: schema.TierProcess, Tenant: "default", ID: id}, queue.Record{}, claim)
+	if !won {
+		t.Fatal("the claim was not stored:", err)
+	}
+	r.must(first.Stop(ended()))
+	close(r.next().release)
+	c.expect(id, schema.StatusOK)
 }
 
 func TestCancel(t *testing.T) {

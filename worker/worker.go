@@ -86,7 +86,7 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	for _, tier := range o.Tiers {
 		err = cmp.Or(err,
 			w.queue.OnLane(tier, w.addLane),
-			w.queue.OnQuestion(tier, w.active.answer),
+			w.queue.OnQuestion(tier, w.answer),
 			w.queue.OnCall(tier, w.instance, relay.Serve(w.sessions, tier)),
 			w.queue.OnRollCall(tier, func() { w.report(tier) }))
 	}

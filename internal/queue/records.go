@@ -46,7 +46,8 @@ func KeyConflict() error {
 // record that it replaces, which is what fences a stale worker.
 type Record struct {
 	State State `json:"state"`
-	// Attempts counts those begun, and Excused those that a shutdown cut short.
+	// Attempts counts those begun, and Excused those that a shutdown cut short
+	// or that never ran.
 	Attempts int `json:"attempts,omitempty"`
 	Excused  int `json:"excused,omitempty"`
 	// Instance is the worker that started the last attempt, and Fault why it failed.

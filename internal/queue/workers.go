@@ -76,6 +76,9 @@ type Question struct {
 	Verb Verb `json:"verb"`
 	// Seq is that of a withdrawn job, which a worker may be about to receive.
 	Seq uint64 `json:"seq,omitempty"`
+	// Starter is the instance on record for the last attempt. If it is alive and
+	// does not run the execution, it answers "queued".
+	Starter string `json:"starter,omitempty"`
 }
 
 // Ask returns the holder's answer, or "" if nobody gave one in time.
