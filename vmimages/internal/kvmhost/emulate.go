@@ -75,6 +75,7 @@ func supervise(ctx context.Context, s streams, stop func()) (int, error) {
 		time.AfterFunc(stopGrace, stop)
 		_ = s.send(int64(syscall.SIGTERM)) // receive reports a broken link
 	})
+	go nudge(s)
 	var output sync.WaitGroup
 	output.Go(func() { _, _ = io.Copy(os.Stdout, s.stdout) })
 	output.Go(func() { _, _ = io.Copy(os.Stderr, s.stderr) })
@@ -84,6 +85,14 @@ func supervise(ctx context.Context, s streams, stop func()) (int, error) {
 		return 0, fmt.Errorf("the emulated host stopped before the program did: %w", err)
 	}
 	return int(code), nil
+}
+
+// nudge gives the machine an interrupt twice a second. While it runs a nested
+// guest it can miss its timer's, and would then sleep until some other came.
+func nudge(s streams) {
+	for s.send(0) == nil {
+		time.Sleep(500 * time.Millisecond)
+	}
 }
 
 func forward(listener net.Listener, address string, session *yamux.Session) {

@@ -107,8 +107,8 @@ func (p plan) run(s streams) error {
 		return err
 	}
 	go func() {
-		if signal, err := s.receive(); err == nil {
-			_ = cmd.Process.Signal(syscall.Signal(signal)) // it may have ended
+		for signal, err := s.receive(); err == nil; signal, err = s.receive() {
+			_ = cmd.Process.Signal(syscall.Signal(signal)) // it may have ended, and signal 0 does nothing
 		}
 	}()
 	_ = cmd.Wait() // the exit code says it all

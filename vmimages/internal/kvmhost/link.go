@@ -13,7 +13,7 @@ import (
 
 // The host opens every stream. The first three are, in order:
 //
-//	control  init sends 0, the host the time; the host may then send a signal,
+//	control  init sends 0, the host the time; the host then sends signals,
 //	         and init ends with the exit code. Each is an int64.
 //	stdout
 //	stderr

@@ -78,7 +78,7 @@ func TestGuest(t *testing.T) {
 	})
 	t.Run("a program at the top of its class meets its own limit first", func(t *testing.T) {
 		if hostIsEmulated() {
-			t.Skip("filling the memory takes minutes in the emulated KVM host; QEMU runs this on the same guest")
+			t.Skip("filling the memory is too slow in the emulated KVM host; QEMU runs this on the same guest")
 		}
 		const code = "import pandas\nheld = b'x' * (480 << 20)\nprint('fits')\nmore = b'x' * (64 << 20)"
 		got := run(t, e, code, schema.Limits{MemoryMB: smallestClassMB})
