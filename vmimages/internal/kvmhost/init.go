@@ -43,7 +43,7 @@ func serve() error {
 	if err := json.Unmarshal(encoded, &p); err != nil {
 		return err
 	}
-	if err := errors.Join(p.showImage(), raiseLoopback()); err != nil {
+	if err := errors.Join(p.showImage(), raiseLoopback(), unix.Sethostname([]byte("kvmhost"))); err != nil {
 		return err
 	}
 	port, err := guestos.OpenSerialPort()

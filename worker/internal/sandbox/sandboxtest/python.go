@@ -85,8 +85,8 @@ class Noisy:
     def __del__(self): print("destructor", NAME)
 NAME, noisy = "ran", Noisy()
 atexit.register(print, "handler")
-threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
-ctypes.CDLL(None).printf(b"C ")`),
+ctypes.CDLL(None).printf(b"C ")
+threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()`),
 		stdout: "C thread\nhandler\ndestructor ran\n",
 	},
 }
