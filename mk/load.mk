@@ -1,3 +1,5 @@
+TESTS += test-drill
+
 .PHONY: nats-server bench
 
 # The stock server, at the version that go.mod pins.

@@ -57,6 +57,7 @@ func (d *drill) run(ctx context.Context, r *rig.Rig, isolated bool) (err error) 
 		return fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err()))
 	}
 	if err != nil {
+		d.say("giving up; the jobs that are still under way count as lost")
 		d.ledger.abandon()
 		return errors.Join(err, d.ledger.summarize(d.say))
 	}
