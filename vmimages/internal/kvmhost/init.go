@@ -43,7 +43,7 @@ func serve() error {
 	if err := json.Unmarshal(encoded, &p); err != nil {
 		return err
 	}
-	if err := errors.Join(p.showImage(), raiseLoopback(), unix.Sethostname([]byte("kvmhost"))); err != nil {
+	if err := errors.Join(p.showImage(), raiseLoopback(), tune(), unix.Sethostname([]byte("kvmhost"))); err != nil {
 		return err
 	}
 	port, err := guestos.OpenSerialPort()
@@ -70,6 +70,15 @@ func (p plan) showImage() error {
 	return errors.Join(
 		guestos.MountDisk(drive, p.Root),
 		os.MkdirAll(filepath.Dir(p.Disk), 0o755), os.Symlink(drive, p.Disk), os.Chmod(drive, 0o644))
+}
+
+// tune spares the one CPU some waste. Every guest that is switched to starts with
+// a timer tick, which under emulation takes most of a usual time slice.
+func tune() error {
+	return errors.Join(
+		unix.Mount("debugfs", "/sys/kernel/debug", "debugfs", 0, ""),
+		os.WriteFile("/sys/kernel/debug/sched/base_slice_ns", []byte("50000000"), 0),
+		os.WriteFile("/sys/module/kvm/parameters/halt_poll_ns", []byte("0"), 0))
 }
 
 func raiseLoopback() error {

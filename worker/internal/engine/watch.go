@@ -14,6 +14,8 @@ const (
 	// out of memory. A quick job ends before the first check.
 	checkEvery = 200 * time.Millisecond
 	leastCheck = 5 * time.Millisecond
+	// A slow check is followed by a rest of restFactor times its length, up to mostRest.
+	restFactor, mostRest = 20, 10 * time.Second
 	// stopping is how long a guest has to stop a program.
 	stopping = 30 * time.Second
 )
@@ -61,6 +63,7 @@ func (w *watch) overCPU(used time.Duration) bool {
 }
 
 func (w *watch) count(ctx context.Context) {
+	asked := time.Now()
 	now, err := w.box.meter.Count(ctx)
 	used := time.Duration(now.CPUNanos - w.before.CPUNanos)
 	switch {
@@ -71,8 +74,13 @@ func (w *watch) count(ctx context.Context) {
 	default:
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		next := w.untilCheck(max(used, 0))
+		if w.limits.CPUMS == 0 {
+			// A guest that meters itself does so on the program's CPU, and an emulated one slowly.
+			next = max(next, min(restFactor*time.Since(asked), mostRest))
+		}
 		if !w.ended {
-			w.check.Reset(w.untilCheck(max(used, 0)))
+			w.check.Reset(next)
 		}
 	}
 }
