@@ -28,7 +28,8 @@ func kernelArgs() string { return guestos.Args() + " transparent_hugepage=never 
 func (t *tier) boot(ctx context.Context, undo *sandbox.Undo, m machine, runtime *guest.Runtime, scratch string) (vm, error) {
 	m.kernel, m.initramfs = t.kernel.Path, filepath.Join(scratch, "initramfs")
 	defer os.Remove(m.initramfs)
-	initramfs, err := vminit.Initramfs(vminit.Config{Vsock: t.vmm.traits().vsock, Runtime: runtime})
+	is := t.vmm.traits()
+	initramfs, err := vminit.Initramfs(vminit.Config{Vsock: is.vsock, SlowExits: is.name == Firecracker && is.emulated, Runtime: runtime})
 	if err == nil {
 		err = initramfs.Write(m.initramfs, t.kernel)
 	}

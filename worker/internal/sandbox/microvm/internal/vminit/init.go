@@ -41,6 +41,8 @@ const (
 type Config struct {
 	// Vsock makes init listen on vsock Port, in place of a virtio serial port.
 	Vsock bool
+	// SlowExits is set in the emulated KVM host, where init trades prompt timers for fewer exits.
+	SlowExits bool
 	// Runtime describes the image on the first disk. If it is nil, init ends
 	// once it has printed Started.
 	Runtime *guest.Runtime
@@ -112,6 +114,11 @@ func run() error {
 	accept, err := listen(config.Vsock)
 	if err != nil {
 		return err
+	}
+	if config.SlowExits {
+		if err := relaxTimers(); err != nil {
+			return err
+		}
 	}
 	// A collection that came due after the snapshot would be repeated in every copy.
 	debug.FreeOSMemory()
