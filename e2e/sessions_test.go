@@ -45,7 +45,10 @@ func TestSessions(t *testing.T) {
 				t.Fatalf("cell %d gave %+v and %v", i, result, err)
 			}
 		}
-		expect(t, c, result.ID, schema.StatusOK)
+		// Its result is stored after the answer, and must be found all the same.
+		if stored, err := other.Result(t.Context(), result.ID); err != nil || stored.Stdout != result.Stdout {
+			t.Errorf("the last cell reads as %+v, with error %v", stored, err)
+		}
 		expect(t, c, submit(t, c, python("")), schema.StatusOK) // The session has not taken the one slot.
 		if list, err := other.Sessions(t.Context()); err != nil || len(list) != 1 || list[0].ID != s.ID() {
 			t.Errorf("the sessions are %+v, with error %v", list, err)

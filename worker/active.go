@@ -27,7 +27,9 @@ type holding struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	started atomic.Bool
-	done    chan struct{}
+	// ended is set once a cell only waits for its result to be stored.
+	ended atomic.Bool
+	done  chan struct{}
 	// task is nil for a cell.
 	task *task
 }
@@ -85,6 +87,8 @@ func (a *active) answer(question queue.Question) schema.Status {
 		h.cancel(errCanceled)
 	}
 	switch {
+	case h.ended.Load():
+		return "" // the asker is woken by the result instead
 	case h.started.Load():
 		return schema.StatusRunning
 	case question.Verb == queue.Running:

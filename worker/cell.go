@@ -24,7 +24,8 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	if err != nil {
 		return schema.Result{}, err
 	}
-	defer w.active.remove(ref, func() {})
+	letGo := func() { w.active.remove(ref, func() {}) }
+	defer func() { letGo() }()
 	if cell.Digest != "" {
 		if result, repeated, err := w.earlierResult(ctx, ref, cell.Digest); repeated {
 			return result, err
@@ -47,7 +48,21 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 		}
 	}
 	result.ID, result.Tier, result.Worker, result.Attempt, result.TraceID = cell.ID, ref.Tier, w.o.Name, 1, telemetry.TraceID(ctx)
-	h.keep(ref, cell, result)
+	h.audit(cell, result)
+	held.ended.Store(true)
+	keep, small := w.keeper(ref, cell.Digest, result)
+	if !small {
+		keep() // a caller on NATS reads a large result from the store
+		return result, err
+	}
+	// The answer need not wait for the disk. Whoever asks by id or by key meanwhile does.
+	afterwards := letGo
+	letGo = func() {
+		go func() {
+			keep()
+			afterwards()
+		}()
+	}
 	return result, err
 }
 
@@ -79,24 +94,29 @@ func (w *Worker) earlierResult(ctx context.Context, ref queue.Ref, digest string
 	return result, true, err
 }
 
-// keep stores a cell's result. The cell has run, so its caller gets the result
-// even if it cannot be stored.
-func (h *hosted) keep(ref queue.Ref, cell relay.Cell, result schema.Result) {
-	w, info := h.ss.w, h.Info()
-	record, err := w.queue.Conclude(w.life, ref, cell.Digest, result)
-	if err == nil {
-		_, _, err = w.queue.Replace(w.life, ref, queue.Record{}, record)
-	}
-	if err != nil {
-		w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)
-	}
+// keeper returns what stores a cell's result. The cell has run, so its caller
+// gets the result even if that fails.
+func (w *Worker) keeper(ref queue.Ref, digest string, result schema.Result) (keep func(), small bool) {
+	record, err := w.queue.Conclude(w.life, ref, digest, result)
+	return func() {
+		if err == nil {
+			_, _, err = w.queue.Replace(w.life, ref, queue.Record{}, record)
+		}
+		if err != nil {
+			w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)
+		}
+	}, record.Small()
+}
+
+func (h *hosted) audit(cell relay.Cell, result schema.Result) {
+	info := h.Info()
 	audit := telemetry.Audit{
-		Tenant: ref.Tenant, CodeSHA256: telemetry.CodeDigest(cell.Request.Code),
+		Tenant: h.ref.Tenant, CodeSHA256: telemetry.CodeDigest(cell.Request.Code),
 		Image: info.Image, Network: info.Network, Session: info.ID,
 	}
 	if h.proxy != nil {
 		report := h.proxy.TakeReport()
 		audit.Contacted, audit.Refused = report.Contacted, report.Refused
 	}
-	w.ended(audit, result)
+	h.ss.w.ended(audit, result)
 }

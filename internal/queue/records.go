@@ -64,6 +64,9 @@ type Record struct {
 	body []byte
 }
 
+// Small reports whether the result fits in any one message, with room to spare.
+func (r Record) Small() bool { return r.Blob == nil && len(r.body) <= 32<<10 }
+
 // Record returns an execution's record, which may be Unrecorded.
 func (q *Queue) Record(ctx context.Context, ref Ref) (Record, error) {
 	msg, err := Persist(ctx, func() (*jetstream.RawStreamMsg, error) {

@@ -89,8 +89,9 @@ func TestAHostThatHangsUpIsNoRefusal(t *testing.T) {
 
 func TestByteCap(t *testing.T) {
 	eachScheme(t, func(t *testing.T, scheme string) {
-		r := newRig(t, scheme, allowHost+"max_bytes = 100000", func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.Write(make([]byte, 60_000))
+		// The second answer has room for several reads, so its head always arrives.
+		r := newRig(t, scheme, allowHost+"max_bytes = 1000000", func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(make([]byte, 600_000))
 		})
 		url := scheme + "://example.com:PORT"
 		r.want(r.get(r.client(), url), "200 OK")
