@@ -66,10 +66,15 @@ func serve() error {
 	return nil
 }
 
+// showImage completes the store, and lends the machine the image's shell and tools.
 func (p plan) showImage() error {
-	return errors.Join(
+	err := errors.Join(
 		guestos.MountDisk(drive, p.Root),
 		os.MkdirAll(filepath.Dir(p.Disk), 0o755), os.Symlink(drive, p.Disk), os.Chmod(drive, 0o644))
+	for _, dir := range []string{"/bin", "/lib", "/lib64", "/usr"} {
+		err = errors.Join(err, os.Symlink(p.Root+dir, dir))
+	}
+	return err
 }
 
 // tune spares the one CPU some waste. Every guest that is switched to starts with
@@ -110,7 +115,7 @@ func setClock(s streams) error {
 
 func (p plan) run(s streams) error {
 	cmd := exec.Command(p.Argv[0], p.Argv[1:]...)
-	cmd.Env = []string{"PATH=" + binDir, "HOME=/root", vmimages.StoreEnv + "=" + storeDir}
+	cmd.Env = []string{"PATH=" + binDir + ":/usr/bin:/bin", "HOME=/root", vmimages.StoreEnv + "=" + storeDir}
 	cmd.Stdout, cmd.Stderr = s.stdout, s.stderr
 	if err := cmd.Start(); err != nil {
 		return err
