@@ -46,8 +46,6 @@ def _load_libraries(modules: list[str]) -> None:
     with contextlib.suppress(OSError):  # our images have the list of fonts ready
         shutil.copytree("/var/cache/matplotlib", scratch + "/matplotlib", copy_function=shutil.copyfile)
     os.environ.update(XDG_CACHE_HOME=scratch, XDG_CONFIG_HOME=scratch)
-    with contextlib.suppress(OSError):  # an image's list of fonts spares the scan
-        shutil.copytree("/var/cache/matplotlib", f"{scratch}/matplotlib")
     gc.disable()
     for name in modules:
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import random
 import resource
 import signal
 import sys
@@ -130,6 +129,7 @@ def _die_first() -> None:
 
 
 def _reseed() -> None:
-    random.seed(int.from_bytes(os.urandom(32), "big"))
+    if random := sys.modules.get("random"):
+        random.seed(int.from_bytes(os.urandom(32), "big"))
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())

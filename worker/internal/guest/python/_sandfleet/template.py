@@ -6,12 +6,13 @@ program there.
 
 from __future__ import annotations
 
+import gc
 import os
 import select
 import sys
 from collections.abc import Callable
 
-from . import enter, heap, libc, preload, spare
+from . import enter, libc, preload, spare
 from .channel import Channel, close_all
 
 # Python rewrites a function's code after a few calls, which no fork should have to copy.
@@ -26,12 +27,16 @@ def main() -> Callable[[], object]:
 
 def serve(channel: Channel, modules: list[str], caged: bool) -> Callable[[], object]:
     preload.warm_up(modules, shared=caged)
-    for _ in range(_UNTIL_SPECIALISED):
-        spare.rehearse()
     poller = select.poll()
     poller.register(channel.fd, select.POLLIN)
     children: dict[int, tuple[int, bytes]] = {}  # by pidfd: the pid, and the call that waits for it
-    heap.settle()
+    if caged or modules:  # a small template with one fork would never earn this back
+        from . import heap
+
+        for _ in range(_UNTIL_SPECIALISED):
+            spare.rehearse()
+        heap.settle()
+    gc.freeze()
     while True:
         for ready, _ in poller.poll():
             if ready != channel.fd:
