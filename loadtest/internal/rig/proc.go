@@ -1,6 +1,11 @@
 package rig
 
-import "github.com/prometheus/procfs"
+import (
+	"slices"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
 
 // Descendants returns the live processes below a process, at any depth.
 func Descendants(pid int) ([]procfs.Proc, error) {
@@ -22,6 +27,8 @@ func Descendants(pid int) ([]procfs.Proc, error) {
 }
 
 // MemoryMiB returns the proportional set size of the process and all below it.
+// Processes that share one address space, as threads do, each report the whole
+// of it, so it is counted once.
 func (p *Process) MemoryMiB() (float64, error) {
 	self, err := procfs.NewProc(p.PID())
 	if err != nil {
@@ -33,11 +40,20 @@ func (p *Process) MemoryMiB() (float64, error) {
 	}
 	below, err := Descendants(p.PID())
 	bytes := own.Pss
-	for _, each := range below {
+	for i, each := range below {
+		if slices.ContainsFunc(below[:i], func(earlier procfs.Proc) bool { return sameMemory(earlier.PID, each.PID) }) {
+			continue
+		}
 		// One that ended meanwhile holds nothing.
 		if maps, err := each.ProcSMapsRollup(); err == nil {
 			bytes += maps.Pss
 		}
 	}
 	return float64(bytes) / (1 << 20), err
+}
+
+func sameMemory(a, b int) bool {
+	const addressSpace = 1 // KCMP_VM
+	order, _, errno := unix.Syscall(unix.SYS_KCMP, uintptr(a), uintptr(b), addressSpace)
+	return errno == 0 && order == 0
 }
