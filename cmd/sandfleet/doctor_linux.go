@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,18 +24,17 @@ func doctorCommand() *cobra.Command {
 			"It exits with 1 if no tier is usable, or if one named with --tiers is not.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, name := range needed {
-				if !slices.Contains(schema.Tiers(), schema.Tier(name)) {
-					return fmt.Errorf("there is no tier %q; choose from %v", name, schema.Tiers())
+			tiers := schema.Tiers()
+			if len(needed) > 0 {
+				var err error
+				if tiers, err = parseTiers(needed); err != nil {
+					return err
 				}
 			}
-			usable, tried := 0, 0
-			for _, tier := range schema.Tiers() {
-				if len(needed) > 0 && !slices.Contains(needed, string(tier)) {
-					continue
-				}
+			usable := 0
+			for _, tier := range tiers {
 				d := worker.Diagnose(cmd.Context(), tier, options)
-				if tried++; d.Usable {
+				if d.Usable {
 					usable++
 				}
 				if !asJSON {
@@ -45,7 +43,7 @@ func doctorCommand() *cobra.Command {
 					return err
 				}
 			}
-			if usable == 0 || len(needed) > 0 && usable < tried {
+			if usable == 0 || len(needed) > 0 && usable < len(tiers) {
 				return exitCode(1)
 			}
 			return nil

@@ -52,6 +52,11 @@ Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
 		},
 	}
 	o.bind(cmd.Flags())
+	// The usual 1 would pass for the program's own failure.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		(&runcmd.Console{Stderr: cmd.ErrOrStderr()}).Notef("%v; a program's own flags go after --", err)
+		return exitCode(runcmd.ExitFailed)
+	})
 	return cmd
 }
 

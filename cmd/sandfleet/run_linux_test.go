@@ -106,6 +106,8 @@ func runExitsWithTheVerdict(s shell) {
 	s.expect(125, "microvm", "", "run", "-c", "", "--tier", "strongest")
 	s.expect(125, "--memory-mb is 0", "", "run", "-c", "", "--memory-mb", "0")
 	s.expect(125, "with -c", "", "run", "print(1)")
+	s.expect(125, "unknown flag: --verbose", "", "run", "-c", "", "--verbose")
+	s.expect(125, "--timeout", "", "run", "-c", "", "--timeout", "soon")
 }
 
 func runMovesFiles(s shell) {
