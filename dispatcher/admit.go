@@ -137,7 +137,13 @@ func (t tenant) admit(ctx context.Context, job *queue.Job, req schema.Request) (
 }
 
 func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request) error {
-	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() (int, error) { return t.d.queue.Enqueue(ctx, job, req) })
+	request, err := wire.Marshal(req)
+	if err != nil {
+		return err
+	}
+	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() error {
+		return t.d.space.admit(ctx, len(request), func() error { return t.d.queue.Enqueue(ctx, job, request) })
+	})
 }
 
 // retract cancels a refused job, in case NATS stored it without saying so.

@@ -51,6 +51,7 @@ type Dispatcher struct {
 	roster  *roster
 	catalog *catalog
 	backlog *backlog
+	space   *space
 	meters  *meters
 	doors   *doors
 	// keyed holds a channel for each idempotency key that is being admitted.
@@ -77,7 +78,10 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	}()
 	d.roster = newRoster(d.queue)
 	d.catalog = newCatalog(d.queue, d.roster, o)
-	d.backlog = newBacklog(d.queue, o)
+	d.backlog = &backlog{queue: d.queue, o: o}
+	d.space = newSpace(o.MaxStoreBytes, func(ctx context.Context) (int64, int64, error) {
+		return d.queue.Usage(ctx, o.Storage, d.catalog.tiers())
+	})
 	if err := d.queue.OnReport(d.roster.add); err != nil {
 		return nil, err
 	}
@@ -90,6 +94,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.background.Go(func() { d.catalog.keep(d.life) })
 	d.every(queue.Pulse, d.roster.tick)
 	d.every(queue.Pulse, d.survey)
+	d.every(queue.Pulse, func(ctx context.Context) { _ = d.space.measure(ctx) }) // The estimate stands in.
 	d.every(queue.Pulse, (&janitor{d: d}).sweep)
 	return d, nil
 }

@@ -74,7 +74,7 @@ func observeFleet(meter metric.Meter, d *Dispatcher) (metric.Registration, error
 			hosted += int64(w.Sessions)
 		}
 		o.ObserveInt64(sessions, hosted)
-		o.ObserveInt64(stored, d.backlog.used.Load())
+		o.ObserveInt64(stored, d.space.used())
 		for _, status := range fleet.Tiers {
 			for i, gauge := range tierGauges {
 				o.ObserveFloat64(gauges[i], gauge.value(status), metric.WithAttributes(tierLabel(status.Tier)))

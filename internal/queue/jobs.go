@@ -9,7 +9,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -46,20 +45,16 @@ type Job struct {
 // Ref names the job's execution.
 func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID} }
 
-// Enqueue returns once the job is durable, with the bytes that it took. The
-// lane must be open. After ErrUncertain the job may be queued nonetheless.
-func (q *Queue) Enqueue(ctx context.Context, job *Job, req schema.Request) (int, error) {
-	whole, err := wire.Marshal(req)
-	if err != nil {
-		return 0, err
-	}
+// Enqueue returns once the job, with its request in JSON, is durable. The lane
+// must be open. After ErrUncertain the job may be queued nonetheless.
+func (q *Queue) Enqueue(ctx context.Context, job *Job, request []byte) (err error) {
 	// The blob is discarded when the job ends. This is for a crash before that.
 	orphaned := jetstream.WithMsgTTL(time.Until(job.Deadline) + 8*24*time.Hour)
 	job.Image = job.Lane.Image
-	job.body, job.Blob, err = q.shelve(ctx, inputs(job.Lane.Tier), whole, orphaned)
+	job.body, job.Blob, err = q.shelve(ctx, inputs(job.Lane.Tier), request, orphaned)
 	if err != nil {
 		q.Forget(job)
-		return 0, err
+		return err
 	}
 	first := jetstream.WithExpectLastSequencePerSubject(0)
 	if job.Digest != "" {
@@ -73,7 +68,7 @@ func (q *Queue) Enqueue(ctx context.Context, job *Job, req schema.Request) (int,
 	if errors.Is(err, errConflict) {
 		err = ErrDuplicate
 	}
-	return len(whole), err
+	return err
 }
 
 // Request returns what the job is to run.

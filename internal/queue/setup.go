@@ -113,15 +113,26 @@ func (q *Queue) Served(ctx context.Context) ([]Served, error) {
 	}
 }
 
-// Usage returns the bytes that one replica of the fleet's streams takes, and
-// the account's limit on that, which is zero if it has none.
-func (q *Queue) Usage(ctx context.Context, s Storage) (used, limit int64, err error) {
+// Usage returns the bytes that one replica of the tiers' streams takes, and the
+// account's limit on that, which is zero if it has none.
+func (q *Queue) Usage(ctx context.Context, s Storage, tiers []schema.Tier) (used, limit int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	info, err := q.js.AccountInfo(ctx)
+	for _, tier := range tiers {
+		for _, name := range []string{jobsStream(tier), inputsStream(tier), resultsStream(tier)} {
+			stream, err := q.js.Stream(ctx, name)
+			if err != nil {
+				return 0, 0, err
+			}
+			used += int64(stream.CachedInfo().State.Bytes)
+		}
+	}
+	// The account's total also has others' streams. On a cluster it is too low by
+	// itself: it lags by seconds, and leaves out a server that is down.
+	account, err := q.js.AccountInfo(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
 	copies := int64(q.replicas(s))
-	return int64(info.Store) / copies, max(info.Limits.MaxStore, 0) / copies, nil
+	return max(used, int64(account.Store)/copies), max(account.Limits.MaxStore, 0) / copies, nil
 }
