@@ -57,6 +57,7 @@ module "hosts" {
   workers         = { for tier, w in var.workers : tier => { images = w.images, slots = w.slots } }
   otlp_endpoint   = var.otlp_endpoint
   drain_seconds   = var.drain_seconds
+  store_gb        = floor(var.nats.disk_gb * 0.7)
   dispatcher_port = local.dispatcher_port
   policy          = var.policy
   policy_command  = "${local.read_secret} ${aws_secretsmanager_secret.policy.arn}"

@@ -50,6 +50,7 @@ locals {
         name         = "nats-${i + 1}"
         server       = server
         bind_address = var.bind_address
+        store_gb     = var.store_gb
         routes       = [for peer in var.nats_servers : "nats://${peer.host}:${peer.cluster_port}"]
       })
     }
@@ -69,7 +70,8 @@ locals {
         format("SANDFLEET_FLAGS=%s\n", join(" ", local.shared_flags, [
           "--listen ${var.bind_address}:${var.dispatcher_port}",
           "--tls-cert ${local.secrets}/cert.pem --tls-key ${local.secrets}/key.pem",
-          "--replicas 3 --default-tier ${local.default_tier}",
+          "--replicas 3 --max-store-mb ${var.store_gb * 1024}",
+          "--default-tier ${local.default_tier}",
         ]))
       ]))
     }

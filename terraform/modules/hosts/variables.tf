@@ -17,6 +17,17 @@ variable "nats_servers" {
   }
 }
 
+variable "store_gb" {
+  description = "The GiB of jobs and results that each NATS server may hold. Leave a quarter of its disk for NATS's own logs."
+  type        = number
+  default     = 10
+
+  validation {
+    condition     = var.store_gb >= 1 && floor(var.store_gb) == var.store_gb
+    error_message = "Give whole GiB, at least 1."
+  }
+}
+
 variable "workers" {
   description = "Settings for each tier's workers. The first image is the default. Unset slots leave the choice to the worker."
   type = map(object({

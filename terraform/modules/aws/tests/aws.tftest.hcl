@@ -78,6 +78,13 @@ run "security_properties" {
     error_message = "NATS must use TLS, its users and its disk, and sync every write."
   }
   assert {
+    condition = (
+      strcontains(module.hosts.files["nats-1"]["/etc/sandfleet/nats.conf"], "max_file_store: 70GB") &&
+      strcontains(module.hosts.files["dispatcher"]["/etc/sandfleet/dispatcher.env"], "--max-store-mb 71680")
+    )
+    error_message = "Dispatchers must know the limit of NATS's store, which must fit its disk."
+  }
+  assert {
     condition = [for s in jsondecode(aws_iam_role_policy.host["worker-process"].policy).Statement : [s.Action, s.Resource]] == [
       [["secretsmanager:GetSecretValue"], ["arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet/worker-process-??????", aws_secretsmanager_secret.policy.arn]],
       [["s3:GetObject"], ["arn:aws:s3:::releases/agent.deb", "arn:aws:s3:::releases/sandfleet.tar.gz"]],
