@@ -1,5 +1,6 @@
 # Each file under mk/ holds the targets of one part. A part joins `make test`,
-# `make lint` and `make tools` by adding its target to TESTS, LINTS or TOOLS.
+# `make lint` and `make tools` by adding its target to TESTS, LINTS, and PACKAGES
+# for what it installs or TOOLS for what it builds.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := build
@@ -14,7 +15,7 @@ export PATH := $(TOOLS_DIR)/bin:$(PATH)
 
 include $(sort $(wildcard mk/*.mk))
 
-.PHONY: build tools lint test
+.PHONY: build packages tools lint test
 
 build:
 	go build -o bin/sandfleet ./cmd/sandfleet
@@ -23,7 +24,9 @@ $(VENV)/bin/python:
 	python3 -c 'import ensurepip' 2>/dev/null || scripts/need-debs python3-venv
 	python3 -m venv $(VENV)
 
-tools: $(TOOLS)
+packages: $(PACKAGES)
+
+tools: packages $(TOOLS)
 
 lint: $(LINTS)
 

@@ -1,4 +1,4 @@
-TOOLS += deploy-tools
+PACKAGES += deploy-tools
 TESTS += test-terraform test-install
 
 .PHONY: deploy-tools test-terraform test-install dist

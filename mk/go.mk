@@ -1,7 +1,7 @@
-GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
 PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
 
-TOOLS += host-runtime
+PACKAGES += host-runtime python-linters
 TESTS += test-go
 LINTS += lint-go lint-python
 
@@ -13,10 +13,14 @@ host-runtime:
 	command -v node >/dev/null || scripts/need-debs nodejs
 
 test-go:
-	go test -count=1 -timeout 15m ./...
+	go test -count=1 -vet=off -timeout 15m ./...
 
+# conda-forge's build spares two minutes of compiling.
 $(TOOLS_DIR)/bin/golangci-lint:
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	if command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix $(TOOLS_DIR)/golangci-lint \
+		--override-channels --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION); \
+	then install -D $(TOOLS_DIR)/golangci-lint/bin/golangci-lint $@; \
+	else GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); fi
 
 lint-go: $(TOOLS_DIR)/bin/golangci-lint
 	go vet ./...

@@ -1,4 +1,4 @@
-TOOLS += integration-clients
+PACKAGES += integration-clients
 TESTS += test-integrations
 
 # Other products' clients get an environment of their own, so that their

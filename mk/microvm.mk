@@ -1,4 +1,4 @@
-TOOLS += microvm-tools
+PACKAGES += microvm-tools
 TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker,skip-firecracker)
 
 LISTEN ?= 127.0.0.1:8642

@@ -1,4 +1,4 @@
-TOOLS += python-client-tools
+PACKAGES += python-client-tools
 TESTS += test-python-client
 LINTS += lint-python-client
 
