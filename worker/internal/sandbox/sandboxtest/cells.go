@@ -67,6 +67,8 @@ func (r rig) cells(t *testing.T) {
 		check{name: "LastExpression", request: python("display('a'); x * 7"), also: shows("text/plain", `"'a'"|"42"`)},
 		check{name: "Await", stdout: "1 2\n", request: python(
 			"import asyncio\na = await asyncio.sleep(0, 1)\nb = asyncio.run(asyncio.sleep(0, 2))\nprint(a, b)")},
+		check{name: "CloseStdout", request: python("import sys; sys.stdout.close()")},
+		check{name: "StdoutIsOpenAgain", stdout: "é\n", request: python("print('é')")},
 		check{name: "Magics", stdout: "6 file\n['it']\n!not\n", request: python(
 			"%matplotlib inline\nif x:\n    !echo {x} $(cat f)\nlines = !echo \"it\" # it's\nprint(lines)\nprint('''\\\n!not''')")},
 		check{

@@ -77,6 +77,21 @@ print(sys.getrecursionlimit() - depth() < 3)`, "\n", "\r\n")},
 	},
 	{name: "SyntaxError", request: python("print('never')\nif"), status: schema.StatusError, stderr: "SyntaxError"},
 	{name: "ExitWithAMessage", request: python("raise SystemExit('why')"), status: schema.StatusError, stderr: "why\n", also: exitsWith(1)},
+	{name: "ExitWithAHugeNumber", request: python("raise SystemExit(1 << 70)"), status: schema.StatusError, also: exitsWith(255)},
+	{name: "TracerSeesOnlyTheProgram", request: python("import sys\nsys.settrace(lambda f, *_: print(f) if 'shutdown.py' in f.f_code.co_filename else None)\nprint(1)"), stdout: "1\n"},
+	{
+		// Graders do this to the code that they run.
+		name: "ReplacedFunctionsDoNotChangeTheVerdict", status: schema.StatusError, stderr: "ZeroDivisionError",
+		request: python(`
+import builtins, os
+os._exit = os.kill = os.getpid = os.getcwd = os.read = os.write = os.fstat = builtins.print = builtins.exit = None
+1 / 0`),
+		also: func(t *testing.T, result schema.Result) {
+			if exitsWith(1)(t, result); result.Exception == nil {
+				t.Error("no exception")
+			}
+		},
+	},
 	{
 		name: "ExitRunsThreadsHandlersAndDestructors",
 		request: python(`

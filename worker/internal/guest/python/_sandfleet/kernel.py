@@ -5,10 +5,12 @@ from __future__ import annotations
 import _thread
 import builtins
 import contextlib
+import io
 import os
 import signal
 import sys
 from collections.abc import Iterator
+from os import _exit, getpid  # by name, since a cell may replace them
 from typing import NoReturn
 
 from . import cell, magics, plots, report, rich, wire
@@ -24,17 +26,17 @@ def serve() -> NoReturn:
     plots.close_shown = True
     sys.path[0] = ""  # modules are found in whatever the working folder is by then
     sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "standins"))
-    evaluator, pid = cell.Evaluator(scope), os.getpid()
+    evaluator, pid = cell.Evaluator(scope), getpid()
     while True:
         try:
             payload = wire.receive()[1]
         except (EOFError, OSError):
-            os._exit(0)
+            _exit(0)
         with _inputs(payload) as source:
             wire.publisher = pid
             status = _run(evaluator, source, scope)
-        if os.getpid() != pid:  # a fork that ran to the cell's end
-            os._exit(status)
+        if getpid() != pid:  # a fork that ran to the cell's end
+            _exit(status)
         with wire.lock:
             wire.publisher = 0
             wire.send(wire.DONE, b"%d" % status)
@@ -78,6 +80,7 @@ def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> in
     signal.signal(signal.SIGINT, _interrupt)
     threads = cell.thread_ids()
     _forget_listings()
+    _reopen_outputs()
     try:
         try:
             _interruptible = True
@@ -91,15 +94,12 @@ def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> in
             _interruptible = False
         return 0
     except SystemExit as request:
-        if request.code is None or isinstance(request.code, int):
-            return (request.code or 0) & 0xFF
-        _print_error(f"{request.code}\n")
-        return 1
+        return report.exit_status(request)
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):
             _stop_threads(cell.thread_ids() - threads)
         text = cell.describe(error)
-        _print_error(text)
+        report.complain(text)
         report.exception(error, text)
         with contextlib.suppress(Exception):
             plots.show_figures()
@@ -112,13 +112,17 @@ def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> in
 
 def _forget_listings() -> None:
     """Let the cell import a module that was written within the same clock tick as the last listing."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(Exception):
         sys.path_importer_cache.pop(os.getcwd(), None)
 
 
-def _print_error(text: str) -> None:
-    with contextlib.suppress(Exception):
-        sys.stderr.write(text)
+def _reopen_outputs() -> None:
+    """Give a cell its outputs, even if an earlier one closed them or dropped a wrapper of them."""
+    for fd, name, errors in ((1, "stdout", "surrogateescape"), (2, "stderr", "backslashreplace")):
+        with contextlib.suppress(Exception):
+            if getattr(sys, name).closed:
+                raw = io.FileIO(fd, "w", closefd=False)
+                setattr(sys, name, io.TextIOWrapper(raw, "utf-8", errors, write_through=True))
 
 
 def _interrupt(*_: object) -> None:

@@ -1,4 +1,4 @@
-"""Tells the runner of an uncaught exception."""
+"""Tells of an uncaught exception: to the runner, on stderr and in the exit status."""
 
 from __future__ import annotations
 
@@ -27,6 +27,25 @@ def exception(error: BaseException, traceback: str) -> None:
         message = "<exception str() failed>"
     fields = (_shorten(text).replace("\0", "\\x00") for text in (type(error).__name__, message, traceback))
     wire.publish(wire.EXCEPTION, "\0".join(fields).encode(errors="backslashreplace"))
+
+
+def exit_status(request: SystemExit) -> int:
+    if request.code is None:
+        return 0
+    if isinstance(request.code, int):
+        # The interpreter takes -1 for a number that no C long holds.
+        return request.code & 0xFF if -sys.maxsize - 1 <= request.code <= sys.maxsize else 0xFF
+    complain(request.code)
+    complain("\n")
+    return 1
+
+
+def complain(message: object) -> None:
+    try:
+        if stream := sys.stderr or sys.__stderr__:
+            stream.write(str(message))
+    except Exception:
+        pass
 
 
 def _shorten(text: str) -> str:

@@ -33,9 +33,11 @@ def run() -> NoReturn:
         exec(_compile(), vars(sys.modules["__main__"]))
     except BaseException as error:
         failure = error
+    sys.settrace(None)
+    sys.setprofile(None)
     # Handled out here, so that hooks do not run with an exception in progress.
     if failure is not None:
-        status = _exit_status(failure) if isinstance(failure, SystemExit) else _uncaught(failure)
+        status = report.exit_status(failure) if isinstance(failure, SystemExit) else _uncaught(failure)
         del failure
     shutdown.finish(status, preloaded)
 
@@ -47,13 +49,6 @@ def _compile() -> types.CodeType:
     return compile(source, _PATH, "exec", dont_inherit=True)
 
 
-def _exit_status(request: SystemExit) -> int:
-    if request.code is None or isinstance(request.code, int):
-        return (request.code or 0) & 0xFF
-    _complain(request.code, "\n")
-    return 1
-
-
 def _uncaught(error: BaseException) -> int:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
@@ -63,20 +58,13 @@ def _uncaught(error: BaseException) -> int:
         text = report.describe(error)
         report.exception(error, text)
         if sys.excepthook is sys.__excepthook__:
-            _complain(text)
+            report.complain(text)
         else:
             sys.excepthook(type(error), error, frames)
     except SystemExit as request:
-        return _exit_status(request)
+        return report.exit_status(request)
     except BaseException as second:
         second.__traceback__ = second.__traceback__ and second.__traceback__.tb_next
-        _complain("Error in sys.excepthook:\n", report.describe(second))
-        _complain("\nOriginal exception was:\n", report.describe(error))
+        report.complain("Error in sys.excepthook:\n" + report.describe(second))
+        report.complain("\nOriginal exception was:\n" + report.describe(error))
     return -signal.SIGINT if type(error) is KeyboardInterrupt else 1
-
-
-def _complain(*parts: object) -> None:
-    try:  # noqa: SIM105
-        print(*parts, sep="", end="", file=sys.stderr or sys.__stderr__)
-    except Exception:
-        pass

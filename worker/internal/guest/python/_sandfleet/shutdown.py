@@ -14,8 +14,9 @@ import os
 import signal
 import sys
 import types
+from os import _exit, closerange, getpid, kill  # by name, since a program may replace them
 
-from . import libc, wire
+from . import libc, report, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,13 +42,13 @@ def finish(status: int, preloaded: int) -> NoReturn:
             _finalize(preloaded)
             _flush_streams()
         libc.fflush(None)
-        if last_in_sandbox and status >= 0 and wire.publisher == os.getpid():
+        if last_in_sandbox and status >= 0 and wire.publisher == getpid():
             _leave_memory_behind()
     finally:
         if status < 0:
             signal.signal(-status, signal.SIG_DFL)
-            os.kill(os.getpid(), -status)
-        os._exit(status & 0xFF)
+            kill(getpid(), -status)
+        _exit(status & 0xFF)
 
 
 def rehearse() -> None:
@@ -67,7 +68,7 @@ def _leave_memory_behind() -> None:
     longer than many programs run.
     """
     if not _thread._count():
-        os.closerange(0, _MOST_FILES)
+        closerange(0, _MOST_FILES)
         libc.start_idle(0)
 
 
@@ -79,7 +80,7 @@ def _flush_streams() -> bool:
                 stream.flush()
         except Exception as error:
             if stream is sys.stdout:
-                print(f"Exception ignored in: {stream!r}\n{type(error).__name__}: {error}", file=sys.stderr)
+                report.complain(f"Exception ignored in: {stream!r}\n{type(error).__name__}: {error}\n")
             flushed = False
     return flushed
 

@@ -7,7 +7,8 @@ runner's side, with the meaning of each kind, is in control.go.
 from __future__ import annotations
 
 import _thread
-import os
+from os import fstat, getpid, read  # by name, since a program may replace them
+from os import write as write_some
 
 # High enough that a program's own files get the numbers that they would anywhere.
 FD = 63
@@ -27,7 +28,7 @@ interrupted = False
 def write(fd: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
-        view = view[os.write(fd, view) :]
+        view = view[write_some(fd, view) :]
 
 
 def send(kind: bytes, payload: bytes = b"") -> None:
@@ -37,7 +38,7 @@ def send(kind: bytes, payload: bytes = b"") -> None:
 def _read(size: int) -> bytes:
     parts = []
     while size:
-        part = os.read(FD, size)
+        part = read(FD, size)
         if not part:
             raise EOFError("the runner has gone")
         parts.append(part)
@@ -53,7 +54,7 @@ def receive() -> tuple[bytes, bytes]:
 def publish(kind: bytes, payload: bytes) -> None:
     """Send a frame and wait until it has its place among the program's output."""
     global sender, interrupted
-    if publisher != os.getpid():
+    if publisher != getpid():
         return
     if len(payload) > LARGEST:
         kind, payload = OVERSIZED, b""
@@ -61,7 +62,7 @@ def publish(kind: bytes, payload: bytes) -> None:
         sender = _thread.get_ident()
         try:
             # The program may have closed the socket, and reused its number.
-            if publisher and os.fstat(FD).st_mode & 0o170000 == 0o140000:
+            if publisher and fstat(FD).st_mode & 0o170000 == 0o140000:
                 send(kind, payload)
                 receive()
         except (OSError, EOFError):
