@@ -95,6 +95,23 @@ func (c *catalog) load(ctx context.Context) error {
 	return nil
 }
 
+// recall adds the tiers that only other dispatchers have heard of so far, and
+// reports whether there now are more than those known.
+func (c *catalog) recall(ctx context.Context, known []schema.Tier) (found bool, err error) {
+	served, err := queue.Persist(ctx, func() ([]queue.Served, error) { return c.queue.Served(ctx) })
+	if err != nil {
+		return false, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range served {
+		if !slices.Contains(known, s.Tier) {
+			c.addLocked(s)
+		}
+	}
+	return len(c.defaults) > len(known), nil
+}
+
 func (c *catalog) addLocked(s queue.Served) {
 	c.pools[s.Pool] = true
 	if _, has := c.defaults[s.Tier]; s.Default || !has {

@@ -83,8 +83,14 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 		return execution{}, err
 	}
 	named, ok := queue.ParseID(id)
-	tiers := slices.DeleteFunc(t.d.catalog.tiers(), func(tier schema.Tier) bool { return !ok || named != "" && tier != named })
+	if !ok {
+		return execution{}, notFound(id)
+	}
+	tiers := t.d.catalog.tiers()
 	for _, tier := range tiers {
+		if named != "" && tier != named {
+			continue
+		}
 		e := execution{ref: queue.Ref{Tier: tier, Tenant: t.Name(), ID: id}}
 		var err error
 		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() || e.ref.Cell() {
@@ -97,6 +103,14 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() {
 			return e, err
 		}
+	}
+	if slices.Contains(tiers, named) {
+		return execution{}, notFound(id)
+	}
+	if more, err := t.d.catalog.recall(ctx, tiers); err != nil {
+		return execution{}, err
+	} else if more {
+		return t.find(ctx, id)
 	}
 	return execution{}, notFound(id)
 }

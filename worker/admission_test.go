@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/sandfleet/sandfleet/dispatcher"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
@@ -41,6 +43,26 @@ func TestJobsExpireWithNoWorkerAlive(t *testing.T) {
 	c.expect(c.submit(schema.Request{}), schema.StatusOK)
 	if s.runs.Load() != 2 {
 		t.Errorf("there were %d runs", s.runs.Load())
+	}
+}
+
+func TestADispatcherFindsJobsOfATierThatItHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"", "key"} {
+		r := newRig(t, "")
+		unaware := r.as("")
+		_, err := unaware.Result(t.Context(), queue.NewJobID(schema.TierProcess, "default", key))
+		r.refused(err, schema.CodeNotFound)
+
+		other, err := queue.ForDispatcher(r.nats.Local(), hclog.NewNullLogger())
+		r.must(err)
+		r.must(other.PrepareTier(t.Context(), schema.TierProcess, queue.Storage{ResultTTL: time.Hour}))
+		r.must(other.AddServed(t.Context(), queue.Served{Pool: queue.Pool{Tier: schema.TierProcess}}))
+		other.Close()
+		id := r.through(r.dispatcher(), "").submit(schema.Request{IdempotencyKey: key})
+		if status := unaware.status(id); status != schema.StatusQueued {
+			t.Errorf("with key %q the job is %s", key, status)
+		}
 	}
 }
 

@@ -53,34 +53,44 @@ func (q *Queue) PrepareTier(ctx context.Context, tier schema.Tier, s Storage) er
 		jetstream.StreamConfig{Name: jobsStream(tier), Subjects: []string{subject("jobs", tier, ">")}})
 }
 
-// ensure changes only retention and replicas in a stream that exists, so that
-// what an operator or a later release has set stays.
+// ensure tries each stream repeatedly, since NATS drops questions about one that
+// another dispatcher is just creating.
 func (q *Queue) ensure(ctx context.Context, s Storage, configs ...jetstream.StreamConfig) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	for _, want := range configs {
-		stream, err := q.js.Stream(ctx, want.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			want.Replicas, want.Discard = q.replicas(s), jetstream.DiscardNew
-			want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(format)}
-			stream, err = q.js.CreateStream(ctx, want)
-		}
+		stream, err := Persist(ctx, func() (jetstream.Stream, error) { return q.ensureStream(ctx, s, want) })
 		if err != nil {
-			return fmt.Errorf("create stream %s: %w", want.Name, err)
-		}
-		have := stream.CachedInfo().Config
-		if have.MaxAge != want.MaxAge || s.Replicas > 0 && have.Replicas != s.Replicas {
-			have.MaxAge, have.Duplicates = want.MaxAge, 0
-			if s.Replicas > 0 {
-				have.Replicas = s.Replicas
-			}
-			if _, err := q.js.UpdateStream(ctx, have); err != nil {
-				return fmt.Errorf("update stream %s: %w", want.Name, err)
-			}
+			return err
 		}
 		q.streams.Store(want.Name, stream)
 	}
 	return nil
+}
+
+// ensureStream changes only retention and replicas in a stream that exists, so
+// that what an operator or a later release has set stays.
+func (q *Queue) ensureStream(ctx context.Context, s Storage, want jetstream.StreamConfig) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := q.js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		want.Replicas, want.Discard = q.replicas(s), jetstream.DiscardNew
+		want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(format)}
+		stream, err = q.js.CreateStream(ctx, want)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create stream %s: %w", want.Name, err)
+	}
+	have := stream.CachedInfo().Config
+	if have.MaxAge != want.MaxAge || s.Replicas > 0 && have.Replicas != s.Replicas {
+		have.MaxAge, have.Duplicates = want.MaxAge, 0
+		if s.Replicas > 0 {
+			have.Replicas = s.Replicas
+		}
+		if _, err := q.js.UpdateStream(ctx, have); err != nil {
+			return nil, fmt.Errorf("update stream %s: %w", want.Name, err)
+		}
+	}
+	return stream, nil
 }
 
 // Served records that a worker once offered a pool. Jobs for it are accepted
