@@ -38,6 +38,9 @@ type qemuVM struct {
 }
 
 func (q qemu) launch(m machine) (_ vm, err error) {
+	// QEMU asks for huge pages, which add some 3 MiB to an idle VM. The setting
+	// can only be inherited, so it holds for the worker too.
+	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
 	v := &qemuVM{}
 	cmd := exec.Command(q.path, qemuArgs(m)...)
 	cmd.Dir, cmd.Env = m.snapshot, []string{"PATH=" + os.Getenv("PATH")}
