@@ -55,7 +55,7 @@ func imageBuildCommand() *cobra.Command {
 		Use:     "build base|data|RECIPE.hcl",
 		Short:   "Build an image from Debian's packages and pip's",
 		Example: "  sandfleet image build data\n  sandfleet image build reports.hcl",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArg("image to build", "data"),
 		RunE: installing(func(cmd *cobra.Command, store *vmimages.Store, what string) (vmimages.Image, error) {
 			if what == "base" || what == "data" {
 				if name != "" {
@@ -80,7 +80,7 @@ func imageImportCommand() *cobra.Command {
 		Use:     "import REFERENCE|ARCHIVE|FOLDER",
 		Short:   "Install an image from a registry, a `docker save` archive or an OCI layout",
 		Example: "  sandfleet image import python:3.12-slim\n  sandfleet image import --name agent agent.tar",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArg("image to import", "python:3.12-slim"),
 		RunE: installing(func(cmd *cobra.Command, store *vmimages.Store, source string) (vmimages.Image, error) {
 			return store.Import(cmd.Context(), source, options)
 		}),
@@ -123,7 +123,7 @@ func imageRemoveCommand() *cobra.Command {
 		Use:     "remove NAME",
 		Aliases: []string{"rm"},
 		Short:   "Forget an image; prune then frees its space",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArg("installed image", "base"),
 		RunE: withStore(func(_ *cobra.Command, store *vmimages.Store, args []string) error {
 			return store.Remove(args[0])
 		}),

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sandfleet/sandfleet/internal/version"
 )
 
 // exitCode ends the process with that code and no message.
@@ -36,6 +38,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "sandfleet",
 		Short:         "Run untrusted code in sandboxes, on one machine or a fleet",
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

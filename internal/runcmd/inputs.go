@@ -19,7 +19,7 @@ type Inputs struct{ used int64 }
 func (in *Inputs) Read(name string, r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, schema.MaxBodyBytes-in.used+1))
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", name, err)
+		return nil, err
 	}
 	if in.used += int64(len(data)); in.used > schema.MaxBodyBytes {
 		return nil, fmt.Errorf("%s takes the request over %d MiB; upload large files to a session instead", name, schema.MaxBodyBytes>>20)

@@ -70,7 +70,7 @@ func Open(ctx context.Context, o Options, tier schema.Tier, image, dir string, l
 	}
 	opened, err := e.open(ctx, config)
 	if err != nil {
-		return nil, fmt.Errorf("start the %s tier: %w (`sandfleet doctor` says what to do)", tier, err)
+		return nil, fmt.Errorf("%w (`sandfleet doctor` says what to do)", err)
 	}
 	return opened, nil
 }

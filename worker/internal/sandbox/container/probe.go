@@ -13,7 +13,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-const installFix = "run `make tools` in Sandfleet's source folder, or install containerd 1.7 or later and a current runc"
+const installFix = "run `make containerd` in Sandfleet's source folder, or install containerd 1.7 or later and a current runc"
 
 // lack is something that the host is missing.
 type lack struct{ reason, fix string }

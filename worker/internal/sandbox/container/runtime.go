@@ -61,7 +61,7 @@ func checkRunc(path string, allowOld bool) (version string, warnings []string, e
 	if allowOld {
 		return version, []string{reason}, nil
 	}
-	return version, nil, lack{reason, "upgrade it (`make tools` builds one), or pass --allow-old-runc if your distribution backports " +
+	return version, nil, lack{reason, "upgrade it (`make containerd` builds one), or pass --allow-old-runc if your distribution backports " +
 		"the fixes for CVE-2025-31133, CVE-2025-52565, CVE-2025-52881 and CVE-2026-41579"}
 }
 
