@@ -17,11 +17,10 @@ func TestProgramsAsEditorsSaveThem(t *testing.T) {
 		language           schema.Language
 	}{
 		{"a.py", "\ufeffprint(1)\r\n", "print(1)\r\n", schema.Python},
-		{"A.SH", "\ufeffecho 1\r\necho 2\r\n", "echo 1\necho 2\n", schema.Bash},
-		{"a.sh", "cat <<E\nkept\r\nE\n", "cat <<E\nkept\r\nE\n", schema.Bash},
+		{"A.SH", "\ufeffecho 1\r\necho 2\r\n", "echo 1\r\necho 2\r\n", schema.Bash},
 		{"a.js", "\xff\xfe\xe9\x00;\x00", "é;", schema.JavaScript},
 		{"a", "\xfe\xff\x00\xe9", "é", schema.Python},
-		{"tool", "#!/usr/bin/env bash\r\n", "#!/usr/bin/env bash\n", schema.Bash},
+		{"tool", "#!/usr/bin/env bash\r\n", "#!/usr/bin/env bash\r\n", schema.Bash},
 	} {
 		var req schema.Request
 		if err := SetProgram(&req, c.name, []byte(c.source)); err != nil || req.Code != c.code || req.Language != c.language {

@@ -14,9 +14,8 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// SetProgram makes source the request's code, as it was meant however its
-// editor saved it. Unless the request has a language, the file's name or its
-// #! line gives one.
+// SetProgram makes source the request's code. Unless the request has a
+// language, the file's name or its #! line gives one.
 func SetProgram(req *schema.Request, name string, source []byte) error {
 	code := decodeText(source)
 	if !utf8.ValidString(code) {
@@ -24,10 +23,6 @@ func SetProgram(req *schema.Request, name string, source []byte) error {
 	}
 	if req.Language == "" {
 		req.Language = languageOf(name, code)
-	}
-	// The other interpreters read either line end. Bash takes a \r for part of a word.
-	if first, _, _ := strings.Cut(code, "\n"); req.Language == schema.Bash && strings.HasSuffix(first, "\r") {
-		code = strings.ReplaceAll(code, "\r\n", "\n")
 	}
 	req.Code = code
 	return nil

@@ -39,6 +39,19 @@ func (x execution) program(mode guest.Mode) guest.Program {
 	}
 }
 
+// code mends a bash program that was saved on Windows. The other interpreters
+// read a byte order mark and either line end; bash takes both for parts of words.
+func (x execution) code() string {
+	if x.request.Language != schema.Bash {
+		return x.request.Code
+	}
+	code := strings.TrimPrefix(x.request.Code, "\ufeff")
+	if first, _, _ := strings.Cut(code, "\n"); strings.HasSuffix(first, "\r") {
+		return strings.ReplaceAll(code, "\r\n", "\n")
+	}
+	return code
+}
+
 // run supplies the files, runs the program under watch, and collects what it made.
 func (x execution) run(ctx context.Context, program guest.Program) (schema.Outcome, guest.Exit, error) {
 	// Once it may have started, the program is stopped and heard out, never abandoned.
@@ -105,7 +118,7 @@ func (x execution) attend(ctx, hearing context.Context, program guest.Program, w
 	if x.request.Stdin != "" {
 		stdin = []byte(x.request.Stdin)
 	}
-	process, err := x.box.guest.Start(hearing, program, x.request.Code, stdin)
+	process, err := x.box.guest.Start(hearing, program, x.code(), stdin)
 	if err != nil {
 		return guest.Exit{}, err
 	}

@@ -43,6 +43,8 @@ if __name__ == "__main__": print(squares("fork"), squares("spawn"))`)},
 			Language: schema.Bash, Code: `echo "$0 $1|$(cat /dev/stdin)"; echo oops >/dev/stderr; yes | head -0; exit 5`,
 			Args: []string{"x y"}, Stdin: "in",
 		}},
+		check{name: "BashSavedOnWindows", stdout: "a\n", request: bash("\ufeffif true; then\r\n  echo a\r\nfi\r\n")},
+		check{name: "BashKeepsItsOwnReturns", stdout: "kept\r\n", request: bash("cat <<E\nkept\r\nE\n")},
 		check{name: "JavaScript", stdout: "a in v\n", request: schema.Request{
 			Language: schema.JavaScript, Code: "console.log(process.argv[2], require('fs').readFileSync(0, 'utf8'), process.env.K)",
 			Args: []string{"a"}, Stdin: "in", Env: map[string]string{"K": "v"},
