@@ -119,7 +119,7 @@ func (c *catalog) addLocked(s queue.Served) {
 	}
 }
 
-// learn records what live workers offer and the catalog lacks.
+// learn records what workers have offered and the catalog lacks.
 func (c *catalog) learn(ctx context.Context) error {
 	for _, s := range c.missing() {
 		if !slices.Contains(c.tiers(), s.Tier) {
@@ -141,16 +141,19 @@ func (c *catalog) learn(ctx context.Context) error {
 // live worker has the old one first. So during a change of image, the default
 // moves when the last old worker has left.
 func (c *catalog) missing() (missing []queue.Served) {
-	live := slices.DeleteFunc(c.roster.live(), func(e entry) bool { return len(e.Status.Pools) == 0 })
+	live, departed := c.roster.all()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	settled := map[schema.Tier]bool{}
 	for _, e := range live {
-		if image, has := c.defaults[e.Tier]; has && image == e.Status.Pools[0].Image {
+		if image, has := c.defaults[e.Tier]; has && len(e.Status.Pools) > 0 && image == e.Status.Pools[0].Image {
 			settled[e.Tier] = true
 		}
 	}
-	for _, e := range live {
+	for n, e := range slices.Concat(live, departed) {
+		if _, has := c.defaults[e.Tier]; has && n >= len(live) {
+			settled[e.Tier] = true // A worker that has gone served its pools, but moves no default.
+		}
 		for i, pool := range e.Status.Pools {
 			s := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: pool.Image}, Default: i == 0 && !settled[e.Tier]}
 			if s.Default || !c.pools[s.Pool] && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {

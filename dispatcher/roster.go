@@ -115,18 +115,25 @@ func (r *roster) sure() bool {
 
 // live returns the reports of live workers, by name.
 func (r *roster) live() []entry {
+	live, _ := r.all()
+	return live
+}
+
+// all also returns the last reports of workers that have lately gone.
+func (r *roster) all() (live, departed []entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var live []entry
 	for _, e := range r.entries {
 		if !e.Leaving && time.Since(e.at) < r.silence {
 			live = append(live, e)
+		} else {
+			departed = append(departed, e)
 		}
 	}
 	slices.SortFunc(live, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.Status.Name, b.Status.Name), cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Tier, b.Tier))
 	})
-	return live
+	return live, departed
 }
 
 // fresh is live after a roll call, which it gives a moment to be answered.
