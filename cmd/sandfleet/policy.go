@@ -27,7 +27,7 @@ func policyCheckCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check FILE",
 		Short: "Report every fault in a policy file, with its line",
-		Args: oneArg("file", "policy.hcl"),
+		Args:  oneArg("file", "policy.hcl"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := config.Load(args[0])
 			if err != nil {
