@@ -28,6 +28,9 @@ func DefaultLimits() Limits {
 	return Limits{TimeoutMS: 30_000, CPUs: 1, MemoryMB: 512, Processes: 128, DiskMB: 256, OutputBytes: 1 << 20}
 }
 
+// DefaultDiskLimits is DefaultLimits for a session, or a job that has a disk.
+func DefaultDiskLimits() Limits { return Limits{DiskMB: 4096}.Or(DefaultLimits()) }
+
 // Or returns l with each zero field taken from fallback.
 func (l Limits) Or(fallback Limits) Limits {
 	return Limits{

@@ -25,6 +25,16 @@ const (
 	JavaScript Language = "javascript"
 )
 
+// User names whose rights a program or a file call has.
+type User string
+
+// The users. An empty User means Unprivileged.
+const (
+	Unprivileged User = "user"
+	// Root is root inside the sandbox only, and needs the operator's consent.
+	Root User = "root"
+)
+
 // Request asks for one run of a program, or for one cell of a session. Only
 // Code is required; a zero field takes its default.
 type Request struct {
@@ -32,6 +42,13 @@ type Request struct {
 	Language Language `json:"language,omitempty"`
 	Tier     Tier     `json:"tier,omitempty"`
 	Image    string   `json:"image,omitempty"`
+	// Command is an executable and its arguments, in place of Code.
+	Command []string `json:"command,omitempty"`
+	User    User     `json:"user,omitempty"`
+	// Disk gives a job a private, writable root, as a session has.
+	Disk bool `json:"disk,omitempty"`
+	// Cwd is where the program starts. A relative one begins at the home folder.
+	Cwd string `json:"cwd,omitempty"`
 
 	// Stdin is text and StdinBytes is anything else. Set at most one.
 	Stdin      string            `json:"stdin,omitempty"`
@@ -61,12 +78,17 @@ type Request struct {
 	Context string `json:"context,omitempty"`
 }
 
-// InputFile is written under the working folder before the program starts.
+// HasDisk reports whether a job gets a private, writable root.
+func (r Request) HasDisk() bool { return r.Disk || r.User == Root }
+
+// InputFile is written under the home folder before the program starts.
 // Set Text or Bytes, not both.
 type InputFile struct {
 	Path  string `json:"path"`
 	Text  string `json:"text,omitempty"`
 	Bytes []byte `json:"base64,omitempty"`
+	// Mode holds permissions in octal, such as "0755".
+	Mode string `json:"mode,omitempty"`
 }
 
 // Case is one input of a batch. With nil Args it takes the request's.

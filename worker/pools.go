@@ -40,7 +40,7 @@ type liveSandbox interface {
 type engineRunner struct{ *engine.Engine }
 
 func (e engineRunner) Host(ctx context.Context, req schema.SessionRequest, network *engine.Network) (liveSandbox, error) {
-	return e.Open(ctx, req, network)
+	return e.Open(ctx, req, network, false)
 }
 
 // pool is the engine of one tier and image, and whether it works.

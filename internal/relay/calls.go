@@ -55,6 +55,11 @@ func (c Client) Contexts(ctx context.Context) ([]session.Context, error) {
 	return call[[]session.Context](ctx, c, args{Op: "contexts"}, streams{})
 }
 
+func (c Client) As(user schema.User) session.Files {
+	c.user = user
+	return c
+}
+
 func (c Client) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
 	return call[schema.FileInfo](ctx, c, args{Op: "write", Path: []byte(path)}, streams{content: content})
 }

@@ -26,6 +26,8 @@ type Client struct {
 	Gone func(instance string) bool
 	// Err, if set, is the answer to every call.
 	Err error
+
+	user schema.User
 }
 
 // streams are the parts of a call that are not JSON.
@@ -56,6 +58,7 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 		return value, err
 	}
 	a.Tenant, a.Session, a.Trace, a.Stream = c.Ref.Tenant, c.Ref.ID, wire.TraceHeaders(ctx), s.emit != nil
+	a.User = c.user
 	line, err := wire.Marshal(a)
 	if err != nil {
 		return value, wire.Refusal(err)

@@ -42,6 +42,7 @@ type args struct {
 	Stream    bool             `json:"stream,omitempty"`
 	Context   session.Context  `json:"context,omitzero"`
 	Command   session.Command  `json:"command,omitzero"`
+	User      schema.User      `json:"user,omitempty"`
 	// Paths travel as bytes, since a file's name need not be UTF-8.
 	Path   []byte `json:"path,omitempty"`
 	To     []byte `json:"to,omitempty"`

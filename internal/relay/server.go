@@ -115,7 +115,7 @@ func (c *incoming) exec(ctx context.Context, hosted Hosted) (any, error) {
 }
 
 func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
-	path := string(c.Path)
+	path, files := string(c.Path), s.As(c.User)
 	switch c.Op {
 	case "put_context":
 		return nil, s.PutContext(ctx, c.Context)
@@ -124,19 +124,19 @@ func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
 	case "contexts":
 		return s.Contexts(ctx)
 	case "write":
-		return s.Write(ctx, path, c.content)
+		return files.Write(ctx, path, c.content)
 	case "read":
-		return nil, s.Read(ctx, path, c.Offset, c.Length, c)
+		return nil, files.Read(ctx, path, c.Offset, c.Length, c)
 	case "stat":
-		return s.Stat(ctx, path)
+		return files.Stat(ctx, path)
 	case "list":
-		return s.List(ctx, path)
+		return files.List(ctx, path)
 	case "mkdir":
-		return nil, s.Mkdir(ctx, path)
+		return nil, files.Mkdir(ctx, path)
 	case "rename":
-		return nil, s.Rename(ctx, path, string(c.To))
+		return nil, files.Rename(ctx, path, string(c.To))
 	case "remove":
-		return nil, s.Remove(ctx, path)
+		return nil, files.Remove(ctx, path)
 	case "start":
 		return s.Start(ctx, c.Command)
 	case "attach":

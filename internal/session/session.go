@@ -17,6 +17,9 @@ type Session interface {
 	Cells
 	Files
 	Commands
+	// As gives the file calls the rights of a user. The session's own have
+	// those of schema.Unprivileged.
+	As(user schema.User) Files
 }
 
 // Cells runs code. Python cells of one context run one after another; any
@@ -80,6 +83,7 @@ type Command struct {
 	Argv []string          `json:"argv"`
 	Env  map[string]string `json:"env,omitempty"`
 	Dir  string            `json:"dir,omitempty"`
+	User schema.User       `json:"user,omitempty"`
 	// Stdin keeps the command's input open for Input.
 	Stdin bool `json:"stdin,omitempty"`
 	// Tag is the caller's own label.

@@ -44,6 +44,11 @@ func (e *Engine) Warm() int { return e.pools.warm() }
 // Isolation names what walls programs in.
 func (e *Engine) Isolation() string { return e.tier.Isolation() }
 
+// Languages lists what the image can run as code.
+func (e *Engine) Languages() []schema.Language {
+	return []schema.Language{schema.Bash, schema.JavaScript, schema.Python}
+}
+
 // MemoryMB is the most host memory that a sandbox with these limits can take.
 func (e *Engine) MemoryMB(limits schema.Limits) int64 {
 	limits = limits.Or(schema.DefaultLimits())

@@ -18,6 +18,8 @@ type Job struct {
 	Emit func(schema.Event)
 	// Network is nil for a sandbox with no egress.
 	Network *Network
+	// AllowRoot is the operator's consent to user: root and sudo.
+	AllowRoot bool
 	// Starting, if set, is called once the job has a sandbox and before any of
 	// it runs. An error from it ends the attempt, and Run returns that error.
 	Starting func() error
@@ -35,4 +37,9 @@ type Network struct {
 	// ListsLoopback is set if the profile names localhost or a loopback address.
 	// Programs then ask the proxy for those, and not the sandbox's own loopback.
 	ListsLoopback bool
+	// Env holds the profile's variables. A request's own win.
+	Env map[string]string
+	// Inside, if set, is given the way to the sandbox's own loopback before any
+	// program runs there. An address is a loopback IP address and a port.
+	Inside func(dial func(ctx context.Context, address string) (net.Conn, error))
 }

@@ -45,7 +45,7 @@ type cellContext struct {
 var _ session.Session = (*Session)(nil)
 
 // Open starts a session. The caller decides when it ends, and calls Close.
-func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *Network) (*Session, error) {
+func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *Network, allowRoot bool) (*Session, error) {
 	limits := req.Limits.Or(schema.DefaultLimits())
 	b, err := e.acquire(ctx, guest.Data, limits, network)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -56,3 +57,5 @@ func (s sessionFiles) Rename(ctx context.Context, from, to string) error {
 func (s sessionFiles) Remove(ctx context.Context, path string) error {
 	return s.explain(s.box.guest.Remove(ctx, path))
 }
+
+func (s sessionFiles) As(schema.User) session.Files { return s }

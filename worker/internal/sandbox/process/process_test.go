@@ -92,7 +92,7 @@ func TestLiveSandboxesHaveDifferentUIDs(t *testing.T) {
 	seen := map[string]bool{}
 	for _, e := range []*engine.Engine{start(t, Options{}), start(t, Options{})} {
 		for range 2 {
-			s, err := e.Open(t.Context(), schema.SessionRequest{}, nil)
+			s, err := e.Open(t.Context(), schema.SessionRequest{}, nil, false)
 			check(t, err)
 			defer s.Close()
 			result, err := s.Exec(t.Context(), schema.Request{Language: schema.Bash, Code: "id -u"}, nil)
