@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/config"
 )
@@ -18,23 +19,68 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 // hosts, so the cap on the former also bounds the latter.
 type client struct {
 	*Proxy
-	overCap   bool
-	transport *http.Transport
+	// hasSlot says that it counts against max_connections, and overCap that it
+	// waited for that in vain. With neither, it has only talked to the inside.
+	hasSlot, overCap bool
+	wentOut          bool
+	transport        *http.Transport
+	insideTransport  *http.Transport
+}
+
+func (c *client) takeSlot() {
+	select {
+	case c.slots <- struct{}{}:
+		c.hasSlot = true
+	case <-time.After(slotWait):
+		c.overCap = true
+	case <-c.ctx.Done():
+		c.overCap = true
+	}
+}
+
+func (c *client) freeSlot() {
+	if c.hasSlot {
+		<-c.slots
+	}
+	c.hasSlot, c.overCap = false, false
 }
 
 func (c *client) serve(conn net.Conn) {
-	c.transport = c.newTransport()
+	c.transport, c.insideTransport = c.newOutsideTransport(), c.newInsideTransport()
 	defer c.transport.CloseIdleConnections()
+	defer c.insideTransport.CloseIdleConnections()
 	serveHTTP(c.ctx, conn, c.route)
 }
 
 // route handles a request that is addressed to the proxy.
 func (c *client) route(w http.ResponseWriter, r *http.Request) {
 	target, err := targetOf(r)
-	if err != nil {
+	switch {
+	case err != nil:
 		c.refuse(w, r, unreadable, err)
-		return
+	case c.staysInside(target):
+		c.routeInside(w, r, target)
+	default:
+		c.routeOutside(w, r, target)
 	}
+}
+
+func (c *client) routeInside(w http.ResponseWriter, r *http.Request, target config.Endpoint) {
+	if !c.wentOut {
+		c.freeSlot()
+	}
+	if r.Method == http.MethodConnect {
+		c.relayInside(w, r, target)
+	} else {
+		c.forwardInside(w, r, target)
+	}
+}
+
+func (c *client) routeOutside(w http.ResponseWriter, r *http.Request, target config.Endpoint) {
+	if c.wentOut = true; !c.hasSlot && !c.overCap {
+		c.takeSlot()
+	}
+	var err error
 	if c.overCap {
 		err = refused(http.StatusTooManyRequests, "max_connections of network %q allows %d at once; close one first", c.network.Name, c.network.MaxConnections)
 	}

@@ -69,15 +69,20 @@ func echoes(method string) bool {
 
 // newTransport ignores the worker's own proxy variables, through which an
 // address could not be checked.
-func (c *client) newTransport() *http.Transport {
+func newTransport() *http.Transport {
 	return &http.Transport{
-		DialContext:            func(_ context.Context, _, address string) (net.Conn, error) { return c.dialHTTP(address, false) },
-		DialTLSContext:         func(_ context.Context, _, address string) (net.Conn, error) { return c.dialHTTP(address, true) },
 		DisableCompression:     true,
 		MaxIdleConns:           1,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}
+}
+
+func (c *client) newOutsideTransport() *http.Transport {
+	transport := newTransport()
+	transport.DialContext = func(_ context.Context, _, address string) (net.Conn, error) { return c.dialHTTP(address, false) }
+	transport.DialTLSContext = func(_ context.Context, _, address string) (net.Conn, error) { return c.dialHTTP(address, true) }
+	return transport
 }
 
 // dialHTTP takes the proxy's context, since net/http's outlives the request.

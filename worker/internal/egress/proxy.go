@@ -3,7 +3,8 @@
 // counted and credentials are added out of the program's reach.
 //
 // A tunnel to a host with no credential is relayed unread. One to a host with
-// a credential ends here, under a CA that only this sandbox trusts.
+// a credential ends here, under a CA that only this sandbox trusts. Traffic
+// for a loopback port that the profile does not list goes back into the sandbox.
 package egress
 
 import (
@@ -37,6 +38,7 @@ type Proxy struct {
 	roots     func() (*x509.CertPool, error)
 	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	connect   func(ctx context.Context, network, address string) (net.Conn, error)
+	inside    atomic.Pointer[func(ctx context.Context, address string) (net.Conn, error)]
 
 	slots  chan struct{}
 	open   atomic.Int64
@@ -90,14 +92,8 @@ func (p *Proxy) Serve(conn net.Conn) {
 		return
 	}
 	c := &client{Proxy: p}
-	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-	case <-time.After(slotWait):
-		c.overCap = true
-	case <-p.ctx.Done():
-		return
-	}
+	c.takeSlot()
+	defer c.freeSlot()
 	c.serve(conn)
 }
 

@@ -34,6 +34,17 @@ func (c *client) relay(w http.ResponseWriter, r *http.Request, target config.End
 	if err != nil {
 		return
 	}
+	join(conn, host, func() error { return c.send(host, conn, reader, target) })
+}
+
+// halfCloser is a connection whose writing half can end alone.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// join carries a tunnel until the host's side ends. send copies the program's side.
+func join(conn net.Conn, host halfCloser, send func() error) {
 	// The host's side starts at once, for protocols in which it speaks first.
 	received := make(chan struct{})
 	go func() {
@@ -41,7 +52,7 @@ func (c *client) relay(w http.ResponseWriter, r *http.Request, target config.End
 		_, _ = io.Copy(conn, host)
 		conn.Close()
 	}()
-	if c.send(host, conn, reader, target) == nil {
+	if send() == nil {
 		_ = host.CloseWrite()
 		_ = host.SetReadDeadline(time.Now().Add(idleTimeout))
 	} else {

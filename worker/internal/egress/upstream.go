@@ -71,9 +71,11 @@ func (u *upstream) charge(n int) error {
 }
 
 // CloseWrite passes on the end of the program's half of a tunnel.
-func (u *upstream) CloseWrite() error {
-	if half, ok := u.Conn.(interface{ CloseWrite() error }); ok {
+func (u *upstream) CloseWrite() error { return closeWrite(u.Conn) }
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(halfCloser); ok {
 		return half.CloseWrite()
 	}
-	return u.Close()
+	return conn.Close()
 }
