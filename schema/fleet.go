@@ -23,6 +23,8 @@ type Pool struct {
 	Image     string `json:"image,omitempty"`
 	Isolation string `json:"isolation"`
 	Warm      int    `json:"warm"`
+	// Languages are those that the image can run.
+	Languages LanguageSet `json:"languages,omitzero"`
 	// Problem says why the pool takes no jobs. It is empty when it does.
 	Problem string `json:"problem,omitempty"`
 }

@@ -47,10 +47,12 @@ func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 }
 
 var special = map[reflect.Type]object{
-	reflect.TypeFor[Tier]():      {"enum": Tiers()},
-	reflect.TypeFor[Language]():  {"enum": []Language{Python, Bash, JavaScript}},
-	reflect.TypeFor[EventType](): {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
-	reflect.TypeFor[FileType]():  {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
+	reflect.TypeFor[Tier]():        {"enum": Tiers()},
+	reflect.TypeFor[Language]():    {"enum": []Language{Python, Bash, JavaScript}},
+	reflect.TypeFor[LanguageSet](): {"type": "array", "items": object{"type": "string"}},
+	reflect.TypeFor[User]():        {"enum": []User{Unprivileged, Root}},
+	reflect.TypeFor[EventType]():   {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
+	reflect.TypeFor[FileType]():    {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
 	reflect.TypeFor[Status](): {"enum": []Status{
 		StatusQueued, StatusRunning, StatusOK, StatusError, StatusTimeout, StatusCPULimit,
 		StatusMemoryLimit, StatusCanceled, StatusExpired, StatusLost,

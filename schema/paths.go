@@ -6,18 +6,6 @@ import (
 	"strings"
 )
 
-// FileName returns the name under which a program is saved in the working folder.
-func (l Language) FileName() string {
-	switch l {
-	case Bash:
-		return "main.sh"
-	case JavaScript:
-		return "main.js"
-	default:
-		return "main.py"
-	}
-}
-
 // checkRelative admits a path or glob that names something beneath the working folder.
 func checkRelative(field, name string) *Error {
 	if err := checkText(field, name, maxPathBytes); err != nil {

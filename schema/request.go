@@ -2,6 +2,11 @@
 // HTTP and NATS carry the same JSON.
 package schema
 
+import (
+	"io/fs"
+	"strconv"
+)
+
 // Tier is a strength of isolation.
 type Tier string
 
@@ -15,16 +20,6 @@ const (
 // Tiers lists every tier, weakest first.
 func Tiers() []Tier { return []Tier{TierProcess, TierContainer, TierMicroVM} }
 
-// Language names the interpreter that runs a program.
-type Language string
-
-// The languages. An empty Language means Python.
-const (
-	Python     Language = "python"
-	Bash       Language = "bash"
-	JavaScript Language = "javascript"
-)
-
 // User names whose rights a program or a file call has.
 type User string
 
@@ -34,6 +29,9 @@ const (
 	// Root is root inside the sandbox only, and needs the operator's consent.
 	Root User = "root"
 )
+
+// Validate returns an *Error for a user that sandboxes do not have.
+func (u User) Validate() error { return first(checkUser(u)) }
 
 // Request asks for one run of a program, or for one cell of a session. Only
 // Code is required; a zero field takes its default.
@@ -89,6 +87,16 @@ type InputFile struct {
 	Bytes []byte `json:"base64,omitempty"`
 	// Mode holds permissions in octal, such as "0755".
 	Mode string `json:"mode,omitempty"`
+}
+
+// Perm returns the permissions that Mode asks for, or false if it is empty or
+// not valid.
+func (f InputFile) Perm() (fs.FileMode, bool) {
+	bits, err := strconv.ParseUint(f.Mode, 8, 9)
+	if err != nil {
+		return 0, false
+	}
+	return fs.FileMode(bits), true
 }
 
 // Case is one input of a batch. With nil Args it takes the request's.

@@ -83,6 +83,8 @@ func checkPlacement(tier Tier, image, network string) *Error {
 	return cmp.Or(checkChoice("tier", tier, Tiers()), checkName("image", image), checkText("network", network, maxNameBytes))
 }
 
+func checkUser(user User) *Error { return checkChoice("user", user, []User{Unprivileged, Root}) }
+
 func checkChoice[T ~string](field string, value T, choices []T) *Error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil

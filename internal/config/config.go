@@ -17,6 +17,8 @@ const Version = 1
 type File struct {
 	Tenants  map[string]Tenant
 	Networks map[string]Network
+	// Absent is true if the operator named no file.
+	Absent bool
 }
 
 // KeyHash is the SHA-256 of an API key.
@@ -34,6 +36,8 @@ type Tenant struct {
 	MaxQueued  int
 	Networks   []string
 	MaxLimits  schema.Limits
+	// AllowRoot holds for every tier. If it is nil, only a microVM has root.
+	AllowRoot *bool
 }
 
 // Network says what a sandbox may reach. Its caps hold for each job or session.
@@ -47,6 +51,8 @@ type Network struct {
 	MaxConnections int
 	// CAFile holds more roots by which to verify a credential's host.
 	CAFile string
+	// Env is set in each sandbox that has this network, beneath the request's own.
+	Env map[string]string
 }
 
 // The caps of a network that sets none.

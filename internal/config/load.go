@@ -22,7 +22,7 @@ type fileBlock struct {
 // The error has one line for each fault, which starts "file:line:column: ".
 func Load(path string) (*File, error) {
 	if path == "" {
-		return &File{}, nil
+		return &File{Absent: true}, nil
 	}
 	raw, err := os.ReadFile(path)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 type networkBlock struct {
@@ -19,6 +21,8 @@ type networkBlock struct {
 	MaxConnections   *int              `hcl:"max_connections,optional"`
 	MaxConnectionsAt hcl.Range         `hcl:"max_connections,attr_range"`
 	CAFile           string            `hcl:"ca_file,optional"`
+	Env              map[string]string `hcl:"env,optional"`
+	EnvAt            hcl.Range         `hcl:"env,attr_range"`
 	Credentials      []credentialBlock `hcl:"credential,block"`
 }
 
@@ -56,6 +60,10 @@ func buildNetworks(blocks []networkBlock, found *faults) map[string]Network {
 			MaxBytes:       cmp.Or(positive(b.MaxBytes, "max_bytes", b.MaxBytesAt, found), DefaultMaxBytes),
 			MaxConnections: cmp.Or(positive(b.MaxConnections, "max_connections", b.MaxConnectionsAt, found), DefaultMaxConnections),
 			CAFile:         beside(b.At.Filename, b.CAFile),
+			Env:            b.Env,
+		}
+		if err := (schema.SessionRequest{Env: b.Env}).Validate(); err != nil {
+			found.add(b.EnvAt, "%v", err)
 		}
 		for _, credential := range b.Credentials {
 			credential.addTo(n, found)

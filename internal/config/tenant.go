@@ -25,6 +25,7 @@ type tenantBlock struct {
 	MaxQueued     *int           `hcl:"max_queued,optional"`
 	MaxQueuedAt   hcl.Range      `hcl:"max_queued,attr_range"`
 	Networks      *hcl.Attribute `hcl:"networks,optional"`
+	AllowRoot     *bool          `hcl:"allow_root,optional"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
 }
 
@@ -70,6 +71,7 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 			MaxQueued:   positive(b.MaxQueued, "max_queued", b.MaxQueuedAt, found),
 			Networks:    b.grants(networks, found),
 			MaxLimits:   b.MaxLimits.build(found),
+			AllowRoot:   b.AllowRoot,
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
 			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)

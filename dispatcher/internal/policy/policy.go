@@ -21,7 +21,8 @@ type Policy struct {
 }
 
 // New returns the policy of a file. With no tenants in it there is
-// DefaultTenant, which has no ceilings and may use every network.
+// DefaultTenant, which has no ceilings and may use every network. If there is
+// no file at all, it may also be root on every tier.
 func New(file *config.File) *Policy {
 	p := &Policy{byName: map[string]*Tenant{}, byKey: map[config.KeyHash]*Tenant{}}
 	for name, rules := range file.Tenants {
@@ -32,7 +33,11 @@ func New(file *config.File) *Policy {
 		}
 	}
 	if len(file.Tenants) == 0 {
-		p.byName[DefaultTenant] = &Tenant{config.Tenant{Name: DefaultTenant, Networks: slices.Sorted(maps.Keys(file.Networks))}}
+		rules := config.Tenant{Name: DefaultTenant, Networks: slices.Sorted(maps.Keys(file.Networks))}
+		if file.Absent {
+			rules.AllowRoot = new(true)
+		}
+		p.byName[DefaultTenant] = &Tenant{rules}
 	}
 	return p
 }

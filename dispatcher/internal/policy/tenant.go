@@ -20,8 +20,12 @@ func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 	if err := t.Check(*req); err != nil {
 		return err
 	}
-	t.fill(&req.Tier, &req.Image, &req.Limits, fleetDefault)
-	return nil
+	usual := schema.DefaultLimits()
+	if req.HasDisk() {
+		usual = schema.DefaultDiskLimits()
+	}
+	t.fill(&req.Tier, &req.Image, &req.Limits, usual, fleetDefault)
+	return t.CheckUser(req.Tier, req.User)
 }
 
 // ApplySession is Apply for a new session.
@@ -29,12 +33,12 @@ func (t *Tenant) ApplySession(req *schema.SessionRequest, fleetDefault schema.Ti
 	if err := t.Check(schema.Request{Tier: req.Tier, Image: req.Image, Limits: req.Limits, Network: req.Network}); err != nil {
 		return err
 	}
-	t.fill(&req.Tier, &req.Image, &req.Limits, fleetDefault)
+	t.fill(&req.Tier, &req.Image, &req.Limits, schema.DefaultDiskLimits(), fleetDefault)
 	return nil
 }
 
-// Check refuses what Apply refuses and fills in nothing. It suits a cell,
-// which takes its defaults from its session.
+// Check refuses what Apply refuses, but for the user, and fills in nothing. With
+// CheckUser it suits a cell, which takes its tier and defaults from its session.
 func (t *Tenant) Check(req schema.Request) error {
 	switch {
 	case req.Tier != "" && config.Weaker(req.Tier, t.MinimumTier):
@@ -58,7 +62,27 @@ func (t *Tenant) Check(req schema.Request) error {
 	)
 }
 
-func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, fleetDefault schema.Tier) {
+// AllowsRoot reports whether the tenant's programs may become root on a tier.
+func (t Tenant) AllowsRoot(tier schema.Tier) bool {
+	if t.AllowRoot != nil {
+		return *t.AllowRoot
+	}
+	return tier == schema.TierMicroVM
+}
+
+// CheckUser refuses an unknown user, and root on a tier where it is not allowed.
+func (t Tenant) CheckUser(tier schema.Tier, user schema.User) error {
+	switch {
+	case user != schema.Root || t.AllowsRoot(tier):
+		return user.Validate()
+	case t.AllowRoot == nil:
+		return t.forbid("user", "allow_root", "root is allowed only on tier %q, not on %q; use that tier, or ask the operator to set allow_root = true for the tenant", schema.TierMicroVM, tier)
+	default:
+		return t.forbid("user", "allow_root", "root is not allowed; leave user out, or ask the operator to set allow_root = true for the tenant")
+	}
+}
+
+func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, usual schema.Limits, fleetDefault schema.Tier) {
 	*tier = cmp.Or(*tier, t.DefaultTier, fleetDefault)
 	if config.Weaker(*tier, t.MinimumTier) {
 		*tier = t.MinimumTier
@@ -67,7 +91,7 @@ func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, f
 	if *image == "" && len(t.Images) > 0 {
 		*image = t.Images[0]
 	}
-	usual, most := schema.DefaultLimits(), t.MaxLimits
+	most := t.MaxLimits
 	*limits = limits.Or(schema.Limits{
 		TimeoutMS:   lower(usual.TimeoutMS, most.TimeoutMS),
 		CPUMS:       lower(usual.CPUMS, most.CPUMS),
