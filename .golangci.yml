@@ -14,7 +14,7 @@ linters:
         schema:
           files: ["**/schema/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd]
+          allow: [$gostd, github.com/go-json-experiment/json/jsontext]
         dispatcher:
           files: ["**/dispatcher/**", "!$test"]
           deny:

@@ -42,17 +42,14 @@ func Unmarshal(data []byte, v any) error {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
 		return invalid("", "is UTF-16; save or send it as UTF-8")
 	}
-	s := &scanner{data: bytes.TrimPrefix(data, []byte("\ufeff"))}
-	if s.peek(); s.pos == len(s.data) {
-		s = &scanner{data: []byte("{}")}
+	if data = bytes.TrimPrefix(data, []byte("\ufeff")); len(bytes.TrimLeft(data, jsonSpace)) == 0 {
+		data = []byte("{}")
 	}
-	if err := s.decodeStruct("", reflect.ValueOf(v).Elem()); err != nil {
+	r := newReader(data)
+	if err := r.decodeStruct("", reflect.ValueOf(v).Elem()); err != nil {
 		return err
 	}
-	if s.peek(); s.pos < len(s.data) {
-		return s.syntax("the end of its one object")
-	}
-	return nil
+	return first(r.end())
 }
 
 // TooLarge returns the refusal of a body over MaxBodyBytes.
@@ -62,42 +59,42 @@ func TooLarge() *Error {
 
 // decode reads the value at the path field, whose last key is name. Only v's
 // type leads deeper, so no input can nest further than the type does.
-func (s *scanner) decode(field, name string, v reflect.Value) *Error {
+func (r *reader) decode(field, name string, v reflect.Value) *Error {
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		return s.decode(field, name, v.Elem())
+		return r.decode(field, name, v.Elem())
 	case reflect.Struct:
-		return s.decodeStruct(field, v)
+		return r.decodeStruct(field, v)
 	case reflect.Map:
-		return s.decodeMap(field, name, v)
+		return r.decodeMap(field, name, v)
 	case reflect.Slice:
 		if v.Type().Elem().Kind() == reflect.Uint8 {
-			return s.decodeBase64(field, v)
+			return r.decodeBase64(field, v)
 		}
-		return s.decodeList(field, name, v)
+		return r.decodeList(field, name, v)
 	case reflect.String:
-		text, err := s.text(field)
+		text, err := r.text(field)
 		v.SetString(string(text))
 		return err
 	case reflect.Bool:
-		if v.SetBool(s.take("true")); !v.Bool() && !s.take("false") {
-			return s.mismatch(field, "true or false")
+		if v.SetBool(r.take('t')); !v.Bool() && !r.take('f') {
+			return r.mismatch(field, "true or false")
 		}
 		return nil
 	default:
-		return s.decodeNumber(field, name, v)
+		return r.decodeNumber(field, name, v)
 	}
 }
 
-func (s *scanner) decodeStruct(field string, v reflect.Value) *Error {
-	if !s.take("{") {
-		return s.mismatch(field, "a JSON object")
+func (r *reader) decodeStruct(field string, v reflect.Value) *Error {
+	if !r.take('{') {
+		return r.mismatch(field, "a JSON object")
 	}
 	known := fieldsOf(v.Type())
 	var seen, set uint64
-	err := s.items("}", func(int) *Error {
-		key, err := s.key(field)
+	err := r.items('}', func(int) *Error {
+		key, err := r.key(field)
 		if err != nil {
 			return err
 		}
@@ -108,11 +105,11 @@ func (s *scanner) decodeStruct(field string, v reflect.Value) *Error {
 		if seen&(1<<i) != 0 {
 			return repeated(field, key)
 		}
-		if seen |= 1 << i; s.take("null") {
+		if seen |= 1 << i; r.take('n') {
 			return nil
 		}
 		set |= 1 << i
-		return s.decode(member(field, key), key, v.FieldByIndex(known[i].index))
+		return r.decode(member(field, key), key, v.FieldByIndex(known[i].index))
 	})
 	for i, f := range known {
 		if err == nil && f.required && set&(1<<i) == 0 {
@@ -122,46 +119,46 @@ func (s *scanner) decodeStruct(field string, v reflect.Value) *Error {
 	return err
 }
 
-func (s *scanner) decodeMap(field, name string, v reflect.Value) *Error {
-	if !s.take("{") {
-		return s.mismatch(field, "an object of strings")
+func (r *reader) decodeMap(field, name string, v reflect.Value) *Error {
+	if !r.take('{') {
+		return r.mismatch(field, "an object of strings")
 	}
 	entries := map[string]string{}
 	v.Set(reflect.ValueOf(entries))
-	return s.items("}", func(i int) *Error {
+	return r.items('}', func(i int) *Error {
 		if err := checkCount(field, name, i+1); err != nil {
 			return err
 		}
-		key, err := s.key(field)
+		key, err := r.key(field)
 		if err != nil {
 			return err
 		}
 		if _, ok := entries[key]; ok {
 			return repeated(field, key)
 		}
-		text, err := s.text(member(field, key))
+		text, err := r.text(member(field, key))
 		entries[key] = string(text)
 		return err
 	})
 }
 
-func (s *scanner) decodeList(field, name string, v reflect.Value) *Error {
-	if !s.take("[") {
-		return s.mismatch(field, "a list")
+func (r *reader) decodeList(field, name string, v reflect.Value) *Error {
+	if !r.take('[') {
+		return r.mismatch(field, "a list")
 	}
 	v.Set(reflect.MakeSlice(v.Type(), 0, 0))
-	return s.items("]", func(i int) *Error {
+	return r.items(']', func(i int) *Error {
 		if err := checkCount(field, name, i+1); err != nil {
 			return err
 		}
 		v.Grow(1)
 		v.SetLen(i + 1)
-		return s.decode(index(field, i), "", v.Index(i))
+		return r.decode(index(field, i), "", v.Index(i))
 	})
 }
 
-func (s *scanner) decodeBase64(field string, v reflect.Value) *Error {
-	text, err := s.text(field)
+func (r *reader) decodeBase64(field string, v reflect.Value) *Error {
+	text, err := r.text(field)
 	if err != nil {
 		return err
 	}
@@ -173,8 +170,8 @@ func (s *scanner) decodeBase64(field string, v reflect.Value) *Error {
 	return nil
 }
 
-func (s *scanner) decodeNumber(field, name string, v reflect.Value) *Error {
-	value, err := s.number(field, "a number")
+func (r *reader) decodeNumber(field, name string, v reflect.Value) *Error {
+	value, err := r.number(field)
 	if err == nil {
 		err = checkSpan(field, name, value)
 	}
