@@ -49,6 +49,7 @@ var counts = map[string]struct {
 	fix string
 }{
 	"args":     {4096, "pass the rest through stdin or a file"},
+	"command":  {4096, "pass the rest through stdin or a file"},
 	"env":      {1024, "pass the rest in a file"},
 	"files":    {4096, "send an archive and unpack it in the program"},
 	"collect":  {256, "use fewer, wider globs"},

@@ -111,12 +111,10 @@ func (r *reader) decodeStruct(field string, v reflect.Value) *Error {
 		set |= 1 << i
 		return r.decode(member(field, key), key, v.FieldByIndex(known[i].index))
 	})
-	for i, f := range known {
-		if err == nil && f.required && set&(1<<i) == 0 {
-			err = invalid(member(field, f.name), `is missing; add "%s": "..."`, f.name)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return known.missing(field, set)
 }
 
 func (r *reader) decodeMap(field, name string, v reflect.Value) *Error {

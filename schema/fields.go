@@ -15,6 +15,8 @@ type structField struct {
 	index []int
 	// required is true of a key that is always written, having no omit option.
 	required bool
+	// unless names the key that may stand in place of a required one.
+	unless string
 }
 
 var fieldCache sync.Map
@@ -26,7 +28,7 @@ func fieldsOf(t reflect.Type) fields {
 	var list fields
 	for _, f := range reflect.VisibleFields(t) {
 		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			list = append(list, structField{name, f.Index, options == ""})
+			list = append(list, structField{name, f.Index, options == "", f.Tag.Get("unless")})
 		}
 	}
 	fieldCache.Store(t, list)
@@ -43,6 +45,21 @@ func (list fields) names() []string {
 		names[i] = f.name
 	}
 	return names
+}
+
+// missing refuses the object at field for the first required key that it lacks.
+// The bits of set say which keys it has.
+func (list fields) missing(field string, set uint64) *Error {
+	for i, f := range list {
+		switch {
+		case !f.required || set&(1<<i) != 0:
+		case f.unless == "":
+			return invalid(member(field, f.name), `is missing; add "%s": "..."`, f.name)
+		case set&(1<<list.find(f.unless)) == 0:
+			return invalid(member(field, f.name), `is missing; add "%s": "...", or %q in its place`, f.name, f.unless)
+		}
+	}
+	return nil
 }
 
 // unknown refuses a key of the object at field, naming the likely one.
@@ -67,7 +84,9 @@ func (list fields) unknown(field, key string) *Error {
 
 // synonyms holds what other sandboxes and common habit call our names.
 var synonyms = map[string]string{
-	"source": "code", "source_code": "code", "script": "code", "program": "code", "command": "code",
+	"source": "code", "source_code": "code", "script": "code", "program": "code",
+	"cmd": "command", "entrypoint": "command", "username": "user", "run_as": "user", "permissions": "mode", "executable": "mode",
+	"dir": "cwd", "workdir": "cwd", "working_dir": "cwd", "working_directory": "cwd",
 	"input": "stdin", "argv": "args", "arguments": "args", "env_vars": "env", "envs": "env",
 	"content": "text", "contents": "text", "data": "base64", "name": "path", "filename": "path",
 	"tests": "cases", "test_cases": "cases", "inputs": "cases", "session": "id", "session_id": "id",

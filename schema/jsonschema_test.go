@@ -91,7 +91,9 @@ func (defs definitions) describe(t reflect.Type, name string, sent bool) object 
 			s["maxProperties"] = count.max
 		}
 	case reflect.String:
-		s = object{"type": "string"}
+		if s = (object{"type": "string"}); name == "mode" {
+			s["pattern"] = "^0*[0-7]{0,3}$"
+		}
 	case reflect.Bool:
 		s = object{"type": "boolean"}
 	case reflect.Float64:
@@ -110,11 +112,15 @@ func (defs definitions) define(t reflect.Type, sent bool) {
 		return
 	}
 	properties, required := object{}, []string{}
+	def := object{"type": "object", "properties": properties, "additionalProperties": !sent}
 	for _, f := range fieldsOf(t) {
 		properties[f.name] = defs.describe(t.FieldByIndex(f.index).Type, f.name, sent)
-		if f.required {
+		if f.unless != "" {
+			def["anyOf"] = []object{{"required": []string{f.name}}, {"required": []string{f.unless}}}
+		} else if f.required {
 			required = append(required, f.name)
 		}
 	}
-	defs[t.Name()] = object{"type": "object", "properties": properties, "required": required, "additionalProperties": !sent}
+	def["required"] = required
+	defs[t.Name()] = def
 }

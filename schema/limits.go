@@ -13,11 +13,12 @@ type Limits struct {
 	CPUMS int64 `json:"cpu_ms,omitempty"`
 	// CPUs caps its share of processors.
 	CPUs float64 `json:"cpus,omitempty"`
-	// MemoryMB counts what its processes allocate and the files they write.
+	// MemoryMB counts what its processes allocate and, without a disk, the files they write.
 	MemoryMB int64 `json:"memory_mb,omitempty"`
 	// Processes counts processes and threads.
 	Processes int64 `json:"processes,omitempty"`
-	// DiskMB is shared by the home folder, /tmp and /dev/shm.
+	// DiskMB bounds what it changes in its root. Without a disk, it is shared
+	// by the home folder, /tmp and /dev/shm.
 	DiskMB int64 `json:"disk_mb,omitempty"`
 	// OutputBytes is how much of each of stdout and stderr is kept.
 	OutputBytes int64 `json:"output_bytes,omitempty"`

@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// checkRelative admits a path or glob that names something beneath the working folder.
+// checkRelative admits a path or glob that names something beneath the home folder.
 func checkRelative(field, name string) *Error {
 	if err := checkText(field, name, maxPathBytes); err != nil {
 		return err
 	}
 	if strings.HasPrefix(name, "/") {
-		return invalid(field, "is %s; make it relative to the working folder, /home/user", quote(name))
+		return invalid(field, "is %s; make it relative to the home folder, /home/user", quote(name))
 	}
 	last := ""
 	for last = range strings.SplitSeq(name, "/") {
 		if last == ".." {
-			return invalid(field, "is %s; keep it inside the working folder, with no ..", quote(name))
+			return invalid(field, "is %s; keep it inside the home folder, with no ..", quote(name))
 		}
 		if len(last) > maxFileNameBytes {
 			return invalid(field, "is %s; shorten each name in it to %d bytes at most", quote(name), maxFileNameBytes)
@@ -41,6 +41,9 @@ func checkFiles(files []InputFile, ownFile string) *Error {
 		}
 		if f.Text != "" && len(f.Bytes) > 0 {
 			return invalid(field+".base64", "is set along with text for %s; keep one of them", quote(f.Path))
+		}
+		if _, valid := f.Perm(); f.Mode != "" && !valid {
+			return invalid(field+".mode", `is %s; use permissions in octal from "0000" to "0777", such as "0755"`, quote(f.Mode))
 		}
 		name := path.Clean(f.Path)
 		if owner, taken := owners[name]; taken {

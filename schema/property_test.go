@@ -51,11 +51,17 @@ func (d dice) request() schema.Request {
 		Tier:     rarely(d, pick(d, schema.Tiers()...), "none"),
 		Limits:   schema.Limits{TimeoutMS: rarely(d, d.Int64N(1e6), -1, 1<<62), CPUs: rarely(d, d.Float64()+1, -1, 1e-9)},
 		Retry:    pick(d, nil, new(true), new(false)),
+		User:     rarely(d, pick(d, "", schema.Unprivileged, schema.Root), "admin"),
+		Cwd:      pick(d, "", "/tmp", "a"),
+	}
+	if d.IntN(4) == 0 {
+		req.Command = rarely(d, []string{"ls", d.text()}, []string{}, []string{""})
+		req.Code, req.Language = rarely(d, "", "1"), rarely(d, "", schema.Bash)
 	}
 	for i := range d.IntN(4) {
 		req.Args = append(req.Args, d.text())
 		req.Env = map[string]string{rarely(d, fmt.Sprint("V", i), "", "A=B"): d.text()}
-		req.Files = append(req.Files, schema.InputFile{Path: d.path(), Bytes: []byte(d.text())})
+		req.Files = append(req.Files, schema.InputFile{Path: d.path(), Bytes: []byte(d.text()), Mode: rarely(d, pick(d, "", "0755", "600"), "4755", "9")})
 		req.Cases = append(req.Cases, schema.Case{Stdin: d.text()})
 	}
 	return req
@@ -101,7 +107,7 @@ func TestParsingValidationAndPublishedSchemaAgree(t *testing.T) {
 
 func checkFilesCoexist(t *testing.T, req schema.Request) {
 	t.Helper()
-	names := []string{req.Language.FileName()}
+	names := []string{req.CodeFile()}
 	for _, f := range req.Files {
 		name := filepath.Clean(f.Path)
 		if !filepath.IsLocal(name) || name == "." {

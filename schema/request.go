@@ -34,18 +34,20 @@ const (
 func (u User) Validate() error { return first(checkUser(u)) }
 
 // Request asks for one run of a program, or for one cell of a session. Only
-// Code is required; a zero field takes its default.
+// Code or Command is required; a zero field takes its default.
 type Request struct {
-	Code     string   `json:"code"`
+	Code     string   `json:"code" unless:"command"`
 	Language Language `json:"language,omitempty"`
 	Tier     Tier     `json:"tier,omitempty"`
 	Image    string   `json:"image,omitempty"`
-	// Command is an executable and its arguments, in place of Code.
-	Command []string `json:"command,omitempty"`
+	// Command is an executable and its arguments, in place of Code and
+	// Language. Args, or those of a case, are added to its end.
+	Command []string `json:"command,omitzero"`
 	User    User     `json:"user,omitempty"`
 	// Disk gives a job a private, writable root, as a session has.
 	Disk bool `json:"disk,omitempty"`
-	// Cwd is where the program starts. A relative one begins at the home folder.
+	// Cwd is where the program starts. A relative one begins at the home
+	// folder, where the code's file, Files and Collect stay whatever it is.
 	Cwd string `json:"cwd,omitempty"`
 
 	// Stdin is text and StdinBytes is anything else. Set at most one.
@@ -78,6 +80,15 @@ type Request struct {
 
 // HasDisk reports whether a job gets a private, writable root.
 func (r Request) HasDisk() bool { return r.Disk || r.User == Root }
+
+// CodeFile returns the name under which a job's code is saved in the home
+// folder. A command has none.
+func (r Request) CodeFile() string {
+	if r.Command != nil {
+		return ""
+	}
+	return r.Language.FileName()
+}
 
 // InputFile is written under the home folder before the program starts.
 // Set Text or Bytes, not both.

@@ -14,7 +14,7 @@ func (r Request) Validate() error {
 	if r.Context != "" {
 		return invalid("context", "names an interpreter of a session; remove it, or run the code in a session")
 	}
-	return cmp.Or(r.validateProgram(r.Language.FileName()), first(
+	return cmp.Or(r.validateProgram(r.CodeFile()), first(
 		checkPlacement(r.Tier, r.Image, r.Network),
 		checkSet("", "queue_timeout_ms", r.QueueTimeoutMS),
 		r.checkCases(),
@@ -27,11 +27,39 @@ func (r Request) validateProgram(ownFile string) error {
 		checkChoice("language", r.Language, []Language{Python, Bash, JavaScript}),
 		checkStdin("", r.Stdin, r.StdinBytes),
 		checkEnv(r.Env),
-		checkArgs("args", r.Args, envBytes(r.Env)),
+		r.checkCommand(),
+		checkArgs("args", r.Args, r.bytesBeforeArgs()),
+		checkUser(r.User),
+		checkText("cwd", r.Cwd, maxPathBytes),
 		checkFiles(r.Files, ownFile),
 		checkGlobs(r.Collect),
 		checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
 	), r.Limits.Validate())
+}
+
+func (r Request) checkCommand() *Error {
+	switch {
+	case r.Command == nil:
+		return nil
+	case r.Code != "":
+		return invalid("command", "is set along with code; keep one of them, or send the code in files")
+	case r.Language != "":
+		return invalid("language", "applies only to code; remove it, since command names what to run")
+	case len(r.Command) == 0:
+		return invalid("command", `is empty; list an executable and its arguments, such as ["ls", "-l"]`)
+	case r.Command[0] == "":
+		return invalid("command[0]", "is empty; it must name an executable")
+	}
+	return checkArgs("command", r.Command, envBytes(r.Env))
+}
+
+// bytesBeforeArgs is what the environment and the command take of the room for arguments.
+func (r Request) bytesBeforeArgs() int {
+	n := envBytes(r.Env)
+	for _, word := range r.Command {
+		n += len(word)
+	}
+	return n
 }
 
 func (r Request) checkCases() *Error {
@@ -43,7 +71,7 @@ func (r Request) checkCases() *Error {
 	case r.Stdin != "" || len(r.StdinBytes) > 0:
 		return invalid("stdin", "would reach no case; put it in each of cases")
 	}
-	err, used := checkCount("cases", "cases", len(r.Cases)), envBytes(r.Env)
+	err, used := checkCount("cases", "cases", len(r.Cases)), r.bytesBeforeArgs()
 	for i := 0; i < len(r.Cases) && err == nil; i++ {
 		c, prefix := r.Cases[i], index("cases", i)+"."
 		err = cmp.Or(checkStdin(prefix, c.Stdin, c.StdinBytes), checkArgs(prefix+"args", c.Args, used))
@@ -154,7 +182,7 @@ func checkEnv(env map[string]string) *Error {
 	return checkExecTotal("env", envBytes(env))
 }
 
-// checkArgs counts the arguments on top of the bytes that the environment used.
+// checkArgs counts the arguments on top of the bytes that are used already.
 func checkArgs(field string, args []string, used int) *Error {
 	err := checkCount(field, "args", len(args))
 	for i := 0; i < len(args) && err == nil; i++ {
@@ -165,7 +193,7 @@ func checkArgs(field string, args []string, used int) *Error {
 
 func checkExecTotal(field string, n int) *Error {
 	if n > maxExecTotal {
-		return invalid(field, "brings args and env to %d bytes, over %d; pass large values through stdin or a file", n, maxExecTotal)
+		return invalid(field, "brings the arguments and env to %d bytes, over %d; pass large values through stdin or a file", n, maxExecTotal)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 	"strings"
 	"testing"
@@ -107,6 +108,59 @@ func TestBadValuesAreRefused(t *testing.T) {
 	})
 }
 
+func TestBadCommandsUsersAndModesAreRefused(t *testing.T) {
+	cases := []refusalCase{
+		{`{"command": null}`, "code", `or "command" in its place`},
+		{`{"command": []}`, "command", "is empty"},
+		{`{"command": [""]}`, "command[0]", "name an executable"},
+		{`{"command": "ls -l"}`, "command", "is a string; it must be a list"},
+		{`{"command": ["ls", "\u0000"]}`, "command[1]", "NUL"},
+		{`{"command": ["ls"], "code": "1"}`, "command", "along with code"},
+		{`{"command": ["ls"], "language": "bash"}`, "language", "only to code"},
+		{`{"command": [` + many(4097, `"%d"`) + `]}`, "command", "more than 4096"},
+		{`{"command": [` + many(6, `"%0100000d"`) + `], "args": [` + many(6, `"%0100000d"`) + `]}`, "args", "over 1048576"},
+		{`{"cmd": ["ls"]}`, "cmd", "command?"},
+		{with(`"workdir": "/"`), "workdir", "cwd?"},
+		{with(`"user": "Root"`), "user", "did you mean root"},
+		{with(`"user": 0`), "user", "must be a string"},
+		{with(`"disk": 4096`), "disk", "true or false"},
+		{with(`"cwd": "a\u0000"`), "cwd", "NUL"},
+		{with(`"cwd": "` + strings.Repeat("a/", 513) + `"`), "cwd", "1024"},
+		{with(`"files": [{"path": "a", "mode": 755}]`), "files[0].mode", "must be a string"},
+	}
+	for _, mode := range []string{"4755", "0788", "rwx", "+x", "-1", "0o755", " 755"} {
+		cases = append(cases, refusalCase{with(`"files": [{"path": "a", "mode": "` + mode + `"}]`), "files[0].mode", `such as "0755"`})
+	}
+	checkRefusals(t, schema.ParseRequest, cases)
+	checkRefusals(t, schema.ParseCell, cases)
+}
+
+func TestPerm(t *testing.T) {
+	for mode, want := range map[string]fs.FileMode{"755": 0o755, "0644": 0o644, "0777": 0o777, "000": 0} {
+		if got, ok := (schema.InputFile{Mode: mode}).Perm(); !ok || got != want {
+			t.Errorf("%s: got %v, %v", mode, got, ok)
+		}
+	}
+	if _, ok := (schema.InputFile{}).Perm(); ok {
+		t.Error("a file with no mode has permissions")
+	}
+}
+
+// A stored idempotency key holds the digest of this encoding.
+func TestAFirstReleaseRequestEncodesAsItDid(t *testing.T) {
+	for _, body := range []string{
+		`{"code":""}`,
+		`{"code":"1","language":"bash","tier":"process","image":"base","args":["a"],"env":{"A":"b"},` +
+			`"files":[{"path":"a","text":"b"},{"path":"c","base64":"YQ=="}],"collect":["*"],"limits":{"timeout_ms":1},` +
+			`"queue_timeout_ms":1,"idempotency_key":"k","retry":false,"warm":false,"network":"n","cases":[{"stdin":"1","args":[]}]}`,
+	} {
+		req, err := schema.ParseRequest([]byte(body))
+		if got := string(mustMarshal(t, req)); err != nil || got != body {
+			t.Errorf("got %s, %v\nwant %s", got, err, body)
+		}
+	}
+}
+
 func TestBadPathsAreRefused(t *testing.T) {
 	checkRefusals(t, schema.ParseRequest, []refusalCase{
 		{with(`"files": [{"text": ""}]`), "files[0].path", "is missing"},
@@ -160,6 +214,9 @@ func TestWhatCallersMaySend(t *testing.T) {
 		with(`"files": [{"path": "./main.sh"}]`): {Files: []schema.InputFile{{Path: "./main.sh"}}},
 		with(`"collect": ["**/*.{a,b}", "[{]"]`): {Collect: []string{"**/*.{a,b}", "[{]"}},
 		with(`"cases": [{}, {"args": []}]`):      {Cases: []schema.Case{{}, {Args: []string{}}}},
+
+		`{"command": ["ls", ""], "files": [{"path": "main.py", "mode": "755"}]}`: {Command: []string{"ls", ""}, Files: []schema.InputFile{{Path: "main.py", Mode: "755"}}},
+		with(`"command": ["id"], "user": "root", "disk": true, "cwd": "../x"`):   {Command: []string{"id"}, User: schema.Root, Disk: true, Cwd: "../x"},
 	} {
 		got, err := schema.ParseRequest([]byte(body))
 		if err != nil || !reflect.DeepEqual(got, want) {
