@@ -30,6 +30,19 @@ linters:
           deny:
             - pkg: github.com/sandfleet/sandfleet/internal/queue
               desc: tiers only build walls, and front doors only translate
+        doors:
+          files: ["**/dispatcher/internal/**"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/httpapi
+              desc: doors do not know each other; what they share is in door
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/natsapi
+              desc: doors do not know each other; what they share is in door
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/e2bapi
+              desc: doors do not know each other; what they share is in door
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/mcpapi
+              desc: doors do not know each other; what they share is in door
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/fusionapi
+              desc: doors do not know each other; what they share is in door
         tiers:
           files: ["**/worker/internal/sandbox/**", "!$test"]
           deny:

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -29,7 +29,7 @@ type sandbox struct {
 // control serves a call that carries an API key.
 func (s *server) control(handle func(http.ResponseWriter, *http.Request, door.Tenant) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		tenant, err := s.gate.ByKey(cmp.Or(r.Header.Get("X-Api-Key"), httpapi.BearerKey(r)))
+		tenant, err := s.gate.ByKey(cmp.Or(r.Header.Get("X-Api-Key"), doorhttp.BearerKey(r)))
 		if wire.HasCode(err, schema.CodeUnauthenticated) {
 			err = schema.Errorf(schema.CodeUnauthenticated, "the API key is missing or unknown: set E2B_API_KEY to a key of this fleet")
 		}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -57,7 +57,7 @@ func findContext(ctx context.Context, box sandbox, id string) (session.Context, 
 
 func createContext(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	var call codeContext
-	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return err
 	}
 	language, err := parseLanguage(call.Language)
@@ -68,7 +68,7 @@ func createContext(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	if err := box.PutContext(r.Context(), created); err != nil {
 		return err
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, newCodeContext(created))
+	return doorhttp.WriteJSON(w, http.StatusOK, newCodeContext(created))
 }
 
 func listContexts(w http.ResponseWriter, r *http.Request, box sandbox) error {
@@ -82,7 +82,7 @@ func listContexts(w http.ResponseWriter, r *http.Request, box sandbox) error {
 			list = append(list, newCodeContext(c))
 		}
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, list)
+	return doorhttp.WriteJSON(w, http.StatusOK, list)
 }
 
 func removeContext(_ http.ResponseWriter, r *http.Request, box sandbox) error {

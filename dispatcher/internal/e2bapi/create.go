@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -47,7 +47,7 @@ type createRequest struct {
 
 func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) error {
 	var call createRequest
-	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return err
 	}
 	req, err := call.session(tenant)
@@ -58,7 +58,7 @@ func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	if err != nil {
 		return err
 	}
-	return httpapi.WriteJSON(w, http.StatusCreated, describeWithTokens(info))
+	return doorhttp.WriteJSON(w, http.StatusCreated, describeWithTokens(info))
 }
 
 // createOnce answers a repeated key with the sandbox that it made, while that lives.

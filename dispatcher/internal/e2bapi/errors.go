@@ -7,7 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -29,7 +29,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if after := wire.RetryAfter(wire.Refusal(err)); after != "" && status != http.StatusNotImplemented {
 		w.Header().Set(wire.HeaderRetryAfter, after)
 	}
-	httpapi.RefuseWith(w, r, status, map[string]any{"code": status, "message": message})
+	doorhttp.RefuseWith(w, r, status, map[string]any{"code": status, "message": message})
 }
 
 // rpcError is refuse for the Connect services.

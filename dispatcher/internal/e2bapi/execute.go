@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/verdict"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -30,7 +30,7 @@ type executeRequest struct {
 // execute runs a cell, which is interrupted if the caller hangs up.
 func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	var call executeRequest
-	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return err
 	}
 	cell, err := call.cell(r.Context(), box)

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 )
 
 // formEscapes undoes what HTML's rules do to a file's name in a form.
@@ -64,7 +64,7 @@ func upload(w http.ResponseWriter, r *http.Request, box sandbox) (err error) {
 	if err != nil {
 		return err
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, files)
+	return doorhttp.WriteJSON(w, http.StatusOK, files)
 }
 
 func writeForm(ctx context.Context, box sandbox, name string, form *multipart.Reader) ([]written, error) {

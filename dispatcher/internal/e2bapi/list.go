@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -45,7 +45,7 @@ func listSandboxes(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	for _, info := range live {
 		page = append(page, describe(info))
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, page)
+	return doorhttp.WriteJSON(w, http.StatusOK, page)
 }
 
 // position orders sandboxes by age. As a page token it stays good when the

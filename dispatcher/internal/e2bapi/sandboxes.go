@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -91,7 +91,7 @@ func (t timeoutRequest) lifetimes() (schema.Lifetimes, error) {
 // readTimeout returns the sandbox in the path and the lifetimes in the body.
 func readTimeout(r *http.Request, tenant door.Tenant) (schema.Session, schema.Lifetimes, error) {
 	var call timeoutRequest
-	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return schema.Session{}, schema.Lifetimes{}, err
 	}
 	lifetimes, err := call.lifetimes()
@@ -123,7 +123,7 @@ func connectSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) 
 	if err != nil {
 		return err
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, describeWithTokens(info))
+	return doorhttp.WriteJSON(w, http.StatusOK, describeWithTokens(info))
 }
 
 func getSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) error {
@@ -131,7 +131,7 @@ func getSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) erro
 	if err != nil {
 		return err
 	}
-	return httpapi.WriteJSON(w, http.StatusOK, describeWithTokens(info))
+	return doorhttp.WriteJSON(w, http.StatusOK, describeWithTokens(info))
 }
 
 func killSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) error {

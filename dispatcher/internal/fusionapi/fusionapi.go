@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -33,7 +33,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	mux.HandleFunc("POST /run_code", func(w http.ResponseWriter, r *http.Request) {
 		result, err := s.runCode(r)
 		if err == nil {
-			err = httpapi.WriteJSON(w, http.StatusOK, result)
+			err = doorhttp.WriteJSON(w, http.StatusOK, result)
 		}
 		if err != nil {
 			refuse(w, r, err)
@@ -41,7 +41,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	})
 	for _, path := range []string{"/run_jupyter", "/submit", "/get_prompts", "/get_prompt_by_id"} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
-			httpapi.RefuseWith(w, r, http.StatusNotImplemented, sandboxError(path+" is not supported by Sandfleet: use /run_code"))
+			doorhttp.RefuseWith(w, r, http.StatusNotImplemented, sandboxError(path+" is not supported by Sandfleet: use /run_code"))
 		})
 	}
 }
@@ -52,7 +52,7 @@ func (s *server) runCode(r *http.Request) (response, error) {
 		return response{}, err
 	}
 	call := request{CompileTimeout: defaultTimeout, RunTimeout: defaultTimeout}
-	if err := httpapi.ReadForeignJSON(r, &call); err != nil {
+	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return response{}, err
 	}
 	job, err := call.job(tenant.MaxLimits())
@@ -77,7 +77,7 @@ func apiKey(r *http.Request) string {
 	if user, password, ok := r.BasicAuth(); ok {
 		return cmp.Or(password, user)
 	}
-	return httpapi.BearerKey(r)
+	return doorhttp.BearerKey(r)
 }
 
 // runWhenThereIsRoom waits out a full queue. verl's own retries are spent
@@ -119,5 +119,5 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 			status = refusal.Code.HTTPStatus()
 		}
 	}
-	httpapi.RefuseWith(w, r, status, sandboxError(message))
+	doorhttp.RefuseWith(w, r, status, sandboxError(message))
 }

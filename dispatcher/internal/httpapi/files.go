@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -25,7 +26,7 @@ type uploadedBody struct{ io.Reader }
 func (b uploadedBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = brokenBody(err)
+		err = doorhttp.BrokenBody(err)
 	}
 	return n, err
 }
@@ -79,7 +80,7 @@ func (d *download) begin() {
 	if !d.begun {
 		d.begun = true
 		d.w.Header().Set(wire.HeaderFileType, string(schema.FileRegular))
-		setContent(d.w, "application/octet-stream", d.size)
+		doorhttp.SetContent(d.w, "application/octet-stream", d.size)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -19,14 +20,14 @@ func Guard(gate door.Gate, next http.Handler) http.Handler {
 	return guard(gate, next, 20*time.Second)
 }
 
-func guard(gate door.Gate, next http.Handler, patience time.Duration) http.Handler {
+func guard(gate door.Gate, next http.Handler, maxStall time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(wire.Traced(r.Context(), r.Header))
-		paced := pace(w, r, patience)
-		defer paced.arm() // for what the server flushes after the handler
+		paced, done := doorhttp.Pace(w, r, maxStall)
+		defer done()
 		if gate.Keyless() {
 			if err := checkLocal(r); err != nil {
-				Refuse(paced, r, err)
+				doorhttp.Refuse(paced, r, err)
 				return
 			}
 		}

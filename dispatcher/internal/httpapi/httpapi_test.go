@@ -21,7 +21,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const shortPatience = time.Second
+const shortStall = time.Second
 
 // script plays the job that a request's code names.
 func script(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
@@ -32,7 +32,7 @@ func script(ctx context.Context, req schema.Request, emit func(schema.Event)) (s
 		emit(schema.Event{Type: schema.EventStdout, Seq: 4, Text: "a\n\nb"})
 		return schema.Result{ID: "job"}, context.DeadlineExceeded
 	case "long":
-		time.Sleep(shortPatience * 3 / 2)
+		time.Sleep(shortStall * 3 / 2)
 	}
 	return schema.Result{ID: "job", TraceID: trace.SpanContextFromContext(ctx).TraceID().String()}, ctx.Err()
 }
@@ -114,7 +114,7 @@ func TestBrokenStreamEndsWithAnError(t *testing.T) {
 // post opens a connection to a server with little patience, and sends the head of a request.
 func post(t *testing.T, onRun doortest.Gate, headers string) net.Conn {
 	t.Helper()
-	server := httptest.NewServer(guard(onRun, newMux(onRun), shortPatience))
+	server := httptest.NewServer(guard(onRun, newMux(onRun), shortStall))
 	t.Cleanup(server.Close)
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
 	if err != nil {
@@ -156,7 +156,7 @@ func TestTrickledBodyIsGivenUp(t *testing.T) {
 	conn := post(t, doortest.Gate{}, "Content-Length: 100000\r\n\r\n")
 	go func() {
 		for _, err := conn.Write([]byte(" ")); err == nil; _, err = conn.Write([]byte(" ")) {
-			time.Sleep(shortPatience / 4)
+			time.Sleep(shortStall / 4)
 		}
 	}()
 	expectResponse(t, conn, 400, "too slowly")
@@ -171,7 +171,7 @@ func TestQuietStreamSpendsNoPatienceOverHTTP2(t *testing.T) {
 		emit(schema.Event{Type: schema.EventStdout})
 		return script(ctx, req, emit)
 	}}
-	server := httptest.NewUnstartedServer(guard(gate, newMux(gate), shortPatience))
+	server := httptest.NewUnstartedServer(guard(gate, newMux(gate), shortStall))
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -55,7 +56,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 		}
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		Refuse(w, r, schema.Errorf(schema.CodeNotFound,
+		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
 			"there is no route %.200q; the API is at /v1/executions, /v1/sessions and /v1/fleet", r.URL.Path))
 	})
 }
@@ -63,8 +64,8 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 // Keyed returns next behind the check of the caller's API key.
 func Keyed(gate door.Gate, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := gate.ByKey(BearerKey(r)); err != nil {
-			Refuse(w, r, err)
+		if _, err := gate.ByKey(doorhttp.BearerKey(r)); err != nil {
+			doorhttp.Refuse(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -80,7 +81,7 @@ func (rt route) serve(c *call) {
 	if !ok {
 		allowed := strings.Join(slices.Sorted(maps.Keys(rt.methods)), ", ")
 		c.w.Header().Set("Allow", allowed)
-		refuseAs(c.w, c.r, http.StatusMethodNotAllowed,
+		doorhttp.RefuseAs(c.w, c.r, http.StatusMethodNotAllowed,
 			schema.Errorf(schema.CodeInvalidRequest, "this route does not take %.20s; use %s", method, allowed))
 		return
 	}
@@ -89,7 +90,7 @@ func (rt route) serve(c *call) {
 		err = handle(c)
 	}
 	if err != nil {
-		Refuse(c.w, c.r, err)
+		doorhttp.Refuse(c.w, c.r, err)
 	}
 }
 
@@ -98,7 +99,7 @@ func (rt route) admit(c *call) (err error) {
 	if rt.public {
 		return nil
 	}
-	if c.tenant, err = c.gate.ByKey(BearerKey(c.r)); err != nil {
+	if c.tenant, err = c.gate.ByKey(doorhttp.BearerKey(c.r)); err != nil {
 		return err
 	}
 	for name, values := range c.r.URL.Query() {
@@ -112,15 +113,6 @@ func (rt route) admit(c *call) (err error) {
 		c.wait = &wait
 	}
 	return nil
-}
-
-// BearerKey returns the API key of a request's Authorization header, or "".
-func BearerKey(r *http.Request) string {
-	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return strings.TrimSpace(key)
 }
 
 func health(c *call) error {

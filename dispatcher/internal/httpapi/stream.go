@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -88,7 +89,7 @@ func (s *eventStream) write(text string) {
 	}
 	if !s.begun {
 		s.begun = true
-		setContent(s.w, "text/event-stream; charset=utf-8", 0)
+		doorhttp.SetContent(s.w, "text/event-stream; charset=utf-8", 0)
 		s.w.Header().Set("Cache-Control", "no-store")
 		s.w.Header().Set("X-Accel-Buffering", "no")
 	}

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 )
 
 // message is as much of a JSON-RPC message as the door looks at.
@@ -23,7 +23,7 @@ type message struct {
 // peek reads the request's message and leaves its body to be read again.
 func peek(r *http.Request) (message, error) {
 	var msg message
-	body, err := httpapi.ReadBody(r)
+	body, err := doorhttp.ReadBody(r)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	_ = json.Unmarshal(body, &msg) // The SDK explains what is wrong with it.
 	return msg, err

@@ -17,7 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
-	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/mcptools"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -39,13 +39,13 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	s := &server{gate: gate, log: log}
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
 		if err := s.serve(w, r); err != nil {
-			httpapi.Refuse(w, r, err)
+			doorhttp.Refuse(w, r, err)
 		}
 	})
 }
 
 func (s *server) serve(w http.ResponseWriter, r *http.Request) error {
-	tenant, err := s.gate.ByKey(httpapi.BearerKey(r))
+	tenant, err := s.gate.ByKey(doorhttp.BearerKey(r))
 	if err != nil {
 		return err
 	}

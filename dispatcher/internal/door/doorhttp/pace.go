@@ -1,4 +1,4 @@
-package httpapi
+package doorhttp
 
 import (
 	"io"
@@ -10,27 +10,29 @@ import (
 // minBytesPerSecond is the slowest that a body may flow for long.
 const minBytesPerSecond = 8 << 10
 
-// pace puts deadlines on r's body and on the writer that it returns. They run
+// Pace puts deadlines on r's body and on the writer that it returns. They run
 // only while bytes should be moving, so a call may wait for a job at length.
-func pace(w http.ResponseWriter, r *http.Request, patience time.Duration) *pacedWriter {
-	p := pacer{control: http.NewResponseController(w), patience: patience, multiplexed: r.ProtoMajor > 1}
+// Call done after the handler, to bound what the server flushes then.
+func Pace(w http.ResponseWriter, r *http.Request, maxStall time.Duration) (paced http.ResponseWriter, done func()) {
+	p := pacer{control: http.NewResponseController(w), maxStall: maxStall, multiplexed: r.ProtoMajor > 1}
 	if r.ContentLength != 0 {
-		r.Body = &pacedBody{ReadCloser: r.Body, pacer: p, left: patience}
+		r.Body = &pacedBody{ReadCloser: r.Body, pacer: p, left: maxStall}
 		if !p.multiplexed { // The server itself reads a body that the handler leaves.
-			_ = p.control.SetReadDeadline(time.Now().Add(patience))
+			_ = p.control.SetReadDeadline(time.Now().Add(maxStall))
 		}
 	}
-	return &pacedWriter{ResponseWriter: w, pacer: p}
+	writer := &pacedWriter{ResponseWriter: w, pacer: p}
+	return writer, writer.arm
 }
 
 type pacer struct {
 	control  *http.ResponseController
-	patience time.Duration
+	maxStall time.Duration
 	// multiplexed is true of HTTP/2, where a deadline fires even on an idle stream.
 	multiplexed bool
 }
 
-// pacedBody spends its patience while it waits, and earns it back by the byte.
+// pacedBody spends the time that is left while it waits, and earns it back by the byte.
 type pacedBody struct {
 	io.ReadCloser
 	pacer
@@ -49,7 +51,7 @@ func (b *pacedBody) Read(p []byte) (n int, err error) {
 	if b.multiplexed {
 		_ = b.control.SetReadDeadline(time.Time{})
 	}
-	b.left = min(b.patience, b.left-time.Since(start)+time.Duration(n)*time.Second/minBytesPerSecond)
+	b.left = min(b.maxStall, b.left-time.Since(start)+time.Duration(n)*time.Second/minBytesPerSecond)
 	return n, b.err
 }
 
@@ -58,7 +60,7 @@ type pacedWriter struct {
 	pacer
 }
 
-func (w *pacedWriter) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(w.patience)) }
+func (w *pacedWriter) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(w.maxStall)) }
 func (w *pacedWriter) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
 
 func (w *pacedWriter) Write(p []byte) (written int, err error) {

@@ -1,0 +1,70 @@
+package doorhttp
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// WriteJSON answers with v.
+func WriteJSON(w http.ResponseWriter, status int, v any) error {
+	body, err := wire.Marshal(v)
+	if err != nil {
+		return err
+	}
+	SetContent(w, "application/json", int64(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // It fails only for a caller who is gone.
+	return nil
+}
+
+// SetContent describes a body. A length of zero is left for the server to find.
+func SetContent(w http.ResponseWriter, mime string, length int64) {
+	h := w.Header()
+	h.Set("Content-Type", mime)
+	h.Set("X-Content-Type-Options", "nosniff")
+	if length > 0 {
+		h.Set("Content-Length", strconv.FormatInt(length, 10))
+	}
+}
+
+// Refuse answers with err as one of Sandfleet's own refusals.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	refusal := wire.Refusal(err)
+	RefuseAs(w, r, refusal.Code.HTTPStatus(), refusal)
+}
+
+// RefuseAs is Refuse with a status other than that of the refusal's code.
+func RefuseAs(w http.ResponseWriter, r *http.Request, status int, refusal *schema.Error) {
+	if after := wire.RetryAfter(refusal); after != "" {
+		w.Header().Set(wire.HeaderRetryAfter, after)
+	}
+	if refusal.Code == schema.CodeUnauthenticated {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	RefuseWith(w, r, status, wire.Refused{Error: refusal})
+}
+
+// RefuseWith answers with a refusal in another product's shape.
+func RefuseWith(w http.ResponseWriter, r *http.Request, status int, refusal any) {
+	if body, ok := r.Body.(*pacedBody); ok && body.err == nil {
+		_ = body.control.EnableFullDuplex()
+		w.Header().Set("Connection", "close")
+		defer discard(body)
+	}
+	_ = WriteJSON(w, status, refusal)
+}
+
+// discard sends the refusal, then throws the rest of the body away for a short
+// while. Many clients read nothing until they have sent all, and would see a
+// reset connection in place of the reason.
+func discard(body *pacedBody) {
+	const linger = 20 * time.Second
+	if body.control.Flush() == nil && !body.multiplexed && body.control.SetReadDeadline(time.Now().Add(linger)) == nil {
+		_, _ = io.Copy(io.Discard, body.ReadCloser)
+	}
+}
