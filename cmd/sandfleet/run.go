@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandfleet/sandfleet/internal/runcmd"
+	"github.com/sandfleet/sandfleet/cmd/sandfleet/internal/runcmd"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )

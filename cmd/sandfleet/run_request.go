@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/sandfleet/sandfleet/internal/runcmd"
+	"github.com/sandfleet/sandfleet/cmd/sandfleet/internal/runcmd"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
