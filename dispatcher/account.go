@@ -37,16 +37,16 @@ func newAccount() *account {
 }
 
 // open makes sure that the lane exists and has the tenant's cap.
-func (a *account) open(ctx context.Context, q *queue.Queue, lane queue.Lane, maxRunning int) error {
+func (a *account) open(ctx context.Context, lanes queue.Lanes, lane queue.Lane, maxRunning int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if has, ok := a.opened[lane]; ok && has == maxRunning {
 		return nil
 	}
-	if err := q.OpenLane(ctx, lane, maxRunning); err != nil {
+	if err := lanes.Open(ctx, lane, maxRunning); err != nil {
 		return err
 	}
-	state, err := q.Lane(ctx, lane)
+	state, err := lanes.Get(ctx, lane)
 	if err != nil {
 		return err
 	}
@@ -82,11 +82,11 @@ func (a *account) known() map[queue.Lane]queue.LaneState {
 	return maps.Clone(a.lanes)
 }
 
-func (a *account) count(ctx context.Context, q *queue.Queue) (doubt time.Duration, err error) {
+func (a *account) count(ctx context.Context, lanes queue.Lanes) (doubt time.Duration, err error) {
 	before := a.stored()
 	var states []queue.LaneState
 	for lane := range a.known() {
-		state, err := q.Lane(ctx, lane)
+		state, err := lanes.Get(ctx, lane)
 		if err != nil {
 			return 0, err
 		}

@@ -28,13 +28,13 @@ func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Ev
 		return result, err
 	}
 	// Listening begins before the job exists, so nothing of it can be missed.
-	watch, err := t.d.queue.Watch(job.Ref())
+	watch, err := t.d.queue.Results.Watch(job.Ref())
 	if err != nil {
 		return result, err
 	}
 	defer watch.Close()
 	if job.Stream = emit != nil; job.Stream {
-		stop, err := t.d.queue.ReceiveEvents(job.Ref(), emit)
+		stop, err := t.d.queue.Events.Receive(job.Ref(), emit)
 		if err != nil {
 			return result, err
 		}
@@ -142,7 +142,7 @@ func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request)
 		return err
 	}
 	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() error {
-		return t.d.space.admit(ctx, len(request), func() error { return t.d.queue.Enqueue(ctx, job, request) })
+		return t.d.space.admit(ctx, len(request), func() error { return t.d.queue.Jobs.Enqueue(ctx, job, request) })
 	})
 }
 
@@ -150,7 +150,7 @@ func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request)
 func (t tenant) retract(job *queue.Job) {
 	for time.Now().Before(job.Deadline) {
 		_, err := t.cancel(t.d.life, job.ID)
-		if _, known := errors.AsType[*schema.Error](err); err == nil || known || !queue.Pause(t.d.life, queue.Pulse) {
+		if _, known := errors.AsType[*schema.Error](err); err == nil || known || !queue.Sleep(t.d.life, queue.Heartbeat) {
 			return
 		}
 	}

@@ -17,7 +17,7 @@ const nearCap = 256
 // backlog refuses work when a tenant's queue is full. Far from the cap it
 // goes by the last survey, so admitting a job costs no round trip.
 type backlog struct {
-	queue    *queue.Queue
+	lanes    queue.Lanes
 	o        Options
 	accounts sync.Map // a tenant's name to its *account
 
@@ -36,15 +36,15 @@ func (b *backlog) account(tenant string) *account {
 // admit calls enqueue if there is room for one more job in the lane.
 func (b *backlog) admit(ctx context.Context, lane queue.Lane, rules config.Tenant, enqueue func() error) error {
 	a, most := b.account(lane.Tenant), int64(cmp.Or(rules.MaxQueued, b.o.MaxQueued))
-	if err := a.open(ctx, b.queue, lane, rules.MaxRunning); err != nil {
+	if err := a.open(ctx, b.lanes, lane, rules.MaxRunning); err != nil {
 		return err
 	}
 	if a.estimate()+nearCap > most {
 		a.counting.Lock()
 		defer a.counting.Unlock()
-		doubt, err := a.count(ctx, b.queue)
-		if doubt > 0 && a.estimate() >= most && queue.Pause(ctx, doubt) {
-			_, err = a.count(ctx, b.queue)
+		doubt, err := a.count(ctx, b.lanes)
+		if doubt > 0 && a.estimate() >= most && queue.Sleep(ctx, doubt) {
+			_, err = a.count(ctx, b.lanes)
 		}
 		if err != nil {
 			return err
@@ -72,7 +72,7 @@ func (b *backlog) applyCaps(ctx context.Context, file *config.File) {
 	b.accounts.Range(func(name, known any) bool {
 		a := known.(*account)
 		for lane := range a.known() {
-			if err := a.open(ctx, b.queue, lane, file.Tenants[name.(string)].MaxRunning); err != nil {
+			if err := a.open(ctx, b.lanes, lane, file.Tenants[name.(string)].MaxRunning); err != nil {
 				b.o.Log.Warn("a new max_running will apply with the tenant's next job", "tenant", name, "error", err)
 			}
 		}
@@ -104,7 +104,7 @@ func (d *Dispatcher) survey(ctx context.Context) {
 
 func (d *Dispatcher) lanes(ctx context.Context) (all []queue.LaneState, err error) {
 	for _, tier := range d.catalog.tiers() {
-		lanes, err := d.queue.Lanes(ctx, tier)
+		lanes, err := d.queue.Lanes.List(ctx, tier)
 		if err != nil {
 			return nil, err
 		}

@@ -39,10 +39,10 @@ func (c *catalog) keep(ctx context.Context) {
 	var loadedAt uint64
 	var complained time.Time
 	for ctx.Err() == nil {
-		news, pause := c.roster.news.next(), queue.Pulse
+		news, pause := c.roster.news.next(), queue.Heartbeat
 		var err error
 		if connection := c.queue.Connections(); connection != loadedAt && c.queue.Connected() {
-			c.queue.RollCall()
+			c.queue.Workers.RequestReports()
 			if err = c.load(ctx); err == nil {
 				loadedAt = connection
 			}
@@ -67,16 +67,16 @@ func (c *catalog) keep(ctx context.Context) {
 }
 
 func (c *catalog) load(ctx context.Context) error {
-	if err := c.queue.Prepare(ctx, c.o.Storage); err != nil {
+	if err := c.queue.Streams.Prepare(ctx, c.o.Storage); err != nil {
 		return err
 	}
-	served, err := c.queue.Served(ctx)
+	served, err := c.queue.Pools.List(ctx)
 	if err != nil {
 		return err
 	}
 	for _, tier := range schema.Tiers() {
 		if slices.Contains(c.tiers(), tier) || slices.ContainsFunc(served, func(s queue.Served) bool { return s.Tier == tier }) {
-			if err := c.queue.PrepareTier(ctx, tier, c.o.Storage); err != nil {
+			if err := c.queue.Streams.PrepareTier(ctx, tier, c.o.Storage); err != nil {
 				return err
 			}
 		}
@@ -86,7 +86,7 @@ func (c *catalog) load(ctx context.Context) error {
 		c.addLocked(s)
 	}
 	c.mu.Unlock()
-	// The answers to the roll call may have changed a default. If the store is
+	// The reports that were asked for may have changed a default. If the store is
 	// too full to record that, results can still be served.
 	_ = c.learn(ctx)
 	c.mu.Lock()
@@ -98,7 +98,7 @@ func (c *catalog) load(ctx context.Context) error {
 // recall adds the tiers that only other dispatchers have heard of so far, and
 // reports whether there now are more than those known.
 func (c *catalog) recall(ctx context.Context, known []schema.Tier) (found bool, err error) {
-	served, err := queue.Persist(ctx, func() ([]queue.Served, error) { return c.queue.Served(ctx) })
+	served, err := queue.Retry(ctx, func() ([]queue.Served, error) { return c.queue.Pools.List(ctx) })
 	if err != nil {
 		return false, err
 	}
@@ -123,11 +123,11 @@ func (c *catalog) addLocked(s queue.Served) {
 func (c *catalog) learn(ctx context.Context) error {
 	for _, s := range c.missing() {
 		if !slices.Contains(c.tiers(), s.Tier) {
-			if err := c.queue.PrepareTier(ctx, s.Tier, c.o.Storage); err != nil {
+			if err := c.queue.Streams.PrepareTier(ctx, s.Tier, c.o.Storage); err != nil {
 				return err
 			}
 		}
-		if err := c.queue.AddServed(ctx, s); err != nil {
+		if err := c.queue.Pools.Add(ctx, s); err != nil {
 			return err
 		}
 		c.mu.Lock()

@@ -78,11 +78,11 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	}()
 	d.roster = newRoster(d.queue)
 	d.catalog = newCatalog(d.queue, d.roster, o)
-	d.backlog = &backlog{queue: d.queue, o: o}
+	d.backlog = &backlog{lanes: d.queue.Lanes, o: o}
 	d.space = newSpace(o.MaxStoreBytes, func(ctx context.Context) (int64, int64, error) {
-		return d.queue.Usage(ctx, o.Storage, d.catalog.tiers())
+		return d.queue.Streams.Usage(ctx, o.Storage, d.catalog.tiers())
 	})
-	if err := d.queue.OnReport(d.roster.add); err != nil {
+	if err := d.queue.Workers.OnReport(d.roster.add); err != nil {
 		return nil, err
 	}
 	if d.meters, err = newMeters(d); err != nil {
@@ -92,16 +92,16 @@ func Start(o Options) (_ *Dispatcher, err error) {
 		return nil, err
 	}
 	d.background.Go(func() { d.catalog.keep(d.life) })
-	d.every(queue.Pulse, d.roster.tick)
-	d.every(queue.Pulse, d.survey)
-	d.every(queue.Pulse, func(ctx context.Context) { _ = d.space.measure(ctx) }) // The estimate stands in.
-	d.every(queue.Pulse, (&janitor{d: d}).sweep)
+	d.every(queue.Heartbeat, d.roster.tick)
+	d.every(queue.Heartbeat, d.survey)
+	d.every(queue.Heartbeat, func(ctx context.Context) { _ = d.space.measure(ctx) }) // The estimate stands in.
+	d.every(queue.Heartbeat, (&janitor{d: d}).sweep)
 	return d, nil
 }
 
 func (d *Dispatcher) every(period time.Duration, step func(context.Context)) {
 	d.background.Go(func() {
-		for queue.Pause(d.life, period) {
+		for queue.Sleep(d.life, period) {
 			step(d.life)
 		}
 	})

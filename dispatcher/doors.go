@@ -125,7 +125,7 @@ func (ds *doors) close(ctx context.Context) {
 	if ds.http.Shutdown(ctx) != nil {
 		// Callers who still wait get a refusal rather than a broken connection.
 		ds.hangUp(errors.New("it is shutting down"))
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Pulse)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Heartbeat)
 		defer cancel()
 		_ = ds.http.Shutdown(grace)
 		_ = ds.http.Close()

@@ -39,7 +39,7 @@ func (j *janitor) sweep(ctx context.Context) {
 		j.trimmed = map[queue.Lane]uint64{}
 	}
 	for name, lane := range lanes {
-		if mark := j.marks[name]; mark.Acked != j.trimmed[name] && j.d.queue.Trim(ctx, lane.Lane, mark.Acked) == nil {
+		if mark := j.marks[name]; mark.Acked != j.trimmed[name] && j.d.queue.Lanes.Trim(ctx, lane.Lane, mark.Acked) == nil {
 			j.trimmed[name] = mark.Acked
 		}
 		if lane.Held > 0 && len(j.d.roster.offering(lane.Pool)) == 0 {
@@ -49,11 +49,11 @@ func (j *janitor) sweep(ctx context.Context) {
 	j.marks, j.round = lanes, time.Now()
 }
 
-// expire ends the overdue jobs at the head of a lane, for a Pulse at most, so
+// expire ends the overdue jobs at the head of a lane, for a Heartbeat at most, so
 // that the other lanes get their turn.
 func (j *janitor) expire(ctx context.Context, lane queue.LaneState) {
-	for start, seq := time.Now(), lane.Delivered; time.Since(start) < queue.Pulse; {
-		job, err := j.d.queue.NextJob(ctx, lane.Lane, seq)
+	for start, seq := time.Now(), lane.Delivered; time.Since(start) < queue.Heartbeat; {
+		job, err := j.d.queue.Jobs.Next(ctx, lane.Lane, seq)
 		if err != nil || job == nil || time.Now().Before(job.Deadline) {
 			return
 		}
@@ -67,13 +67,13 @@ func (j *janitor) expire(ctx context.Context, lane queue.LaneState) {
 // orphans settles the jobs that were held when a pool's last worker died.
 func (j *janitor) orphans(ctx context.Context, lane queue.LaneState) {
 	for seq := lane.Acked; ; {
-		job, err := j.d.queue.NextJob(ctx, lane.Lane, seq)
+		job, err := j.d.queue.Jobs.Next(ctx, lane.Lane, seq)
 		if err != nil || job == nil || job.Seq > lane.Delivered {
 			return
 		}
 		e := execution{ref: job.Ref(), job: job}
 		if j.d.settle(ctx, &e) == nil && e.done() {
-			j.d.queue.Withdraw(ctx, job)
+			j.d.queue.Jobs.Withdraw(ctx, job)
 		}
 		seq = job.Seq
 	}

@@ -33,7 +33,7 @@ func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Reque
 	case findErr != nil:
 		return false, unavailable("the execution with this idempotency_key has just expired or cannot be read; try again")
 	case t.d.spent(ctx, &earlier):
-		t.d.queue.Withdraw(ctx, earlier.job)
+		t.d.queue.Jobs.Withdraw(ctx, earlier.job)
 		return true, t.enqueue(ctx, job, req)
 	case earlier.digest() != job.Digest:
 		return false, queue.KeyConflict()
@@ -47,11 +47,11 @@ func (d *Dispatcher) spent(ctx context.Context, e *execution) bool {
 	if e.done() {
 		return false
 	}
-	lane, err := d.queue.Lane(ctx, e.job.Lane)
+	lane, err := d.queue.Lanes.Get(ctx, e.job.Lane)
 	if err != nil || e.job.Seq > lane.Acked {
 		return false
 	}
-	record, err := d.queue.Record(ctx, e.ref)
+	record, err := d.queue.Results.Record(ctx, e.ref)
 	return err == nil && record.State == queue.Unrecorded
 }
 
@@ -60,11 +60,11 @@ func (t tenant) keyUsed(ctx context.Context, job *queue.Job) (bool, error) {
 	for _, tier := range t.d.catalog.tiers() {
 		ref := job.Ref()
 		if ref.Tier = tier; tier != job.Lane.Tier {
-			if other, err := t.d.queue.FindJob(ctx, ref); other != nil || err != nil {
+			if other, err := t.d.queue.Jobs.Find(ctx, ref); other != nil || err != nil {
 				return true, err
 			}
 		}
-		if record, err := t.d.queue.Record(ctx, ref); record.State != queue.Unrecorded || err != nil {
+		if record, err := t.d.queue.Results.Record(ctx, ref); record.State != queue.Unrecorded || err != nil {
 			return true, err
 		}
 	}

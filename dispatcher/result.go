@@ -57,7 +57,7 @@ func (t tenant) result(ctx context.Context, id string, wait bool) (schema.Result
 	if e.done() {
 		return t.d.reply(ctx, e)
 	}
-	watch, err := t.d.queue.Watch(e.ref)
+	watch, err := t.d.queue.Results.Watch(e.ref)
 	if err != nil {
 		return schema.Result{}, err
 	}
@@ -93,14 +93,14 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 		}
 		e := execution{ref: queue.Ref{Tier: tier, Tenant: t.Name(), ID: id}}
 		var err error
-		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() || e.ref.Cell() {
+		if e.record, err = t.d.queue.Results.Record(ctx, e.ref); err != nil || e.done() || e.ref.Cell() {
 			return e, err
 		}
-		if e.job, err = t.d.queue.FindJob(ctx, e.ref); err != nil || e.job != nil {
+		if e.job, err = t.d.queue.Jobs.Find(ctx, e.ref); err != nil || e.job != nil {
 			return e, err
 		}
 		// The job may have ended, and been removed, between the two reads.
-		if e.record, err = t.d.queue.Record(ctx, e.ref); err != nil || e.done() {
+		if e.record, err = t.d.queue.Results.Record(ctx, e.ref); err != nil || e.done() {
 			return e, err
 		}
 	}
@@ -122,7 +122,7 @@ func (d *Dispatcher) locate(ctx context.Context, e *execution, watch *queue.Watc
 		return "", err
 	}
 	if e.job != nil {
-		lane, err := d.queue.Lane(ctx, e.job.Lane)
+		lane, err := d.queue.Lanes.Get(ctx, e.job.Lane)
 		if err != nil || e.job.Seq > lane.Delivered || e.record.State == queue.Waiting {
 			return schema.StatusQueued, err
 		}
@@ -152,7 +152,7 @@ func (d *Dispatcher) ask(ctx context.Context, e *execution, verb queue.Verb, wat
 	defer stop()
 	answered := make(chan schema.Status, 1)
 	go func() {
-		status, _ := d.queue.Ask(asking, queue.Question{Ref: e.ref, Verb: verb}, askWait)
+		status, _ := d.queue.Workers.Ask(asking, queue.Question{Ref: e.ref, Verb: verb}, askWait)
 		answered <- status
 	}()
 	for {
@@ -169,7 +169,7 @@ func (d *Dispatcher) ask(ctx context.Context, e *execution, verb queue.Verb, wat
 
 // reread is for an execution that must have ended, if it exists at all.
 func (d *Dispatcher) reread(ctx context.Context, e *execution) (err error) {
-	if e.record, err = d.queue.Record(ctx, e.ref); err == nil && !e.done() {
+	if e.record, err = d.queue.Results.Record(ctx, e.ref); err == nil && !e.done() {
 		return notFound(e.ref.ID)
 	}
 	return err
@@ -202,7 +202,7 @@ func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch)
 
 func (d *Dispatcher) reply(ctx context.Context, e execution) (schema.Result, error) {
 	ctx, span := telemetry.Span(ctx, "reply")
-	result, err := d.queue.Result(ctx, e.ref, e.record)
+	result, err := d.queue.Results.Read(ctx, e.ref, e.record)
 	if errors.Is(err, queue.ErrGone) {
 		err = notFound(e.ref.ID)
 	}

@@ -104,7 +104,7 @@ func (r *roster) tick(context.Context) {
 	maps.DeleteFunc(r.entries, func(_ entryKey, e entry) bool { return time.Since(e.at) > 10*time.Minute })
 }
 
-func (r *roster) deaf() bool { return !r.queue.Connected() || time.Since(r.ticked) > 3*queue.Pulse }
+func (r *roster) deaf() bool { return !r.queue.Connected() || time.Since(r.ticked) > 3*queue.Heartbeat }
 
 // sure reports whether every live worker must have been heard by now.
 func (r *roster) sure() bool {
@@ -136,10 +136,10 @@ func (r *roster) all() (live, departed []entry) {
 	return live, departed
 }
 
-// fresh is live after a roll call, which it gives a moment to be answered.
+// fresh is live after asking for reports, which it gives a moment to arrive.
 func (r *roster) fresh(ctx context.Context) []entry {
 	asked := time.Now()
-	r.queue.RollCall()
+	r.queue.Workers.RequestReports()
 	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 	defer cancel()
 	for {

@@ -19,7 +19,7 @@ import (
 )
 
 func (t tenant) client(ref queue.SessionRef) relay.Client {
-	return relay.Client{Queue: t.d.queue, Ref: ref, Gone: t.d.roster.gone}
+	return relay.Client{Calls: t.d.queue.Calls, Ref: ref, Gone: t.d.roster.gone}
 }
 
 // reach needs no lookup, since a session's id names its worker.
@@ -84,7 +84,7 @@ func (d *Dispatcher) hosts(pool queue.Pool) []entry {
 	hosts := slices.DeleteFunc(d.roster.offering(pool), func(e entry) bool { return e.Status.Draining })
 	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
 	load := func(e entry) int {
-		if p, _ := e.pool(pool); p.Problem != "" || time.Since(e.at) > 2*queue.Pulse {
+		if p, _ := e.pool(pool); p.Problem != "" || time.Since(e.at) > 2*queue.Heartbeat {
 			return 1 << 30
 		}
 		return e.Status.Sessions

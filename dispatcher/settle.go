@@ -14,7 +14,7 @@ const cancelWait = 10 * time.Second
 
 // settle reads an execution's record, and ends a job that no worker will.
 func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
-	if e.record, err = d.queue.Record(ctx, e.ref); err != nil || e.done() || e.job == nil {
+	if e.record, err = d.queue.Results.Record(ctx, e.ref); err != nil || e.done() || e.job == nil {
 		return err
 	}
 	if e.record.State == queue.Started && e.record.Once && d.roster.gone(e.record.Instance) {
@@ -23,7 +23,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 	if time.Now().Before(e.job.Deadline) {
 		return nil
 	}
-	stored, err := d.queue.FindJob(ctx, e.ref)
+	stored, err := d.queue.Jobs.Find(ctx, e.ref)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 		return d.reread(ctx, e)
 	}
 	e.job = stored
-	lane, err := d.queue.Lane(ctx, e.job.Lane)
+	lane, err := d.queue.Lanes.Get(ctx, e.job.Lane)
 	if err != nil {
 		return err
 	}
@@ -58,17 +58,17 @@ func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.S
 	}
 	// A result that is stored must be followed by the job's removal.
 	ctx = context.WithoutCancel(ctx)
-	record, err := d.queue.Conclude(ctx, e.ref, e.job.Digest, result)
+	record, err := d.queue.Results.Prepare(ctx, e.ref, e.job.Digest, result)
 	if err != nil {
 		return err
 	}
-	now, won, err := d.queue.Replace(ctx, e.ref, e.record, record)
+	now, won, err := d.queue.Results.Replace(ctx, e.ref, e.record, record)
 	if err != nil {
 		return err
 	}
 	if e.record = now; won {
-		d.queue.Withdraw(ctx, e.job)
-		d.queue.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
+		d.queue.Jobs.Withdraw(ctx, e.job)
+		d.queue.Workers.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
 		d.roster.count(e.ref.Tier, status)
 		telemetry.Audit{Tenant: e.ref.Tenant, CodeSHA256: e.job.CodeSHA256, Image: e.job.Image}.Write(d.o.Audit, result)
 	}
@@ -100,13 +100,13 @@ func (t tenant) cancel(ctx context.Context, id string) (schema.Result, error) {
 // cancelAtWorker leaves the result to the execution's holder, if it has one, so
 // that the output so far is kept.
 func (d *Dispatcher) cancelAtWorker(ctx context.Context, e *execution) error {
-	watch, err := d.queue.Watch(e.ref)
+	watch, err := d.queue.Results.Watch(e.ref)
 	if err != nil {
 		return err
 	}
 	defer watch.Close()
 	if e.job != nil {
-		lane, err := d.queue.Lane(ctx, e.job.Lane)
+		lane, err := d.queue.Lanes.Get(ctx, e.job.Lane)
 		if err != nil || e.job.Seq > lane.Delivered {
 			return err
 		}
@@ -117,7 +117,7 @@ func (d *Dispatcher) cancelAtWorker(ctx context.Context, e *execution) error {
 	if status, err := d.ask(ctx, e, queue.Cancel, watch); status == "" {
 		return err
 	}
-	if e.record, err = d.queue.Record(ctx, e.ref); err != nil {
+	if e.record, err = d.queue.Results.Record(ctx, e.ref); err != nil {
 		return err
 	}
 	for limit := time.After(cancelWait); err == nil && !e.done(); {

@@ -40,7 +40,7 @@ func newSpace(stated int64, read func(context.Context) (used, limit int64, err e
 func (s *space) admit(ctx context.Context, bytes int, enqueue func() error) error {
 	size := int64(bytes) + jobOverhead
 	if s.due(size) {
-		if _, err := queue.Persist(ctx, func() (any, error) { return nil, s.measure(ctx) }); err != nil {
+		if _, err := queue.Retry(ctx, func() (any, error) { return nil, s.measure(ctx) }); err != nil {
 			return err
 		}
 	}

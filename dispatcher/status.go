@@ -35,7 +35,7 @@ func (d *Dispatcher) fleet(ctx context.Context) (schema.Fleet, error) {
 }
 
 func (d *Dispatcher) oldest(ctx context.Context, lane queue.LaneState) time.Duration {
-	job, err := d.queue.NextJob(ctx, lane.Lane, lane.Acked)
+	job, err := d.queue.Jobs.Next(ctx, lane.Lane, lane.Acked)
 	if err != nil || job == nil {
 		return 0
 	}

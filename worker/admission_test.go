@@ -56,8 +56,8 @@ func TestADispatcherFindsJobsOfATierThatItHasNotHeardOf(t *testing.T) {
 
 		other, err := queue.ForDispatcher(r.nats.Local(), hclog.NewNullLogger())
 		r.must(err)
-		r.must(other.PrepareTier(t.Context(), schema.TierProcess, queue.Storage{ResultTTL: time.Hour}))
-		r.must(other.AddServed(t.Context(), queue.Served{Pool: queue.Pool{Tier: schema.TierProcess}}))
+		r.must(other.Streams.PrepareTier(t.Context(), schema.TierProcess, queue.Storage{ResultTTL: time.Hour}))
+		r.must(other.Pools.Add(t.Context(), queue.Served{Pool: queue.Pool{Tier: schema.TierProcess}}))
 		other.Close()
 		id := r.through(r.dispatcher(), "").submit(schema.Request{IdempotencyKey: key})
 		if status := unaware.status(id); status != schema.StatusQueued {

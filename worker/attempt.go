@@ -44,9 +44,9 @@ func (w *Worker) attempt(t *task) (result schema.Result, err error) {
 			return result, err
 		}
 	}
-	if job.Request, err = w.queue.Request(ctx, t.Job); err == nil {
+	if job.Request, err = w.queue.Jobs.Request(ctx, t.Job); err == nil {
 		if t.Stream {
-			feed := w.queue.SendEvents(t.Ref(), number)
+			feed := w.queue.Events.Send(t.Ref(), number)
 			defer feed.Close()
 			job.Emit = feed.Push
 		}
@@ -57,7 +57,7 @@ func (w *Worker) attempt(t *task) (result schema.Result, err error) {
 
 func (w *Worker) claim(t *task, attempt int) error {
 	next := queue.Record{State: queue.Started, Attempts: attempt, Excused: t.record.Excused, Instance: w.instance, Once: t.Once}
-	now, won, err := w.queue.Replace(w.life, t.Ref(), t.record, next)
+	now, won, err := w.queue.Results.Replace(w.life, t.Ref(), t.record, next)
 	if !won {
 		return errors.Join(errUnclaimed, err)
 	}

@@ -83,24 +83,24 @@ func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*holding, error) 
 }
 
 func (w *Worker) earlierResult(ctx context.Context, ref queue.Ref, digest string) (result schema.Result, repeated bool, err error) {
-	record, err := w.queue.Record(ctx, ref)
+	record, err := w.queue.Results.Record(ctx, ref)
 	if err != nil || record.State != queue.Done {
 		return result, err != nil, err
 	}
 	if record.Digest != digest {
 		return result, true, queue.KeyConflict()
 	}
-	result, err = w.queue.Result(ctx, ref, record)
+	result, err = w.queue.Results.Read(ctx, ref, record)
 	return result, true, err
 }
 
 // keeper returns what stores a cell's result. The cell has run, so its caller
 // gets the result even if that fails.
 func (w *Worker) keeper(ref queue.Ref, digest string, result schema.Result) (keep func(), small bool) {
-	record, err := w.queue.Conclude(w.life, ref, digest, result)
+	record, err := w.queue.Results.Prepare(w.life, ref, digest, result)
 	return func() {
 		if err == nil {
-			_, _, err = w.queue.Replace(w.life, ref, queue.Record{}, record)
+			_, _, err = w.queue.Results.Replace(w.life, ref, queue.Record{}, record)
 		}
 		if err != nil {
 			w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)

@@ -121,7 +121,7 @@ func (w *Worker) awaitSeat(t *task) bool {
 	if n == 0 {
 		return true
 	}
-	if seat, _ := w.queue.TakeSeat(t.ctx, t.Lane.Tenant, n); seat != nil {
+	if seat, _ := w.queue.Seats.Take(t.ctx, t.Lane.Tenant, n); seat != nil {
 		t.seat.Store(seat)
 		return true
 	}
@@ -132,7 +132,7 @@ func (w *Worker) awaitSeat(t *task) bool {
 	if t.record.Attempts == 0 {
 		defer time.AfterFunc(time.Until(t.Deadline), cancel).Stop()
 	}
-	seat, err := w.queue.AwaitSeat(ctx, t.Lane.Tenant, seats)
+	seat, err := w.queue.Seats.Await(ctx, t.Lane.Tenant, seats)
 	t.seat.Store(seat)
 	s.change(func() {
 		if t.lane.seatless--; err == nil {
@@ -149,7 +149,7 @@ func (w *Worker) decline(t *task) fate {
 	}
 	if t.First && !t.Once {
 		// Without this the next worker would count a first attempt.
-		if _, _, err := w.queue.Replace(w.life, t.Ref(), queue.Record{}, queue.Record{State: queue.Waiting}); err != nil {
+		if _, _, err := w.queue.Results.Replace(w.life, t.Ref(), queue.Record{}, queue.Record{State: queue.Waiting}); err != nil {
 			w.log.Debug("gave a job back without a record", "id", t.ID, "error", err)
 		}
 	}
@@ -160,7 +160,7 @@ func (w *Worker) decline(t *task) fate {
 func (w *Worker) review(t *task) (end fate, decided bool) {
 	var err error
 	if !t.First && t.Err == nil {
-		t.record, err = w.queue.Record(w.life, t.Ref())
+		t.record, err = w.queue.Results.Record(w.life, t.Ref())
 	}
 	if errors.Is(t.Err, queue.ErrNewer) || err != nil {
 		w.log.Warn("left a job for another worker", "id", t.ID, "error", errors.Join(t.Err, err))
@@ -190,12 +190,12 @@ func (w *Worker) review(t *task) (end fate, decided bool) {
 // runsElsewhere finds out what became of the attempt on record. A lease also
 // lapses when NATS was away, and then the job still runs.
 func (w *Worker) runsElsewhere(t *task) bool {
-	question, wait := queue.Question{Ref: t.Ref(), Verb: queue.Running}, queue.Pulse/2
+	question, wait := queue.Question{Ref: t.Ref(), Verb: queue.Running}, queue.Heartbeat/2
 	if !t.Once && t.record.Instance != "" {
 		// A job has few attempts left by now, so a slow worker is worth waiting for.
-		question.Starter, wait = t.record.Instance, 2*queue.Pulse
+		question.Starter, wait = t.record.Instance, 2*queue.Heartbeat
 	}
-	status, _ := w.queue.Ask(w.life, question, wait)
+	status, _ := w.queue.Workers.Ask(w.life, question, wait)
 	if status == schema.StatusQueued {
 		// Its worker lives. NATS stored the claim but did not say so, and nothing ran.
 		t.record.Excused++

@@ -86,7 +86,7 @@ func TestClaimThatNeverRanDoesNotCountAsAnAttempt(t *testing.T) {
 	// This is what a worker leaves when its claim is stored but not confirmed.
 	second, _ := r.worker(Options{})
 	claim := queue.Record{State: queue.Started, Attempts: maxAttempts, Instance: second.instance}
-	_, won, err := second.queue.Replace(t.Context(), queue.Ref{Tier: schema.TierProcess, Tenant: "default", ID: id}, queue.Record{}, claim)
+	_, won, err := second.queue.Results.Replace(t.Context(), queue.Ref{Tier: schema.TierProcess, Tenant: "default", ID: id}, queue.Record{}, claim)
 	if !won {
 		t.Fatal("the claim was not stored:", err)
 	}

@@ -92,7 +92,7 @@ func (w *Worker) tend(p *pool) {
 			close(p.tried)
 		}
 		if err != nil {
-			queue.Pause(w.life, pause)
+			queue.Sleep(w.life, pause)
 			pause = min(2*pause, 15*time.Second)
 			continue
 		}

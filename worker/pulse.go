@@ -55,7 +55,7 @@ func (w *Worker) frozeSince(start time.Time) bool {
 }
 
 func (w *Worker) beat() {
-	for w.frozeSince(time.Now()); queue.Pause(w.life, queue.Pulse); w.frozeSince(time.Now()) {
+	for w.frozeSince(time.Now()); queue.Sleep(w.life, queue.Heartbeat); w.frozeSince(time.Now()) {
 		for _, h := range w.active.all() {
 			if h.task != nil {
 				go w.renew(h)
@@ -73,7 +73,7 @@ func (w *Worker) renew(h *holding) {
 	if age > cutOff && !w.queue.InProcess() {
 		h.cancel(errCutOff)
 	}
-	if age < queue.Pulse/2 {
+	if age < queue.Heartbeat/2 {
 		return
 	}
 	if t.Renew(w.life) == nil {
@@ -87,7 +87,7 @@ func (w *Worker) renew(h *holding) {
 func (w *Worker) discover() {
 	var connection uint64
 	var read time.Time
-	for ok := true; ok; ok = queue.Pause(w.life, queue.Pulse/4) {
+	for ok := true; ok; ok = queue.Sleep(w.life, queue.Heartbeat/4) {
 		current := w.queue.Connections()
 		if !w.queue.Connected() || current == connection && time.Since(read) < 5*time.Second {
 			continue
@@ -95,7 +95,7 @@ func (w *Worker) discover() {
 		connection, read = current, time.Now()
 		for _, tier := range w.o.Tiers {
 			w.report(tier)
-			lanes, err := w.queue.Lanes(w.life, tier)
+			lanes, err := w.queue.Lanes.List(w.life, tier)
 			if err != nil {
 				read = time.Now().Add(-4 * time.Second)
 				w.log.Debug("cannot list the queues yet", "tier", tier, "error", err)
@@ -129,7 +129,7 @@ func (w *Worker) report(tier schema.Tier) {
 	w.pulse.mu.Lock()
 	r.Ended = maps.Clone(w.pulse.ended[tier])
 	w.pulse.mu.Unlock()
-	w.queue.Report(r)
+	w.queue.Workers.Report(r)
 }
 
 func onTier(tasks []*task, tier schema.Tier) (n int) {

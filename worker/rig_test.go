@@ -22,7 +22,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 // rig is a real NATS server, dispatchers and workers in the test's process, with
 // a stub where the sandboxes would be. The e2e tests have real ones.
@@ -136,7 +136,7 @@ func (c caller) hold(name string) string { return c.submit(schema.Request{Code: 
 // expect waits for a result with this status.
 func (c caller) expect(id string, status schema.Status) schema.Result {
 	c.r.Helper()
-	ctx, cancel := context.WithTimeout(c.r.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.r.Context(), testTimeout)
 	defer cancel()
 	result, err := c.Wait(ctx, id)
 	if err != nil || result.Status != status {
@@ -157,7 +157,7 @@ func (r *rig) next() *held {
 	select {
 	case h := <-r.started:
 		return h
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		r.Fatal("no job started")
 		return nil
 	}
@@ -175,7 +175,7 @@ func (r *rig) none() {
 
 func (r *rig) eventually(what string, holds func() bool) {
 	r.Helper()
-	for limit := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for limit := time.Now().Add(testTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(limit) {
 			r.Fatal("never saw that " + what)
 		}

@@ -186,7 +186,7 @@ func (w *Worker) addLane(state queue.LaneState) {
 		}
 		l := &lane{Lane: state.Lane, pool: p, maxRunning: state.MaxRunning, backlog: state.Waiting > 0}
 		var err error
-		if l.puller, err = w.queue.Puller(l.Lane, func(d *queue.Delivery) { s.arrived(l, d) }); err == nil {
+		if l.puller, err = w.queue.Lanes.Puller(l.Lane, func(d *queue.Delivery) { s.arrived(l, d) }); err == nil {
 			s.lanes = append(s.lanes, l)
 		}
 	})
@@ -210,7 +210,7 @@ func (s *scheduler) arrived(l *lane, d *queue.Delivery) {
 func (s *scheduler) revive() {
 	s.change(func() {
 		for _, l := range s.lanes {
-			if !l.pulled.IsZero() && time.Since(l.pulled) > queue.PullWait+queue.Pulse/2 {
+			if !l.pulled.IsZero() && time.Since(l.pulled) > queue.PullWait+queue.Heartbeat/2 {
 				l.answered()
 			}
 		}

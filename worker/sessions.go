@@ -94,7 +94,7 @@ func (ss *sessions) reserve(h *hosted) (err error) {
 func (h *hosted) open(ctx context.Context, p *pool, o relay.Opening) error {
 	w := h.ss.w
 	if o.MaxRunning > 0 {
-		seat, err := w.queue.TakeSeat(ctx, h.ref.Tenant, o.MaxRunning)
+		seat, err := w.queue.Seats.Take(ctx, h.ref.Tenant, o.MaxRunning)
 		if seat == nil {
 			return cmp.Or[error](err, &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
 				Message: "the tenant is at its max_running, which counts sessions and running jobs; delete a session or try again"})

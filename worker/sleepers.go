@@ -37,7 +37,7 @@ func (s *scheduler) sample() {
 		began := time.Now()
 		now := readClocks(running)
 		// Reading takes a call into each microVM, which must stay a small part of its work.
-		next := min(max(sampleEvery, 10*time.Since(began)), queue.Pulse/2)
+		next := min(max(sampleEvery, 10*time.Since(began)), queue.Heartbeat/2)
 		s.change(func() {
 			for _, t := range running {
 				before, known := last[t]
@@ -55,7 +55,7 @@ func (s *scheduler) sample() {
 }
 
 func readClocks(tasks []*task) map[*task]time.Duration {
-	ctx, cancel := context.WithTimeout(context.Background(), queue.Pulse)
+	ctx, cancel := context.WithTimeout(context.Background(), queue.Heartbeat)
 	defer cancel()
 	readings := map[*task]time.Duration{}
 	for _, t := range tasks {

@@ -26,7 +26,7 @@ func (w *Worker) fail(t *task, partial schema.Result, fault error) fate {
 	if errors.Is(fault, errShutdown) {
 		next.Excused++
 	}
-	if _, won, _ := w.queue.Replace(w.life, t.Ref(), t.record, next); !won {
+	if _, won, _ := w.queue.Results.Replace(w.life, t.Ref(), t.record, next); !won {
 		return leave
 	}
 	return giveBack
@@ -57,7 +57,7 @@ func (w *Worker) store(t *task, result schema.Result) fate {
 		if tries%30 == 0 {
 			w.log.Warn("cannot store a result yet; still trying", "id", t.ID, "error", err)
 		}
-		if errors.Is(err, queue.ErrFormat) || !queue.Pause(w.life, queue.Pulse) {
+		if errors.Is(err, queue.ErrFormat) || !queue.Sleep(w.life, queue.Heartbeat) {
 			return leave
 		}
 	}
@@ -65,14 +65,14 @@ func (w *Worker) store(t *task, result schema.Result) fate {
 
 func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (fate, error) {
 	if *done == nil {
-		record, err := w.queue.Conclude(w.life, t.Ref(), t.Digest, result)
+		record, err := w.queue.Results.Prepare(w.life, t.Ref(), t.Digest, result)
 		if err != nil {
 			return leave, err
 		}
 		*done = &record
 	}
 	for {
-		now, won, err := w.queue.Replace(w.life, t.Ref(), t.record, **done)
+		now, won, err := w.queue.Results.Replace(w.life, t.Ref(), t.record, **done)
 		switch {
 		case err != nil:
 			return leave, err

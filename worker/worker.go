@@ -85,10 +85,10 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	}
 	for _, tier := range o.Tiers {
 		err = cmp.Or(err,
-			w.queue.OnLane(tier, w.addLane),
-			w.queue.OnQuestion(tier, w.answer),
-			w.queue.OnCall(tier, w.instance, relay.Serve(w.sessions, tier)),
-			w.queue.OnRollCall(tier, func() { w.report(tier) }))
+			w.queue.Lanes.OnOpen(tier, w.addLane),
+			w.queue.Workers.OnQuestion(tier, w.answer),
+			w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier)),
+			w.queue.Workers.OnReportRequest(tier, func() { w.report(tier) }))
 	}
 	if err != nil {
 		w.queue.Close()

@@ -12,26 +12,26 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// abandoned is how long a call may go without a turn before it is ended.
-const abandoned = 2 * time.Minute
+// idleCallTimeout is how long a call may go without a turn before it is ended.
+const idleCallTimeout = 2 * time.Minute
 
 // CallHandler serves one call. What it returns ends the output. Writing blocks
 // while the caller is a slice behind.
 type CallHandler func(ctx context.Context, input io.Reader, output io.Writer) []byte
 
-// OnCall serves the calls to an instance's tier, each in a goroutine.
-func (q *Queue) OnCall(tier schema.Tier, instance string, handle CallHandler) error {
-	var calls sync.Map
-	return listen(q, subject("calls", tier, instance), func(msg *nats.Msg, t turn) {
-		known, ok := calls.Load(t.Call)
+// Serve serves the calls to an instance's tier, each in a goroutine.
+func (calls Calls) Serve(tier schema.Tier, instance string, handle CallHandler) error {
+	var open sync.Map
+	return listen(calls.peers.Conn, subject("calls", tier, instance), func(msg *nats.Msg, t turn) {
+		known, ok := open.Load(t.Call)
 		c, _ := known.(*served)
 		switch {
 		case !ok && t.N == 0 && !t.Drop && !t.Interrupt:
-			c = newServed(q.sliceBytes(), func() { calls.Delete(t.Call) })
-			calls.Store(t.Call, c)
+			c = newServed(calls.peers.sliceBytes(), func() { open.Delete(t.Call) })
+			open.Store(t.Call, c)
 			c.start(handle, msg.Data, t.More)
 		case !ok:
-			q.answer(tier, msg, pack(turnAnswer{Unknown: true}, nil))
+			calls.peers.answer(tier, msg, pack(turnAnswer{Unknown: true}, nil))
 			return
 		case t.Interrupt:
 			c.interrupt()
@@ -40,7 +40,7 @@ func (q *Queue) OnCall(tier schema.Tier, instance string, handle CallHandler) er
 			c.drop()
 			return
 		}
-		go func() { q.answer(tier, msg, c.takeTurn(t, msg.Data)) }()
+		go func() { calls.peers.answer(tier, msg, c.takeTurn(t, msg.Data)) }()
 	})
 }
 
@@ -64,7 +64,7 @@ type served struct {
 
 func newServed(slice int, forget func()) *served {
 	c := &served{slice: slice, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
-	c.expiry = time.AfterFunc(abandoned, func() {
+	c.expiry = time.AfterFunc(idleCallTimeout, func() {
 		c.drop()
 		c.expiry.Stop()
 		forget()
@@ -119,7 +119,7 @@ func (c *served) takeTurn(t turn, slice []byte) []byte {
 	defer c.turning.Unlock()
 	if t.N == c.turns {
 		c.turns++
-		c.expiry.Reset(abandoned)
+		c.expiry.Reset(idleCallTimeout)
 		if t.N > 0 && len(slice) > 0 {
 			_, _ = c.input.Write(slice) // It fails if the handler has returned, and the output says why.
 		}
@@ -137,9 +137,9 @@ func (c *served) takeTurn(t turn, slice []byte) []byte {
 	return c.answer
 }
 
-// awaitOutput returns within a Pulse, which shows the caller that the worker lives.
+// awaitOutput returns within a Heartbeat, which shows the caller that the worker lives.
 func (c *served) awaitOutput() {
-	for pulse := time.After(Pulse); ; {
+	for limit := time.After(Heartbeat); ; {
 		c.mu.Lock()
 		ready := len(c.output) > 0 || c.finished
 		c.mu.Unlock()
@@ -148,7 +148,7 @@ func (c *served) awaitOutput() {
 		}
 		select {
 		case <-c.readable:
-		case <-pulse:
+		case <-limit:
 			return
 		}
 	}
@@ -164,7 +164,7 @@ func (c *served) nextAnswer() {
 		c.output = nil
 	}
 	if done {
-		c.expiry.Reset(callPatience + callTimeout)
+		c.expiry.Reset(turnTimeout + requestTimeout)
 	}
 	signal(c.writable)
 }
@@ -177,6 +177,6 @@ func (c *served) drop() {
 	c.dropped, c.output, c.answer = true, nil, nil
 	c.interrupt()
 	c.input.CloseWithError(io.ErrUnexpectedEOF)
-	c.expiry.Reset(callPatience)
+	c.expiry.Reset(turnTimeout)
 	signal(c.writable)
 }

@@ -12,26 +12,29 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// Events carries a job's output to its caller while it runs. Nothing is stored.
+type Events struct{ peers *peers }
+
 // eventsHead precedes a slice of one attempt's events, which are lines of JSON.
 type eventsHead struct {
 	Attempt int `json:"attempt"`
 }
 
-// SendEvents returns a feed that leads to whoever listens for the execution.
+// Send returns a feed that leads to whoever listens for the execution.
 // Each slice is confirmed before the next is sent, so no program can flood
 // NATS, and once the feed is closed a result cannot overtake its events.
-func (q *Queue) SendEvents(ref Ref, attempt int) *Feed {
+func (e Events) Send(ref Ref, attempt int) *Feed {
 	return NewFeed(func(events []schema.Event) error {
 		var lines []byte
-		for _, e := range events {
-			e.ID, e.Attempt = ref.ID, attempt
-			if line, err := wire.Marshal(e); err == nil {
+		for _, event := range events {
+			event.ID, event.Attempt = ref.ID, attempt
+			if line, err := wire.Marshal(event); err == nil {
 				lines = append(lines, line...)
 			}
 		}
-		for slice := range slices.Chunk(lines, q.sliceBytes()) {
+		for slice := range slices.Chunk(lines, e.peers.sliceBytes()) {
 			data := pack(eventsHead{Attempt: attempt}, slice)
-			if _, err := q.request(context.Background(), ref.Tier, ref.subject("events"), data, callTimeout); err != nil {
+			if _, err := e.peers.request(context.Background(), ref.Tier, ref.subject("events"), data, requestTimeout); err != nil {
 				return err
 			}
 		}
@@ -39,20 +42,20 @@ func (q *Queue) SendEvents(ref Ref, attempt int) *Feed {
 	})
 }
 
-// ReceiveEvents passes an execution's events to emit, numbered on through its
+// Receive passes an execution's events to emit, numbered on through its
 // attempts. stop returns once emit has had the last.
-func (q *Queue) ReceiveEvents(ref Ref, emit func(schema.Event)) (stop func(), err error) {
+func (e Events) Receive(ref Ref, emit func(schema.Event)) (stop func(), err error) {
 	r := &receiver{feed: NewFeed(func(events []schema.Event) error {
-		for _, e := range events {
-			emit(e)
+		for _, event := range events {
+			emit(event)
 		}
 		return nil
 	})}
-	sub, err := q.nc.Subscribe(ref.subject("events"), func(msg *nats.Msg) {
+	sub, err := e.peers.nc.Subscribe(ref.subject("events"), func(msg *nats.Msg) {
 		var head eventsHead
 		if slice, err := unpack(msg.Data, &head); err == nil && head.Attempt >= r.attempt {
 			r.add(head.Attempt, slice)
-			q.answer(ref.Tier, msg, nil)
+			e.peers.answer(ref.Tier, msg, nil)
 		}
 	})
 	if err != nil {
@@ -82,11 +85,11 @@ func (r *receiver) add(attempt int, slice []byte) {
 			return
 		}
 		// A listener that came late starts in the middle of a line.
-		var e schema.Event
-		if json.Unmarshal(r.partial, &e) == nil {
-			e.Seq += r.base
-			r.last = e.Seq
-			r.feed.Push(e)
+		var event schema.Event
+		if json.Unmarshal(r.partial, &event) == nil {
+			event.Seq += r.base
+			r.last = event.Seq
+			r.feed.Push(event)
 		}
 		r.partial = nil
 	}

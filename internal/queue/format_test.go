@@ -31,18 +31,17 @@ func TestFormat1LosesNoField(t *testing.T) {
 }
 
 func TestFormat1IsUnderstood(t *testing.T) {
-	var q Queue
 	job, err := decodeJob("sandfleet.jobs.process.data.acme.jp-1", 7, fixture(t, "job"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	req, err := q.Request(t.Context(), job)
+	req, err := Jobs{}.Request(t.Context(), job)
 	if lane := (Lane{Pool{schema.TierProcess, "data"}, "acme"}); err != nil || req.Code != "print(1)" ||
 		job.Lane != lane || !job.Once || job.Deadline.Sub(job.Accepted) != 10*time.Minute {
 		t.Errorf("got %+v, %+v and %v", job, req, err)
 	}
 	record, _ := decodeRecord(1, fixture(t, "result"))
-	if result, err := q.Result(t.Context(), job.Ref(), record); err != nil || record.State != Done || result.Stdout != "1\n" {
+	if result, err := (Results{}).Read(t.Context(), job.Ref(), record); err != nil || record.State != Done || result.Stdout != "1\n" {
 		t.Errorf("got %+v and %v", result, err)
 	}
 }

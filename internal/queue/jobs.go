@@ -45,25 +45,28 @@ type Job struct {
 // Ref names the job's execution.
 func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID} }
 
+// Jobs holds accepted requests until they have a result.
+type Jobs struct{ store *store }
+
 // Enqueue returns once the job, with its request in JSON, is durable. The lane
 // must be open. After ErrUncertain the job may be queued nonetheless.
-func (q *Queue) Enqueue(ctx context.Context, job *Job, request []byte) (err error) {
+func (j Jobs) Enqueue(ctx context.Context, job *Job, request []byte) (err error) {
 	// The blob is discarded when the job ends. This is for a crash before that.
 	orphaned := jetstream.WithMsgTTL(time.Until(job.Deadline) + 8*24*time.Hour)
 	job.Image = job.Lane.Image
-	job.body, job.Blob, err = q.shelve(ctx, inputs(job.Lane.Tier), request, orphaned)
+	job.body, job.Blob, err = j.store.inputs(job.Lane.Tier).put(ctx, request, orphaned)
 	if err != nil {
-		q.Forget(job)
+		j.discardRequest(job)
 		return err
 	}
 	first := jetstream.WithExpectLastSequencePerSubject(0)
 	if job.Digest != "" {
 		first = jetstream.WithExpectLastSequenceForSubject(0, job.Ref().jobFilter())
 	}
-	job.Seq, err = q.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: pack(job, job.body)}, first)
+	job.Seq, err = j.store.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: pack(job, job.body)}, first)
 	job.body = nil
 	if err != nil && !errors.Is(err, ErrUncertain) {
-		q.Forget(job)
+		j.discardRequest(job)
 	}
 	if errors.Is(err, errConflict) {
 		err = ErrDuplicate
@@ -72,38 +75,38 @@ func (q *Queue) Enqueue(ctx context.Context, job *Job, request []byte) (err erro
 }
 
 // Request returns what the job is to run.
-func (q *Queue) Request(ctx context.Context, job *Job) (req schema.Request, err error) {
-	err = q.unshelve(ctx, inputs(job.Lane.Tier), job.body, job.Blob, &req)
+func (j Jobs) Request(ctx context.Context, job *Job) (req schema.Request, err error) {
+	err = j.store.inputs(job.Lane.Tier).get(ctx, job.body, job.Blob, &req)
 	return req, err
 }
 
-// FindJob returns an execution's job, or nil. A job lingers for a few seconds
+// Find returns an execution's job, or nil. A job lingers for a few seconds
 // after its result was stored, and is never removed before.
-func (q *Queue) FindJob(ctx context.Context, ref Ref) (*Job, error) {
-	return storedJob(Persist(ctx, func() (*jetstream.RawStreamMsg, error) {
-		return q.last(ctx, jobsStream(ref.Tier), ref.jobFilter())
+func (j Jobs) Find(ctx context.Context, ref Ref) (*Job, error) {
+	return storedJob(Retry(ctx, func() (*jetstream.RawStreamMsg, error) {
+		return j.store.last(ctx, jobsStream(ref.Tier), ref.jobFilter())
 	}))
 }
 
-// NextJob returns a lane's first job after seq, or nil.
-func (q *Queue) NextJob(ctx context.Context, lane Lane, seq uint64) (*Job, error) {
-	return storedJob(q.next(ctx, jobsStream(lane.Tier), lane.subject("*"), seq+1))
+// Next returns a lane's first job after seq, or nil.
+func (j Jobs) Next(ctx context.Context, lane Lane, seq uint64) (*Job, error) {
+	return storedJob(j.store.next(ctx, jobsStream(lane.Tier), lane.subject("*"), seq+1))
 }
 
 // Withdraw removes a job that has a result, so that no worker gets it.
-func (q *Queue) Withdraw(ctx context.Context, job *Job) {
-	_, _ = Persist(ctx, func() (any, error) {
-		err := q.delete(ctx, jobsStream(job.Lane.Tier), job.Seq)
+func (j Jobs) Withdraw(ctx context.Context, job *Job) {
+	_, _ = Retry(ctx, func() (any, error) {
+		err := j.store.delete(ctx, jobsStream(job.Lane.Tier), job.Seq)
 		if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 			return nil, nil // Someone else was first.
 		}
 		return nil, err
 	})
-	q.Forget(job)
+	j.discardRequest(job)
 }
 
-// Forget frees the large request of a job that has a result.
-func (q *Queue) Forget(job *Job) { q.discard(inputs(job.Lane.Tier), job.Blob) }
+// discardRequest frees the large request of a job that has a result.
+func (j Jobs) discardRequest(job *Job) { j.store.inputs(job.Lane.Tier).discard(job.Blob) }
 
 func storedJob(msg *jetstream.RawStreamMsg, err error) (*Job, error) {
 	if msg == nil {

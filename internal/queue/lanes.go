@@ -11,6 +11,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// Lanes keeps a JetStream consumer for each lane.
+type Lanes struct{ store *store }
+
 // LaneState is how a lane stood when it was read.
 type LaneState struct {
 	Lane
@@ -22,8 +25,8 @@ type LaneState struct {
 	Acked, Delivered uint64
 }
 
-// OpenLane creates a lane or changes its cap, and tells the workers.
-func (q *Queue) OpenLane(ctx context.Context, lane Lane, maxRunning int) error {
+// Open creates a lane or changes its cap, and tells the workers.
+func (l Lanes) Open(ctx context.Context, lane Lane, maxRunning int) error {
 	config := jetstream.ConsumerConfig{
 		Durable: lane.consumer(), FilterSubject: lane.subject("*"),
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: Lease,
@@ -34,8 +37,8 @@ func (q *Queue) OpenLane(ctx context.Context, lane Lane, maxRunning int) error {
 	if maxRunning > 0 {
 		config.MaxAckPending = maxRunning
 	}
-	_, err := Persist(ctx, func() (jetstream.Consumer, error) {
-		return onStream(ctx, q, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (jetstream.Consumer, error) {
+	_, err := Retry(ctx, func() (jetstream.Consumer, error) {
+		return onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (jetstream.Consumer, error) {
 			return s.CreateOrUpdateConsumer(ctx, config)
 		})
 	})
@@ -43,18 +46,18 @@ func (q *Queue) OpenLane(ctx context.Context, lane Lane, maxRunning int) error {
 		return fmt.Errorf("open the tenant's queue: %w", err)
 	}
 	notice := LaneState{Lane: lane, MaxRunning: maxRunning}
-	return q.nc.Publish(subject("notices", lane.Tier, "lane"), pack(notice, nil))
+	return l.store.nc.Publish(subject("notices", lane.Tier, "lane"), pack(notice, nil))
 }
 
-// OnLane passes on each lane of a tier as it is opened or changed.
-func (q *Queue) OnLane(tier schema.Tier, opened func(LaneState)) error {
-	return listen(q, subject("notices", tier, "lane"), func(_ *nats.Msg, state LaneState) { opened(state) })
+// OnOpen passes on each lane of a tier as it is opened or changed.
+func (l Lanes) OnOpen(tier schema.Tier, opened func(LaneState)) error {
+	return listen(l.store.Conn, subject("notices", tier, "lane"), func(_ *nats.Msg, state LaneState) { opened(state) })
 }
 
-// Lane reads one lane.
-func (q *Queue) Lane(ctx context.Context, lane Lane) (LaneState, error) {
-	return Persist(ctx, func() (LaneState, error) {
-		return onStream(ctx, q, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (LaneState, error) {
+// Get reads one lane.
+func (l Lanes) Get(ctx context.Context, lane Lane) (LaneState, error) {
+	return Retry(ctx, func() (LaneState, error) {
+		return onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (LaneState, error) {
 			consumer, err := s.Consumer(ctx, lane.consumer())
 			if err != nil {
 				return LaneState{}, err
@@ -64,9 +67,9 @@ func (q *Queue) Lane(ctx context.Context, lane Lane) (LaneState, error) {
 	})
 }
 
-// Lanes reads a tier's lanes. One that is electing a leader may be left out.
-func (q *Queue) Lanes(ctx context.Context, tier schema.Tier) ([]LaneState, error) {
-	lanes, err := onStream(ctx, q, jobsStream(tier), func(ctx context.Context, s jetstream.Stream) (lanes []LaneState, err error) {
+// List reads a tier's lanes. One that is electing a leader may be left out.
+func (l Lanes) List(ctx context.Context, tier schema.Tier) ([]LaneState, error) {
+	lanes, err := onStream(ctx, l.store, jobsStream(tier), func(ctx context.Context, s jetstream.Stream) (lanes []LaneState, err error) {
 		list := s.ListConsumers(ctx)
 		for info := range list.Info() {
 			if lane := laneState(tier, info); info.Name == lane.consumer() {
@@ -92,11 +95,11 @@ func laneState(tier schema.Tier, info *jetstream.ConsumerInfo) LaneState {
 }
 
 // Trim removes a lane's acked jobs up to seq.
-func (q *Queue) Trim(ctx context.Context, lane Lane, seq uint64) error {
+func (l Lanes) Trim(ctx context.Context, lane Lane, seq uint64) error {
 	// The caller's figure may be from before NATS was given an empty store.
-	state, err := q.Lane(ctx, lane)
+	state, err := l.Get(ctx, lane)
 	if seq = min(seq, state.Acked); err != nil || seq == 0 {
 		return err // To the server, a purge up to 1 would be a purge of everything.
 	}
-	return q.purge(ctx, jobsStream(lane.Tier), jetstream.WithPurgeSubject(lane.subject("*")), jetstream.WithPurgeSequence(seq+1))
+	return l.store.purge(ctx, jobsStream(lane.Tier), jetstream.WithPurgeSubject(lane.subject("*")), jetstream.WithPurgeSequence(seq+1))
 }

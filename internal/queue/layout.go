@@ -36,8 +36,8 @@ import (
 const (
 	// Lease is how long a job or a seat stays with a worker that has gone silent.
 	Lease = 6 * time.Second
-	// Pulse is how often a worker renews its leases and reports.
-	Pulse = time.Second
+	// Heartbeat is how often a worker renews its leases and reports.
+	Heartbeat = time.Second
 
 	poolsStream = "SANDFLEET_POOLS"
 	seatsStream = "SANDFLEET_SEATS"

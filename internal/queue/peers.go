@@ -12,29 +12,35 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// replies routes answers from other Sandfleet processes. Unlike the
-// connection's own inbox, its subjects name the tier, so a worker needs no
-// right to answer anywhere else.
-type replies struct {
-	name    string
+// peers exchanges requests and answers with other Sandfleet processes. Unlike
+// the connection's own inbox, its reply subjects name the tier, so a worker needs
+// no right to answer anywhere else.
+type peers struct {
+	*Conn
+	name string
+
 	mu      sync.Mutex
 	tiers   map[schema.Tier]bool
 	waiting map[string]chan *nats.Msg
 	count   uint64
 }
 
+func newPeers(conn *Conn) *peers {
+	return &peers{Conn: conn, name: NewInstance(), tiers: map[schema.Tier]bool{}, waiting: map[string]chan *nats.Msg{}}
+}
+
 // request sends a message to a peer and returns the first answer.
-func (q *Queue) request(ctx context.Context, tier schema.Tier, to string, data []byte, wait time.Duration) ([]byte, error) {
-	inbox, answer, err := q.expect(tier)
+func (p *peers) request(ctx context.Context, tier schema.Tier, to string, data []byte, wait time.Duration) ([]byte, error) {
+	inbox, answer, err := p.expect(tier)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
-		q.replies.mu.Lock()
-		defer q.replies.mu.Unlock()
-		delete(q.replies.waiting, inbox)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, inbox)
 	}()
-	if err := q.nc.PublishRequest(to, inbox, data); err != nil {
+	if err := p.nc.PublishRequest(to, inbox, data); err != nil {
 		return nil, err
 	}
 	select {
@@ -50,45 +56,41 @@ func (q *Queue) request(ctx context.Context, tier schema.Tier, to string, data [
 	}
 }
 
-func (q *Queue) expect(tier schema.Tier) (string, chan *nats.Msg, error) {
-	r := &q.replies
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.tiers == nil {
-		r.tiers, r.waiting = map[schema.Tier]bool{}, map[string]chan *nats.Msg{}
-	}
-	if !r.tiers[tier] {
-		if _, err := q.nc.Subscribe(subject("replies", tier, r.name, "*"), r.route); err != nil {
+func (p *peers) expect(tier schema.Tier) (string, chan *nats.Msg, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.tiers[tier] {
+		if _, err := p.nc.Subscribe(subject("replies", tier, p.name, "*"), p.route); err != nil {
 			return "", nil, err
 		}
-		r.tiers[tier] = true
+		p.tiers[tier] = true
 	}
-	r.count++
-	inbox := subject("replies", tier, r.name, strconv.FormatUint(r.count, 10))
-	r.waiting[inbox] = make(chan *nats.Msg, 1)
-	return inbox, r.waiting[inbox], nil
+	p.count++
+	inbox := subject("replies", tier, p.name, strconv.FormatUint(p.count, 10))
+	p.waiting[inbox] = make(chan *nats.Msg, 1)
+	return inbox, p.waiting[inbox], nil
 }
 
-func (r *replies) route(msg *nats.Msg) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if answer, ok := r.waiting[msg.Subject]; ok {
-		delete(r.waiting, msg.Subject)
+func (p *peers) route(msg *nats.Msg) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if answer, ok := p.waiting[msg.Subject]; ok {
+		delete(p.waiting, msg.Subject)
 		answer <- msg
 	}
 }
 
 // answer replies to a peer's request. NATS does not check a reply subject
 // against the sender's rights, so one outside the tier is ignored.
-func (q *Queue) answer(tier schema.Tier, to *nats.Msg, data []byte) {
+func (p *peers) answer(tier schema.Tier, to *nats.Msg, data []byte) {
 	if strings.HasPrefix(to.Reply, subject("replies", tier)) {
-		_ = q.nc.Publish(to.Reply, data)
+		_ = p.nc.Publish(to.Reply, data)
 	}
 }
 
 // listen handles a subject's messages, one at a time, until the connection closes.
-func listen[Head any](q *Queue, subject string, handle func(*nats.Msg, Head)) error {
-	_, err := q.nc.Subscribe(subject, func(msg *nats.Msg) {
+func listen[Head any](c *Conn, subject string, handle func(*nats.Msg, Head)) error {
+	_, err := c.nc.Subscribe(subject, func(msg *nats.Msg) {
 		var head Head
 		var err error
 		if msg.Data, err = unpack(msg.Data, &head); err == nil {

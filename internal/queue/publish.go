@@ -29,21 +29,15 @@ const (
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
 
-const (
-	// patience covers the election of a new NATS leader.
-	patience   = 10 * time.Second
-	retryPause = 100 * time.Millisecond
-)
-
 // publish stores one message, trying again while NATS elects a leader or the
 // connection comes back. A repeat must be harmless, or prevented by a condition.
 // A conflict is also ErrUncertain if the other write may have been this one.
-func (q *Queue) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
 	options = append(options, jetstream.WithRetryAttempts(0))
 	var doubt error
 	for start := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, callTimeout)
-		ack, err := q.js.PublishMsg(attempt, msg, options...)
+		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+		ack, err := s.js.PublishMsg(attempt, msg, options...)
 		cancel()
 		if err == nil {
 			return ack.Sequence, nil
@@ -69,34 +63,11 @@ func (q *Queue) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 			doubt = ErrUncertain
 		}
 		waited := time.Since(start)
-		if waited > patience || unsent && doubt == nil && waited > callTimeout || q.nc.IsClosed() || !Pause(ctx, retryPause) {
+		if waited > electionTimeout || unsent && doubt == nil && waited > requestTimeout || s.nc.IsClosed() || !Sleep(ctx, retryPause) {
 			if unsent {
 				err = nats.ErrDisconnected
 			}
 			return 0, errors.Join(fmt.Errorf("write to NATS: %w", err), doubt)
-		}
-	}
-}
-
-// Pause waits for d, and reports whether ctx is still live.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Persist repeats a read or another harmless step until it works, for as long
-// as NATS may take to elect a leader.
-func Persist[T any](ctx context.Context, step func() (T, error)) (T, error) {
-	for start := time.Now(); ; {
-		value, err := step()
-		waited := time.Since(start)
-		if err == nil || waited > patience || errors.Is(err, ErrFormat) ||
-			errors.Is(err, nats.ErrReconnectBufExceeded) && waited > callTimeout || !Pause(ctx, retryPause) {
-			return value, err
 		}
 	}
 }

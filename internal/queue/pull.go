@@ -19,7 +19,7 @@ var pullOne = fmt.Appendf(nil, `{"batch":1,"expires":%d}`, PullWait)
 
 // Puller takes jobs from one lane, one for each Pull.
 type Puller struct {
-	q           *Queue
+	nc          *nats.Conn
 	next, inbox string
 	sub         *nats.Subscription
 	latest      atomic.Uint64
@@ -27,9 +27,9 @@ type Puller struct {
 
 // Puller calls got once for each Pull: with a job, or with nil after PullWait.
 // A pull that fails, as during an election, is never answered.
-func (q *Queue) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
-	p = &Puller{q: q, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: q.nc.NewInbox() + "."}
-	p.sub, err = q.nc.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
+func (l Lanes) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
+	p = &Puller{nc: l.store.nc, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: l.store.nc.NewInbox() + "."}
+	p.sub, err = p.nc.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
 		if number, isStatus := strings.CutPrefix(msg.Subject, p.inbox); isStatus {
 			if msg.Header.Get("Status") == "408" && number == strconv.FormatUint(p.latest.Load(), 10) {
 				got(nil)
@@ -42,7 +42,7 @@ func (q *Queue) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
 		}
 		if job, err := decodeJob(msg.Subject, meta.Sequence.Stream, msg.Data); job != nil {
 			job.Lane = lane
-			got(&Delivery{Job: job, Err: err, First: meta.NumDelivered == 1, More: meta.NumPending > 0, q: q, ack: msg.Reply})
+			got(&Delivery{Job: job, Err: err, First: meta.NumDelivered == 1, More: meta.NumPending > 0, store: l.store, ack: msg.Reply})
 		}
 	})
 	return p, err
@@ -50,7 +50,7 @@ func (q *Queue) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
 
 // Pull asks for one job and returns at once.
 func (p *Puller) Pull() {
-	_ = p.q.nc.PublishRequest(p.next, p.inbox+strconv.FormatUint(p.latest.Add(1), 10), pullOne)
+	_ = p.nc.PublishRequest(p.next, p.inbox+strconv.FormatUint(p.latest.Add(1), 10), pullOne)
 }
 
 // Close withdraws a waiting pull. A job that is on its way still arrives.
@@ -64,24 +64,24 @@ type Delivery struct {
 	// First is set if no worker had the job before, and More if others wait behind it.
 	First, More bool
 
-	q   *Queue
-	ack string
+	store *store
+	ack   string
 }
 
 // Renew starts a new lease, and returns nil once NATS has confirmed it.
 func (d *Delivery) Renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := d.q.nc.RequestWithContext(ctx, d.ack, []byte("+WPI"))
+	_, err := d.store.nc.RequestWithContext(ctx, d.ack, []byte("+WPI"))
 	return err
 }
 
 // Ack ends a job that has a result. Should the ack be lost, the next worker
 // finds the result and acks again.
 func (d *Delivery) Ack() {
-	_ = d.q.nc.Publish(d.ack, nil)
-	d.q.Forget(d.Job)
+	_ = d.store.nc.Publish(d.ack, nil)
+	Jobs{d.store}.discardRequest(d.Job)
 }
 
 // Return offers the job to every worker again, ahead of the rest of its lane.
-func (d *Delivery) Return() { _ = d.q.nc.Publish(d.ack, []byte("-NAK")) }
+func (d *Delivery) Return() { _ = d.store.nc.Publish(d.ack, []byte("-NAK")) }

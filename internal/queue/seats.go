@@ -15,7 +15,7 @@ import (
 // Seat is one of the max_running places that a tenant has in the whole fleet,
 // over all tiers, images and sessions. Unless renewed, it is free after a Lease.
 type Seat struct {
-	q       *Queue
+	store   *store
 	tenant  string
 	subject string
 
@@ -26,11 +26,14 @@ type Seat struct {
 func seatSubject(tenant, seat string) string { return "sandfleet.seats." + tenant + "." + seat }
 func vacatedSubject(tenant string) string    { return "sandfleet.vacated." + tenant }
 
-// TakeSeat returns a free one of the tenant's seats, or nil if all are taken.
-func (q *Queue) TakeSeat(ctx context.Context, tenant string, seats int) (*Seat, error) {
+// Seats holds tenants to their max_running.
+type Seats struct{ store *store }
+
+// Take returns a free one of the tenant's seats, or nil if all are taken.
+func (s Seats) Take(ctx context.Context, tenant string, seats int) (*Seat, error) {
 	var taken map[string]uint64
 	for len(taken) < seats {
-		seat := &Seat{q: q, tenant: tenant}
+		seat := &Seat{store: s.store, tenant: tenant}
 		for n := rand.IntN(seats); seat.subject == "" || taken[seat.subject] > 0; n++ {
 			seat.subject = seatSubject(tenant, strconv.Itoa(n%seats))
 		}
@@ -41,18 +44,18 @@ func (q *Queue) TakeSeat(ctx context.Context, tenant string, seats int) (*Seat, 
 		if !errors.Is(err, errConflict) {
 			return nil, err
 		}
-		if taken, err = q.takenSeats(ctx, tenant); err != nil {
+		if taken, err = s.taken(ctx, tenant); err != nil {
 			return nil, err
 		}
 	}
 	return nil, nil
 }
 
-func (q *Queue) takenSeats(ctx context.Context, tenant string) (map[string]uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+func (s Seats) taken(ctx context.Context, tenant string) (map[string]uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Info changes the handle, so this one is not shared.
-	stream, err := q.js.Stream(ctx, seatsStream)
+	stream, err := s.store.js.Stream(ctx, seatsStream)
 	if err != nil {
 		return nil, err
 	}
@@ -63,10 +66,10 @@ func (q *Queue) takenSeats(ctx context.Context, tenant string) (map[string]uint6
 	return info.State.Subjects, nil
 }
 
-// AwaitSeat is TakeSeat, repeated until there is a seat or ctx ends.
-func (q *Queue) AwaitSeat(ctx context.Context, tenant string, seats func() int) (*Seat, error) {
+// Await is Take, repeated until there is a seat or ctx ends.
+func (s Seats) Await(ctx context.Context, tenant string, seats func() int) (*Seat, error) {
 	vacated := make(chan struct{}, 1)
-	sub, err := q.nc.Subscribe(vacatedSubject(tenant), func(*nats.Msg) { signal(vacated) })
+	sub, err := s.store.nc.Subscribe(vacatedSubject(tenant), func(*nats.Msg) { signal(vacated) })
 	if err != nil {
 		return nil, err
 	}
@@ -76,12 +79,12 @@ func (q *Queue) AwaitSeat(ctx context.Context, tenant string, seats func() int) 
 		if n == 0 {
 			return nil, nil // The cap was lifted.
 		}
-		if seat, _ := q.TakeSeat(ctx, tenant, n); seat != nil {
+		if seat, _ := s.Take(ctx, tenant, n); seat != nil {
 			return seat, nil
 		}
 		select {
 		case <-vacated:
-		case <-time.After(Pulse): // A dead worker's seat lapses unannounced.
+		case <-time.After(Heartbeat): // A dead worker's seat lapses unannounced.
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -89,7 +92,7 @@ func (q *Queue) AwaitSeat(ctx context.Context, tenant string, seats func() int) 
 }
 
 func (s *Seat) write(ctx context.Context, over uint64) error {
-	seq, err := s.q.publish(ctx, &nats.Msg{Subject: s.subject}, jetstream.WithExpectLastSequencePerSubject(over))
+	seq, err := s.store.publish(ctx, &nats.Msg{Subject: s.subject}, jetstream.WithExpectLastSequencePerSubject(over))
 	if err == nil {
 		s.seq = seq
 	}
@@ -103,7 +106,7 @@ func (s *Seat) Renew(ctx context.Context) {
 		return
 	}
 	defer s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if s.seq != 0 && errors.Is(s.write(ctx, s.seq), errConflict) {
 		_ = s.write(ctx, 0)
@@ -117,8 +120,8 @@ func (s *Seat) Release() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seq != 0 && s.q.delete(context.Background(), seatsStream, s.seq) == nil {
-		_ = s.q.nc.Publish(vacatedSubject(s.tenant), nil)
+	if s.seq != 0 && s.store.delete(context.Background(), seatsStream, s.seq) == nil {
+		_ = s.store.nc.Publish(vacatedSubject(s.tenant), nil)
 	}
 	s.seq = 0
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// Report is what a worker says of one of its tiers, at every Pulse.
+// Workers carries workers' reports to dispatchers, and questions to workers.
+type Workers struct{ peers *peers }
+
+// Report is what a worker says of one of its tiers, at every Heartbeat.
 type Report struct {
 	Instance string      `json:"instance"`
 	Tier     schema.Tier `json:"tier"`
@@ -26,14 +29,14 @@ type Report struct {
 }
 
 // Report tells every dispatcher.
-func (q *Queue) Report(r Report) {
-	_ = q.nc.Publish(subject("reports", r.Tier, r.Instance), pack(r, nil))
+func (w Workers) Report(r Report) {
+	_ = w.peers.nc.Publish(subject("reports", r.Tier, r.Instance), pack(r, nil))
 }
 
 // OnReport passes on the reports of all workers.
-func (q *Queue) OnReport(got func(Report)) error {
+func (w Workers) OnReport(got func(Report)) error {
 	for _, tier := range schema.Tiers() {
-		err := listen(q, subject("reports", tier, "*"), func(_ *nats.Msg, r Report) {
+		err := listen(w.peers.Conn, subject("reports", tier, "*"), func(_ *nats.Msg, r Report) {
 			if r.Tier == tier {
 				got(r)
 			}
@@ -45,16 +48,16 @@ func (q *Queue) OnReport(got func(Report)) error {
 	return nil
 }
 
-// RollCall asks every worker to report now.
-func (q *Queue) RollCall() {
+// RequestReports asks every worker to report now.
+func (w Workers) RequestReports() {
 	for _, tier := range schema.Tiers() {
-		_ = q.nc.Publish(subject("notices", tier, "roll"), pack(struct{}{}, nil))
+		_ = w.peers.nc.Publish(subject("notices", tier, "roll"), pack(struct{}{}, nil))
 	}
 }
 
-// OnRollCall calls report whenever a dispatcher asks.
-func (q *Queue) OnRollCall(tier schema.Tier, report func()) error {
-	return listen(q, subject("notices", tier, "roll"), func(*nats.Msg, struct{}) { report() })
+// OnReportRequest calls report whenever a dispatcher asks.
+func (w Workers) OnReportRequest(tier schema.Tier, report func()) error {
+	return listen(w.peers.Conn, subject("notices", tier, "roll"), func(*nats.Msg, struct{}) { report() })
 }
 
 // Verb is what a Question wants of the worker that holds an execution.
@@ -82,8 +85,8 @@ type Question struct {
 }
 
 // Ask returns the holder's answer, or "" if nobody gave one in time.
-func (q *Queue) Ask(ctx context.Context, question Question, wait time.Duration) (schema.Status, error) {
-	status, err := q.request(ctx, question.Tier, subject("questions", question.Tier, "all"), pack(question, nil), wait)
+func (w Workers) Ask(ctx context.Context, question Question, wait time.Duration) (schema.Status, error) {
+	status, err := w.peers.request(ctx, question.Tier, subject("questions", question.Tier, "all"), pack(question, nil), wait)
 	if errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders) {
 		return "", nil
 	}
@@ -91,16 +94,16 @@ func (q *Queue) Ask(ctx context.Context, question Question, wait time.Duration) 
 }
 
 // Tell is Ask without waiting for an answer.
-func (q *Queue) Tell(question Question) {
-	_ = q.nc.Publish(subject("questions", question.Tier, "all"), pack(question, nil))
+func (w Workers) Tell(question Question) {
+	_ = w.peers.nc.Publish(subject("questions", question.Tier, "all"), pack(question, nil))
 }
 
 // OnQuestion answers with what reply returns, unless that is "".
-func (q *Queue) OnQuestion(tier schema.Tier, reply func(Question) schema.Status) error {
-	return listen(q, subject("questions", tier, "all"), func(msg *nats.Msg, question Question) {
+func (w Workers) OnQuestion(tier schema.Tier, reply func(Question) schema.Status) error {
+	return listen(w.peers.Conn, subject("questions", tier, "all"), func(msg *nats.Msg, question Question) {
 		question.Tier = tier
 		if status := reply(question); status != "" {
-			q.answer(tier, msg, []byte(status))
+			w.peers.answer(tier, msg, []byte(status))
 		}
 	})
 }

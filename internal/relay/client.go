@@ -20,7 +20,7 @@ const interruptGrace = 15 * time.Second
 // Client reaches one session. Every error is a *schema.Error, the context's, or
 // that of a reader or writer that the caller passed.
 type Client struct {
-	Queue *queue.Queue
+	Calls queue.Calls
 	Ref   queue.SessionRef
 	// Gone reports whether a worker instance is known to be dead.
 	Gone func(instance string) bool
@@ -70,12 +70,12 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	link := c.Queue.Call(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: c.Ref.Instance, Gone: func() bool { return c.Gone(c.Ref.Instance) }}, input)
+	link := c.Calls.Start(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: c.Ref.Instance, Gone: func() bool { return c.Gone(c.Ref.Instance) }}, input)
 	defer link.Close()
 	defer context.AfterFunc(ctx, func() {
 		if a.Op == "exec" {
 			link.Interrupt()
-			queue.Pause(lasting, interruptGrace)
+			queue.Sleep(lasting, interruptGrace)
 		}
 		hangUp()
 	})()

@@ -7,11 +7,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
+
+// Streams creates the streams and measures them.
+type Streams struct{ store *store }
 
 // Storage says how the streams keep their messages.
 type Storage struct {
@@ -20,19 +22,19 @@ type Storage struct {
 	ResultTTL time.Duration
 }
 
-func (q *Queue) replicas(s Storage) int {
-	if s.Replicas > 0 {
-		return s.Replicas
+func (s Streams) replicas(storage Storage) int {
+	if storage.Replicas > 0 {
+		return storage.Replicas
 	}
-	if q.nc.ConnectedClusterName() != "" {
+	if s.store.nc.ConnectedClusterName() != "" {
 		return 3
 	}
 	return 1
 }
 
 // Prepare creates the streams that all tiers share.
-func (q *Queue) Prepare(ctx context.Context, s Storage) error {
-	return q.ensure(ctx, s,
+func (s Streams) Prepare(ctx context.Context, storage Storage) error {
+	return s.ensure(ctx, storage,
 		jetstream.StreamConfig{Name: poolsStream, Subjects: []string{"sandfleet.pools.>"}, MaxMsgsPerSubject: 1},
 		jetstream.StreamConfig{
 			Name: seatsStream, Subjects: []string{"sandfleet.seats.>"},
@@ -40,12 +42,12 @@ func (q *Queue) Prepare(ctx context.Context, s Storage) error {
 		})
 }
 
-// PrepareTier creates a tier's streams, or brings them in line with s.
-func (q *Queue) PrepareTier(ctx context.Context, tier schema.Tier, s Storage) error {
-	return q.ensure(ctx, s,
+// PrepareTier creates a tier's streams, or brings them in line with storage.
+func (s Streams) PrepareTier(ctx context.Context, tier schema.Tier, storage Storage) error {
+	return s.ensure(ctx, storage,
 		jetstream.StreamConfig{
 			Name: resultsStream(tier), Subjects: []string{subject("results", tier, ">"), subject("outputs", tier, ">")},
-			MaxMsgsPerSubject: 1, MaxAge: s.ResultTTL, AllowMsgTTL: true,
+			MaxMsgsPerSubject: 1, MaxAge: storage.ResultTTL, AllowMsgTTL: true,
 			// The server itself wakes whoever waits, and only after the write.
 			RePublish: &jetstream.RePublish{Source: subject("results", tier, ">"), Destination: subject("stored", tier, ">")},
 		},
@@ -55,82 +57,52 @@ func (q *Queue) PrepareTier(ctx context.Context, tier schema.Tier, s Storage) er
 
 // ensure tries each stream repeatedly, since NATS drops questions about one that
 // another dispatcher is just creating.
-func (q *Queue) ensure(ctx context.Context, s Storage, configs ...jetstream.StreamConfig) error {
+func (s Streams) ensure(ctx context.Context, storage Storage, configs ...jetstream.StreamConfig) error {
 	for _, want := range configs {
-		stream, err := Persist(ctx, func() (jetstream.Stream, error) { return q.ensureStream(ctx, s, want) })
+		stream, err := Retry(ctx, func() (jetstream.Stream, error) { return s.ensureStream(ctx, storage, want) })
 		if err != nil {
 			return err
 		}
-		q.streams.Store(want.Name, stream)
+		s.store.handles.Store(want.Name, stream)
 	}
 	return nil
 }
 
 // ensureStream changes only retention and replicas in a stream that exists, so
 // that what an operator or a later release has set stays.
-func (q *Queue) ensureStream(ctx context.Context, s Storage, want jetstream.StreamConfig) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstream.StreamConfig) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := q.js.Stream(ctx, want.Name)
+	stream, err := s.store.js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		want.Replicas, want.Discard = q.replicas(s), jetstream.DiscardNew
+		want.Replicas, want.Discard = s.replicas(storage), jetstream.DiscardNew
 		want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(format)}
-		stream, err = q.js.CreateStream(ctx, want)
+		stream, err = s.store.js.CreateStream(ctx, want)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("create stream %s: %w", want.Name, err)
 	}
 	have := stream.CachedInfo().Config
-	if have.MaxAge != want.MaxAge || s.Replicas > 0 && have.Replicas != s.Replicas {
+	if have.MaxAge != want.MaxAge || storage.Replicas > 0 && have.Replicas != storage.Replicas {
 		have.MaxAge, have.Duplicates = want.MaxAge, 0
-		if s.Replicas > 0 {
-			have.Replicas = s.Replicas
+		if storage.Replicas > 0 {
+			have.Replicas = storage.Replicas
 		}
-		if _, err := q.js.UpdateStream(ctx, have); err != nil {
+		if _, err := s.store.js.UpdateStream(ctx, have); err != nil {
 			return nil, fmt.Errorf("update stream %s: %w", want.Name, err)
 		}
 	}
 	return stream, nil
 }
 
-// Served records that a worker once offered a pool. Jobs for it are accepted
-// from then on, even while no worker is alive.
-type Served struct {
-	Pool
-	// Default is set if the image was that worker's first.
-	Default bool `json:"default,omitempty"`
-}
-
-// AddServed records a pool, after PrepareTier.
-func (q *Queue) AddServed(ctx context.Context, s Served) error {
-	_, err := q.publish(ctx, &nats.Msg{Subject: subject("pools", s.Tier, s.Token()), Data: pack(s, nil)})
-	return err
-}
-
-// Served lists the recorded pools, oldest record first.
-func (q *Queue) Served(ctx context.Context) ([]Served, error) {
-	var all []Served
-	for seq := uint64(1); ; {
-		msg, err := q.next(ctx, poolsStream, "sandfleet.pools.>", seq)
-		if msg == nil {
-			return all, err
-		}
-		var s Served
-		if _, err := unpack(msg.Data, &s); err == nil {
-			all = append(all, s)
-		}
-		seq = msg.Sequence + 1
-	}
-}
-
 // Usage returns the bytes that one replica of the tiers' streams takes, and the
 // account's limit on that, which is zero if it has none.
-func (q *Queue) Usage(ctx context.Context, s Storage, tiers []schema.Tier) (used, limit int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier) (used, limit int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, tier := range tiers {
 		for _, name := range []string{jobsStream(tier), inputsStream(tier), resultsStream(tier)} {
-			stream, err := q.js.Stream(ctx, name)
+			stream, err := s.store.js.Stream(ctx, name)
 			if err != nil {
 				return 0, 0, err
 			}
@@ -139,10 +111,10 @@ func (q *Queue) Usage(ctx context.Context, s Storage, tiers []schema.Tier) (used
 	}
 	// The account's total also has others' streams. On a cluster it is too low by
 	// itself: it lags by seconds, and leaves out a server that is down.
-	account, err := q.js.AccountInfo(ctx)
+	account, err := s.store.js.AccountInfo(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
-	copies := int64(q.replicas(s))
+	copies := int64(s.replicas(storage))
 	return max(used, int64(account.Store)/copies), max(account.Limits.MaxStore, 0) / copies, nil
 }

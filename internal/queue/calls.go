@@ -32,11 +32,11 @@ type (
 )
 
 const (
-	// callPatience is how long a caller repeats a turn that gets no answer.
-	callPatience = 20 * time.Second
-	// absence is how long a worker may be off NATS, as when it changes servers,
+	// turnTimeout is how long a caller repeats a turn that gets no answer.
+	turnTimeout = 20 * time.Second
+	// reconnectGrace is how long a worker may be off NATS, as when it changes servers,
 	// before its callers take it for dead.
-	absence = 3 * time.Second
+	reconnectGrace = 3 * time.Second
 )
 
 var (
@@ -45,6 +45,9 @@ var (
 
 	errCallDropped = errors.New("the worker gave up on the call, which stood still for too long")
 )
+
+// Calls carries calls from dispatchers to one worker each.
+type Calls struct{ peers *peers }
 
 // Callee is a worker instance, as reached on one of its tiers.
 type Callee struct {
@@ -57,7 +60,7 @@ type Callee struct {
 // Call is the caller's end. Reading it sends the input and yields the output.
 type Call struct {
 	ctx      context.Context
-	q        *Queue
+	peers    *peers
 	to       Callee
 	id       string
 	turns    int
@@ -68,10 +71,10 @@ type Call struct {
 	lastSize int
 }
 
-// Call returns a call that lasts at most as long as ctx. An error from input
+// Start returns a call that lasts at most as long as ctx. An error from input
 // comes back from Read as it is.
-func (q *Queue) Call(ctx context.Context, to Callee, input io.Reader) *Call {
-	return &Call{ctx: ctx, q: q, to: to, id: randomHex(24), input: input}
+func (c Calls) Start(ctx context.Context, to Callee, input io.Reader) *Call {
+	return &Call{ctx: ctx, peers: c.peers, to: to, id: randomHex(24), input: input}
 }
 
 func (c *Call) subject() string { return subject("calls", c.to.Tier, c.to.Instance) }
@@ -93,7 +96,7 @@ func (c *Call) Read(p []byte) (int, error) {
 func (c *Call) takeTurn() error {
 	c.slice.Reset()
 	if c.input != nil {
-		if _, err := io.CopyN(&c.slice, c.input, int64(c.q.sliceBytes())); err == io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		if _, err := io.CopyN(&c.slice, c.input, int64(c.peers.sliceBytes())); err == io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
 			c.input = nil
 		} else if err != nil {
 			return err
@@ -118,7 +121,7 @@ func (c *Call) takeTurn() error {
 func (c *Call) send(data []byte) ([]byte, error) {
 	var absentSince time.Time
 	for start := time.Now(); ; {
-		answer, err := c.q.request(c.ctx, c.to.Tier, c.subject(), data, 2*Pulse)
+		answer, err := c.peers.request(c.ctx, c.to.Tier, c.subject(), data, 2*Heartbeat)
 		if err == nil || c.ctx.Err() != nil {
 			return answer, err
 		}
@@ -127,10 +130,10 @@ func (c *Call) send(data []byte) ([]byte, error) {
 		} else if absentSince.IsZero() {
 			absentSince = time.Now()
 		}
-		if c.to.Gone() || !absentSince.IsZero() && time.Since(absentSince) > absence {
+		if c.to.Gone() || !absentSince.IsZero() && time.Since(absentSince) > reconnectGrace {
 			return nil, ErrWorkerGone
 		}
-		if time.Since(start) > callPatience || !Pause(c.ctx, retryPause) {
+		if time.Since(start) > turnTimeout || !Sleep(c.ctx, retryPause) {
 			return nil, err
 		}
 	}
@@ -139,13 +142,13 @@ func (c *Call) send(data []byte) ([]byte, error) {
 // Interrupt ends the context of the worker's handler, whose output still
 // arrives. It may be called during a Read.
 func (c *Call) Interrupt() {
-	_ = c.q.nc.Publish(c.subject(), pack(turn{Call: c.id, Interrupt: true}, nil))
+	_ = c.peers.nc.Publish(c.subject(), pack(turn{Call: c.id, Interrupt: true}, nil))
 }
 
 // Close lets the worker free the call, and ends it if it has not ended.
 func (c *Call) Close() {
 	// A small last answer is not worth a message: the worker drops it in time.
 	if !c.done || c.lastSize > 4<<10 {
-		_ = c.q.nc.Publish(c.subject(), pack(turn{Call: c.id, Drop: true}, nil))
+		_ = c.peers.nc.Publish(c.subject(), pack(turn{Call: c.id, Drop: true}, nil))
 	}
 }

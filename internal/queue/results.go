@@ -67,10 +67,13 @@ type Record struct {
 // Small reports whether the result fits in any one message, with room to spare.
 func (r Record) Small() bool { return r.Blob == nil && len(r.body) <= 32<<10 }
 
+// Results holds one Record for each execution.
+type Results struct{ store *store }
+
 // Record returns an execution's record, which may be Unrecorded.
-func (q *Queue) Record(ctx context.Context, ref Ref) (Record, error) {
-	msg, err := Persist(ctx, func() (*jetstream.RawStreamMsg, error) {
-		return q.last(ctx, resultsStream(ref.Tier), ref.subject("results"))
+func (r Results) Record(ctx context.Context, ref Ref) (Record, error) {
+	msg, err := Retry(ctx, func() (*jetstream.RawStreamMsg, error) {
+		return r.store.last(ctx, resultsStream(ref.Tier), ref.subject("results"))
 	})
 	if msg == nil {
 		return Record{}, err
@@ -84,27 +87,27 @@ func decodeRecord(seq uint64, data []byte) (record Record, err error) {
 	return record, err
 }
 
-// Result returns the result that a Done record holds.
-func (q *Queue) Result(ctx context.Context, ref Ref, record Record) (result schema.Result, err error) {
-	err = q.unshelve(ctx, outputs(ref.Tier), record.body, record.Blob, &result)
+// Read returns the result that a Done record holds.
+func (r Results) Read(ctx context.Context, ref Ref, record Record) (result schema.Result, err error) {
+	err = r.store.outputs(ref.Tier).get(ctx, record.body, record.Blob, &result)
 	return result, err
 }
 
-// Conclude returns the Done record that holds a result, ready for Replace.
-func (q *Queue) Conclude(ctx context.Context, ref Ref, digest string, result schema.Result) (Record, error) {
+// Prepare returns the Done record that holds a result, ready for Replace.
+func (r Results) Prepare(ctx context.Context, ref Ref, digest string, result schema.Result) (Record, error) {
 	whole, err := wire.Marshal(result)
 	if err != nil {
 		return Record{}, err
 	}
 	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16)}
-	record.body, record.Blob, err = q.shelve(ctx, outputs(ref.Tier), whole)
+	record.body, record.Blob, err = r.store.outputs(ref.Tier).put(ctx, whole)
 	return record, err
 }
 
 // Replace stores next if old is still the execution's record. It returns the
-// record as it now is, and whether that is next. A record from Conclude may be
+// record as it now is, and whether that is next. A record from Prepare may be
 // offered again after an error.
-func (q *Queue) Replace(ctx context.Context, ref Ref, old, next Record) (now Record, won bool, err error) {
+func (r Results) Replace(ctx context.Context, ref Ref, old, next Record) (now Record, won bool, err error) {
 	if old.State == Done {
 		return old, old.Nonce == next.Nonce, nil
 	}
@@ -115,9 +118,9 @@ func (q *Queue) Replace(ctx context.Context, ref Ref, old, next Record) (now Rec
 		msg.Header = nats.Header{jetstream.MsgTTLHeader: {"never"}}
 	}
 	msg.Data = pack(next, next.body)
-	next.seq, err = q.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(old.seq))
+	next.seq, err = r.store.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(old.seq))
 	if errors.Is(err, errConflict) {
-		now, err = q.Record(ctx, ref)
+		now, err = r.Record(ctx, ref)
 		return now, err == nil && now.Nonce == next.Nonce, err
 	}
 	return next, err == nil, err
@@ -131,9 +134,9 @@ type Watch struct {
 }
 
 // Watch sees the execution's records from now on.
-func (q *Queue) Watch(ref Ref) (*Watch, error) {
+func (r Results) Watch(ref Ref) (*Watch, error) {
 	stored := make(chan *nats.Msg, 4)
-	sub, err := q.nc.ChanSubscribe(ref.subject("stored"), stored)
+	sub, err := r.store.nc.ChanSubscribe(ref.subject("stored"), stored)
 	return &Watch{C: stored, sub: sub}, err
 }
 
