@@ -73,8 +73,10 @@ func (t tenant) Submit(ctx context.Context, req schema.Request) (result schema.R
 	}
 	// The janitor looks only at the head of a lane, where a job with the usual
 	// timeout is by the time it is due. One with less may be due further back.
-	if wait := time.Until(job.Deadline); req.QueueTimeoutMS > 0 && req.QueueTimeoutMS < schema.DefaultQueueTimeoutMS {
-		time.AfterFunc(wait, func() { _ = t.d.settle(t.d.life, &execution{ref: job.Ref(), job: job}) })
+	// Nor does it see one that workers of an earlier release keep taking and leaving.
+	early := req.QueueTimeoutMS > 0 && req.QueueTimeoutMS < schema.DefaultQueueTimeoutMS
+	if early || job.Format > queue.Format1 && !t.d.roster.reads(job.Lane.Pool, job.Format) {
+		time.AfterFunc(time.Until(job.Deadline), func() { _ = t.d.settle(t.d.life, &execution{ref: job.Ref(), job: job}) })
 	}
 	return pending(job, schema.StatusQueued), nil
 }
@@ -84,17 +86,20 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	if err := req.Validate(); err != nil {
 		return nil, err
 	}
-	job := &queue.Job{Digest: keyedDigest(*req), CodeSHA256: telemetry.CodeDigest(req.Code), Trace: wire.TraceHeaders(ctx)}
+	job := &queue.Job{Digest: keyedDigest(*req), CodeSHA256: telemetry.CodeDigest(*req), Trace: wire.TraceHeaders(ctx)}
 	asked := *req
 	err := t.d.catalog.await(ctx, func() (err error) {
-		*req = asked
-		if err = t.rules.Apply(req, t.d.catalog.defaultTier()); err == nil {
-			job.Lane.Pool, err = t.d.catalog.pool(req.Tier, req.Image)
-		}
+		*req, job.Lane.Pool, err = t.placeJob(asked)
 		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	if job.Needs, err = t.d.checkLanguage(job.Lane.Pool, queue.LanguageOf(*req)); err != nil {
+		return nil, err
+	}
+	if job.Format = queue.FormatOf(*req); req.HasDisk() {
+		job.User, job.AllowRoot = req.User, t.rules.AllowsRoot(req.Tier)
 	}
 	job.Lane.Tenant, job.ID = t.Name(), queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
 	job.Accepted, job.Limits = time.Now(), req.Limits
@@ -103,6 +108,32 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	req.Image, req.IdempotencyKey = job.Lane.Image, ""
 	telemetry.Label(trace.SpanFromContext(ctx), "id", job.ID, "tenant", t.Name(), "tier", string(req.Tier))
 	return job, nil
+}
+
+// placeJob applies the policy and finds the pool. A job for root that names no
+// tier goes to the usual one if it may, and else to the strongest where it may.
+func (t tenant) placeJob(asked schema.Request) (schema.Request, queue.Pool, error) {
+	req, pool, refusal := t.placeOn(asked.Tier, asked)
+	if asked.User != schema.Root || asked.Tier != "" || t.rules.AllowsRoot(req.Tier) {
+		return req, pool, refusal
+	}
+	if err := t.d.catalog.complete(); err != nil {
+		return req, pool, err
+	}
+	for _, tier := range t.d.catalog.tiers() {
+		if req, pool, err := t.placeOn(tier, asked); err == nil {
+			return req, pool, nil
+		}
+	}
+	return req, pool, refusal
+}
+
+func (t tenant) placeOn(tier schema.Tier, req schema.Request) (_ schema.Request, pool queue.Pool, err error) {
+	req.Tier = tier
+	if err = t.rules.Apply(&req, t.d.catalog.defaultTier()); err == nil {
+		pool, err = t.d.catalog.pool(req.Tier, req.Image)
+	}
+	return req, pool, err
 }
 
 // keyedDigest identifies a request as its caller wrote it, if it has a key.

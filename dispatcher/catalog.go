@@ -20,16 +20,17 @@ type catalog struct {
 	o       Options
 	changed broadcast
 
-	mu       sync.Mutex
-	problem  error // why the streams cannot be used
-	pools    map[queue.Pool]bool
+	mu      sync.Mutex
+	problem error // why the streams cannot be used
+	// pools holds the languages that each was last known to have.
+	pools    map[queue.Pool]schema.LanguageSet
 	defaults map[schema.Tier]string
 }
 
 func newCatalog(q *queue.Queue, r *roster, o Options) *catalog {
 	return &catalog{
 		queue: q, roster: r, o: o, problem: unavailable("the dispatcher is still looking for its queue in NATS"),
-		pools: map[queue.Pool]bool{}, defaults: map[schema.Tier]string{},
+		pools: map[queue.Pool]schema.LanguageSet{}, defaults: map[schema.Tier]string{},
 	}
 }
 
@@ -48,7 +49,7 @@ func (c *catalog) keep(ctx context.Context) {
 			}
 		}
 		if err == nil && loadedAt != 0 {
-			err = c.learn(ctx)
+			err = cmp.Or(c.learn(ctx), c.learnLanguages(ctx))
 		}
 		if err != nil && ctx.Err() == nil && time.Since(complained) > 10*time.Second {
 			complained = time.Now()
@@ -113,7 +114,7 @@ func (c *catalog) recall(ctx context.Context, known []schema.Tier) (found bool, 
 }
 
 func (c *catalog) addLocked(s queue.Served) {
-	c.pools[s.Pool] = true
+	c.pools[s.Pool] = s.Languages
 	if _, has := c.defaults[s.Tier]; s.Default || !has {
 		c.defaults[s.Tier] = s.Image
 	}
@@ -127,13 +128,20 @@ func (c *catalog) learn(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := c.queue.Pools.Add(ctx, s); err != nil {
+		if err := c.add(ctx, s); err != nil {
 			return err
 		}
-		c.mu.Lock()
-		c.addLocked(s)
-		c.mu.Unlock()
 	}
+	return nil
+}
+
+func (c *catalog) add(ctx context.Context, s queue.Served) error {
+	if err := c.queue.Pools.Add(ctx, s); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addLocked(s)
 	return nil
 }
 
@@ -155,8 +163,8 @@ func (c *catalog) missing() (missing []queue.Served) {
 			settled[e.Tier] = true // A worker that has gone served its pools, but moves no default.
 		}
 		for i, pool := range e.Status.Pools {
-			s := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: pool.Image}, Default: i == 0 && !settled[e.Tier]}
-			if s.Default || !c.pools[s.Pool] && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {
+			s := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: pool.Image}, Default: i == 0 && !settled[e.Tier], Languages: pool.Languages}
+			if _, known := c.pools[s.Pool]; s.Default || !known && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {
 				missing, settled[e.Tier] = append(missing, s), true
 			}
 		}
@@ -201,10 +209,10 @@ func (c *catalog) pool(tier schema.Tier, image string) (queue.Pool, error) {
 		pool.Image = ""
 	}
 	refusal := &schema.Error{Code: schema.CodeUnavailable}
-	switch {
+	switch _, known := c.pools[pool]; {
 	case c.problem != nil:
 		return pool, c.problem
-	case c.pools[pool]:
+	case known:
 		return pool, nil
 	case len(served) == 0:
 		refusal = unavailable("no worker has joined this fleet yet; start one with `sandfleet worker`")
@@ -228,7 +236,7 @@ func (c *catalog) await(ctx context.Context, lookup func() error) error {
 		if refusal, ok := err.(*schema.Error); !ok || refusal.Code != schema.CodeUnavailable { //nolint:errorlint // Lookups wrap nothing.
 			return err
 		}
-		if c.ready() == nil && len(c.tiers()) > 0 && len(c.missing()) == 0 && c.expected() {
+		if c.complete() == nil {
 			return lookup()
 		}
 		if limit == nil {
@@ -242,6 +250,17 @@ func (c *catalog) await(ctx context.Context, lookup func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// complete returns nil once the catalog has caught up with a fleet that has started.
+func (c *catalog) complete() error {
+	if err := c.ready(); err != nil {
+		return err
+	}
+	if len(c.tiers()) == 0 || len(c.missing()) > 0 || !c.expected() {
+		return unavailable("the fleet's workers have not all joined yet; try again")
+	}
+	return nil
 }
 
 // expected reports whether every tier that this dispatcher was told of is there.

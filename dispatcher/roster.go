@@ -86,7 +86,9 @@ func (r *roster) add(report queue.Report) {
 		r.ended[report.Tier][status] += max(0, count-old.Ended[status])
 	}
 	r.heard.send()
-	same := func(a, b schema.Pool) bool { return a.Image == b.Image && a.Problem == b.Problem }
+	same := func(a, b schema.Pool) bool {
+		return a.Image == b.Image && a.Problem == b.Problem && a.Languages == b.Languages
+	}
 	if report.Leaving || !slices.EqualFunc(old.Status.Pools, report.Status.Pools, same) {
 		r.news.send()
 	}
@@ -124,7 +126,7 @@ func (r *roster) all() (live, departed []entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.entries {
-		if !e.Leaving && time.Since(e.at) < r.silence {
+		if r.alive(e) {
 			live = append(live, e)
 		} else {
 			departed = append(departed, e)
@@ -172,6 +174,25 @@ func (r *roster) gone(instance string) bool {
 func (r *roster) offering(pool queue.Pool) []entry {
 	return slices.DeleteFunc(r.live(), func(e entry) bool { _, has := e.pool(pool); return !has })
 }
+
+// reads reports whether a live worker of a pool reads a format above the first.
+func (r *roster) reads(pool queue.Pool, format queue.Format) bool {
+	return slices.ContainsFunc(r.offering(pool), func(e entry) bool { return e.Format >= format })
+}
+
+// languages returns each different set that a pool's live workers report.
+func (r *roster) languages(pool queue.Pool) (sets []schema.LanguageSet) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.entries {
+		if p, has := e.pool(pool); has && r.alive(e) && !slices.Contains(sets, p.Languages) {
+			sets = append(sets, p.Languages)
+		}
+	}
+	return sets
+}
+
+func (r *roster) alive(e entry) bool { return !e.Leaving && time.Since(e.at) < r.silence }
 
 func (e entry) pool(want queue.Pool) (schema.Pool, bool) {
 	for _, pool := range e.Status.Pools {

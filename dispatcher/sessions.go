@@ -13,7 +13,6 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
-	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -53,11 +52,11 @@ func (t tenant) CreateSession(ctx context.Context, req schema.SessionRequest) (i
 		return info, err
 	}
 	req.Image = pool.Image
-	return t.place(ctx, pool, relay.Opening{Request: req, MaxRunning: t.rules.MaxRunning})
+	return t.placeSession(ctx, pool, relay.Opening{Request: req, MaxRunning: t.rules.MaxRunning, AllowRoot: t.rules.AllowsRoot(pool.Tier)}, asked.Limits)
 }
 
-// place offers a session to one worker after another, least loaded first.
-func (t tenant) place(ctx context.Context, pool queue.Pool, opening relay.Opening) (schema.Session, error) {
+// placeSession offers a session to one worker after another.
+func (t tenant) placeSession(ctx context.Context, pool queue.Pool, opening relay.Opening, asked schema.Limits) (schema.Session, error) {
 	var refusal error = unavailable("no worker of the %s tier with this image can take a session now; try again", pool.Tier)
 	hosts := t.d.hosts(pool)
 	if len(hosts) == 0 {
@@ -66,7 +65,12 @@ func (t tenant) place(ctx context.Context, pool queue.Pool, opening relay.Openin
 	}
 	const most = 8
 	for _, host := range hosts[:min(len(hosts), most)] {
-		info, err := t.client(queue.NewSession(pool.Tier, t.Name(), host.Instance)).Open(ctx, opening)
+		offer := opening
+		if host.Format < queue.Format2 && asked.DiskMB == 0 {
+			// Such a worker keeps a session's files in memory, so its own default holds.
+			offer.Request.Limits.DiskMB = min(offer.Request.Limits.DiskMB, schema.DefaultLimits().DiskMB)
+		}
+		info, err := t.client(queue.NewSession(pool.Tier, t.Name(), host.Instance)).Open(ctx, offer)
 		why, refused := errors.AsType[*schema.Error](err)
 		switch {
 		case !refused:
@@ -80,12 +84,17 @@ func (t tenant) place(ctx context.Context, pool queue.Pool, opening relay.Openin
 	return schema.Session{}, refusal
 }
 
+// hosts puts the least loaded first. Workers of an earlier release come after the
+// others, since they give a session no disk and are about to be replaced.
 func (d *Dispatcher) hosts(pool queue.Pool) []entry {
 	hosts := slices.DeleteFunc(d.roster.offering(pool), func(e entry) bool { return e.Status.Draining })
 	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
 	load := func(e entry) int {
 		if p, _ := e.pool(pool); p.Problem != "" || time.Since(e.at) > 2*queue.Heartbeat {
 			return 1 << 30
+		}
+		if e.Format < queue.Format2 {
+			return 1<<20 + e.Status.Sessions
 		}
 		return e.Status.Sessions
 	}
@@ -129,25 +138,3 @@ func (t tenant) ExtendSession(ctx context.Context, id string, to schema.Lifetime
 }
 
 func (t tenant) DeleteSession(ctx context.Context, id string) error { return t.reach(id).Delete(ctx) }
-
-func (t tenant) Session(id string) session.Session { return inside{t.reach(id), t} }
-
-// inside admits cells, and relays every other call as it is.
-type inside struct {
-	relay.Client
-	t tenant
-}
-
-func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.Event)) (result schema.Result, err error) {
-	ctx, span := telemetry.Span(ctx, "cell", trace.WithSpanKind(trace.SpanKindServer))
-	defer func() {
-		err = s.t.d.refuse(ctx, err)
-		telemetry.End(span, err)
-	}()
-	if err := cmp.Or(req.ValidateCell(), s.t.rules.Check(req), s.Err); err != nil {
-		return result, err
-	}
-	cell := relay.Cell{ID: queue.NewCellID(s.Ref, req.IdempotencyKey), Digest: keyedDigest(req), Request: req}
-	telemetry.Label(span, "id", cell.ID, "tenant", s.Ref.Tenant, "tier", string(s.Ref.Tier))
-	return s.RunCell(ctx, cell, emit)
-}

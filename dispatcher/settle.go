@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
-	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -36,7 +35,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 		return err
 	}
 	// A first attempt that may be repeated leaves no record.
-	unrecorded := e.record.State == queue.Unrecorded && !e.job.Once && e.job.Seq <= lane.Delivered
+	unrecorded := e.record.State == queue.Unrecorded && !e.job.RecordsFirstStart() && e.job.Seq <= lane.Delivered
 	switch {
 	case e.job.Seq <= lane.Acked:
 		return d.reread(ctx, e)
@@ -70,7 +69,7 @@ func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.S
 		d.queue.Jobs.Withdraw(ctx, e.job)
 		d.queue.Workers.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
 		d.roster.count(e.ref.Tier, status)
-		telemetry.Audit{Tenant: e.ref.Tenant, CodeSHA256: e.job.CodeSHA256, Image: e.job.Image}.Write(d.o.Audit, result)
+		e.job.Audit().Write(d.o.Audit, result)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/egress"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
@@ -36,10 +37,13 @@ func (w *Worker) attempt(t *task) (result schema.Result, err error) {
 	// A job that may be repeated is counted before it can harm the worker. One
 	// that may not is marked as late as can be, so that fewer faults lose it.
 	t.started.Store(true)
-	job := engine.Job{Metered: func(cpu func(context.Context) (time.Duration, error)) { t.clock.Store(new(cpuClock(cpu))) }}
+	job := engine.Job{
+		AllowRoot: t.AllowRoot,
+		Metered:   func(cpu func(context.Context) (time.Duration, error)) { t.clock.Store(new(cpuClock(cpu))) },
+	}
 	if t.Once {
 		job.Starting = func() error { return w.claim(t, number) }
-	} else if !t.First {
+	} else if !t.First || t.RecordsFirstStart() {
 		if err := w.claim(t, number); err != nil {
 			return result, err
 		}
@@ -66,6 +70,9 @@ func (w *Worker) claim(t *task, attempt int) error {
 }
 
 func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Result, error) {
+	if err := t.lane.pool.checkLanguage(job.Request); err != nil {
+		return refusedResult(err), nil
+	}
 	proxy, network, err := w.openNetwork(job.Request.Network)
 	if err != nil {
 		return schema.Result{}, err
@@ -78,10 +85,19 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 		}()
 	}
 	result, err := t.lane.pool.Run(ctx, job)
+	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) {
+		return refusedResult(err), nil
+	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errUnclaimed) {
 		t.lane.pool.fault(err)
 	}
 	return result, err
+}
+
+// refusedResult ends a job that was accepted but that its sandbox cannot run.
+// The fault is the request's, so another attempt would fare no better.
+func refusedResult(refusal error) schema.Result {
+	return schema.Result{Reason: refusal.Error(), Outcome: schema.Outcome{Status: schema.StatusError, Stderr: refusal.Error() + "\n"}}
 }
 
 // judge separates what the program did from what happened to the worker meanwhile.
@@ -112,7 +128,9 @@ func (w *Worker) openNetwork(name string) (*egress.Proxy, *engine.Network, error
 	if err != nil {
 		return nil, nil, fmt.Errorf("open network %q: %w", name, err)
 	}
-	return proxy, &engine.Network{Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: proxy.ListsLoopback()}, nil
+	return proxy, &engine.Network{
+		Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: proxy.ListsLoopback(), Env: profile.Env, Inside: proxy.SetInside,
+	}, nil
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

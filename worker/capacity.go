@@ -37,3 +37,41 @@ func hostMemoryMB() int64 {
 	}
 	return total >> 20 * 7 / 8
 }
+
+// load returns the processors and the memory that running jobs may use.
+func (s *scheduler) load() (cpus float64, memoryMB int64) {
+	for _, t := range s.tasks[running] {
+		memoryMB += t.memoryMB
+		if !t.asleep {
+			cpus += s.weight(t)
+		}
+	}
+	return cpus, memoryMB + s.sessionMB
+}
+
+func (s *scheduler) weight(t *task) float64 {
+	if s.awake == s.slots {
+		return 1
+	}
+	return min(max(t.Limits.CPUs, 1), float64(s.awake-1))
+}
+
+// fits lets any job run alone, since a limit says what it may use, not what it will.
+func (s *scheduler) fits(t *task) bool {
+	cpus, memoryMB := s.load()
+	return len(s.tasks[running]) == 0 ||
+		len(s.tasks[running]) < s.slots && cpus+s.weight(t) <= float64(s.awake) && memoryMB+t.memoryMB <= s.memoryMB
+}
+
+// room returns how many more jobs like the last could start.
+func (s *scheduler) room() int {
+	cpus, memoryMB := s.load()
+	if len(s.tasks[storing]) > 2*s.slots {
+		return 0 // Results are not getting stored.
+	}
+	room := min(s.slots-len(s.tasks[running]), int(float64(s.awake)-cpus), int((s.memoryMB-memoryMB)/max(s.lastMB, 1)))
+	if len(s.tasks[running]) == 0 {
+		return max(room, 1)
+	}
+	return room
+}

@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -20,11 +21,14 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	w, ref := h.ss.w, queue.Ref{Tier: h.ref.Tier, Tenant: h.ref.Tenant, ID: cell.ID}
 	inside, release := h.Use()
 	defer release()
+	if err := h.checkLanguage(ctx, cell.Request); err != nil {
+		return schema.Result{}, err
+	}
 	held, err := w.holdCell(ctx, ref)
 	if err != nil {
 		return schema.Result{}, err
 	}
-	letGo := func() { w.active.remove(ref, func() {}) }
+	letGo := func() { w.executions.remove(ref, func() {}) }
 	defer func() { letGo() }()
 	if cell.Digest != "" {
 		if result, repeated, err := w.earlierResult(ctx, ref, cell.Digest); repeated {
@@ -50,7 +54,7 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	result.ID, result.Tier, result.Worker, result.Attempt, result.TraceID = cell.ID, ref.Tier, w.o.Name, 1, telemetry.TraceID(ctx)
 	h.audit(cell, result)
 	held.ended.Store(true)
-	keep, small := w.keeper(ref, cell.Digest, result)
+	keep, small := w.prepareStore(ref, cell.Digest, result)
 	if !small {
 		keep() // a caller on NATS reads a large result from the store
 		return result, err
@@ -66,10 +70,25 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	return result, err
 }
 
+// checkLanguage allows for a cell that takes its language from its context.
+func (h *hosted) checkLanguage(ctx context.Context, req schema.Request) error {
+	refusal := h.pool.checkLanguage(req)
+	if refusal == nil || req.Language != "" {
+		return refusal
+	}
+	contexts, err := h.sandbox.Contexts(ctx)
+	for _, c := range contexts {
+		if c.Name == req.Context {
+			req.Language = c.Language
+		}
+	}
+	return cmp.Or(err, h.pool.checkLanguage(req))
+}
+
 // holdCell waits for any cell that runs under the same idempotency key.
-func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*holding, error) {
+func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*execution, error) {
 	for {
-		held, added := w.active.add(ctx, ref, nil)
+		held, added := w.executions.add(ctx, ref, nil)
 		if added {
 			held.started.Store(true)
 			return held, nil
@@ -94,9 +113,9 @@ func (w *Worker) earlierResult(ctx context.Context, ref queue.Ref, digest string
 	return result, true, err
 }
 
-// keeper returns what stores a cell's result. The cell has run, so its caller
+// prepareStore returns what stores a cell's result. The cell has run, so its caller
 // gets the result even if that fails.
-func (w *Worker) keeper(ref queue.Ref, digest string, result schema.Result) (keep func(), small bool) {
+func (w *Worker) prepareStore(ref queue.Ref, digest string, result schema.Result) (keep func(), small bool) {
 	record, err := w.queue.Results.Prepare(w.life, ref, digest, result)
 	return func() {
 		if err == nil {
@@ -111,7 +130,7 @@ func (w *Worker) keeper(ref queue.Ref, digest string, result schema.Result) (kee
 func (h *hosted) audit(cell relay.Cell, result schema.Result) {
 	info := h.Info()
 	audit := telemetry.Audit{
-		Tenant: h.ref.Tenant, CodeSHA256: telemetry.CodeDigest(cell.Request.Code),
+		Tenant: h.ref.Tenant, User: cell.Request.User, CodeSHA256: telemetry.CodeDigest(cell.Request),
 		Image: info.Image, Network: info.Network, Session: info.ID,
 	}
 	if h.proxy != nil {

@@ -5,8 +5,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -14,36 +12,15 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const (
-	maxAttempts = 3
-	// hold is how long a job waits here for a slot before others are offered it.
-	hold = 200 * time.Millisecond
-)
+// slotWait is how long a job waits here for a slot before others are offered it.
+const slotWait = 200 * time.Millisecond
 
-// task is one delivery of a job.
-type task struct {
-	*queue.Delivery
-	*holding
-	lane     *lane
-	memoryMB int64
-	admitted chan struct{}
-	asleep   bool // under the scheduler's lock
-	clock    atomic.Pointer[cpuClock]
-	seat     atomic.Pointer[queue.Seat]
-	// renewed is when the last confirmed lease began.
-	renewed atomic.Pointer[time.Time]
-
-	// record is the execution's, as last read or written.
-	record queue.Record
-	audit  telemetry.Audit
-}
-
-// fate is what becomes of a delivery.
-type fate int
+// disposition is what the queue is told of a delivery in the end.
+type disposition int
 
 const (
 	// ack follows a stored result.
-	ack fate = iota
+	ack disposition = iota
 	// giveBack offers the job to all workers at once.
 	giveBack
 	// leave does nothing: another worker has the job, or its lease will lapse.
@@ -54,55 +31,64 @@ const (
 func (w *Worker) serve(t *task) {
 	t.renewed.Store(new(time.Now()))
 	var added bool
-	t.holding, added = w.active.add(telemetry.Continue(w.life, t.Trace), t.Ref(), t)
+	if t.execution, added = w.executions.add(telemetry.Continue(w.life, t.Trace), t.Ref(), t); !added {
+		go w.scheduler.release(t, false) // This worker has an earlier delivery of it.
+		return
+	}
 	go func() {
-		s, end := w.scheduler, leave
-		if added {
-			end = w.work(t)
-			t.seat.Load().Release()
-			if end == ack {
-				t.Ack()
-			}
-			w.active.remove(t.Ref(), func() {
-				if end == giveBack {
-					t.Return()
-				}
-			})
+		end := w.work(t)
+		t.seat.Load().Release()
+		if end == ack {
+			t.Ack()
 		}
-		s.change(func() {
-			s.move(t, nil)
-			t.lane.backlog = t.lane.backlog || end == giveBack
+		w.executions.remove(t.Ref(), func() {
+			if end == giveBack {
+				t.Return()
+			}
 		})
+		w.scheduler.release(t, end == giveBack)
 	}()
 }
 
-// work is a job's life on a worker.
-func (w *Worker) work(t *task) fate {
-	t.audit = telemetry.Audit{Tenant: t.Lane.Tenant, CodeSHA256: t.CodeSHA256, Image: t.Lane.Image}
-	if !w.awaitSlot(t, time.After(hold)) {
+// work is a job's life on a worker. Only this file moves a job between the
+// scheduler's stages.
+func (w *Worker) work(t *task) disposition {
+	t.audit = t.Audit()
+	if !w.awaitSlot(t, slotWait) {
 		return w.decline(t)
 	}
-	if end, decided := w.review(t); decided {
-		return end
+	if !w.loadRecord(t) {
+		return leave
+	}
+	if t.record.State == queue.Done {
+		return ack
+	}
+	if status, reason := t.reasonNotToStart(); status != "" {
+		return w.endUnstarted(t, status, reason)
+	}
+	if t.Needs != "" && t.lane.pool.languages().Lacks(t.Needs) {
+		w.scheduler.finish(t)
+		queue.Sleep(t.ctx, slotWait) // It may well come straight back.
+		return w.decline(t)
 	}
 	if !w.awaitSeat(t) {
 		return w.decline(t)
 	}
 	result, err := w.attempt(t)
-	w.scheduler.change(func() { w.scheduler.move(t, &w.scheduler.storing) })
+	w.scheduler.finish(t)
 	if seat := t.seat.Load(); seat != nil {
 		go seat.Release()
 	}
 	if err != nil {
-		return w.fail(t, result, err)
+		return w.storeFault(t, result, err)
 	}
 	return w.store(t, result)
 }
 
-func (w *Worker) awaitSlot(t *task, limit <-chan time.Time) bool {
+func (w *Worker) awaitSlot(t *task, limit time.Duration) bool {
 	select {
 	case <-t.admitted:
-	case <-limit:
+	case <-time.After(limit):
 		return false
 	case <-t.ctx.Done():
 		return false
@@ -112,11 +98,7 @@ func (w *Worker) awaitSlot(t *task, limit <-chan time.Time) bool {
 
 // awaitSeat holds a job to its tenant's max_running. Waiting takes no slot.
 func (w *Worker) awaitSeat(t *task) bool {
-	s := w.scheduler
-	seats := func() (n int) {
-		s.read(func() { n = t.lane.maxRunning })
-		return n
-	}
+	seats := func() int { return w.scheduler.maxRunning(t.lane) }
 	n := seats()
 	if n == 0 {
 		return true
@@ -125,7 +107,7 @@ func (w *Worker) awaitSeat(t *task) bool {
 		t.seat.Store(seat)
 		return true
 	}
-	s.change(func() { s.move(t, nil); t.lane.seatless++ })
+	w.scheduler.suspend(t)
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	defer context.AfterFunc(w.draining, cancel)()
@@ -133,21 +115,20 @@ func (w *Worker) awaitSeat(t *task) bool {
 		defer time.AfterFunc(time.Until(t.Deadline), cancel).Stop()
 	}
 	seat, err := w.queue.Seats.Await(ctx, t.Lane.Tenant, seats)
+	if err != nil {
+		return false
+	}
 	t.seat.Store(seat)
-	s.change(func() {
-		if t.lane.seatless--; err == nil {
-			s.move(t, &s.waiting)
-		}
-	})
-	return err == nil && w.awaitSlot(t, time.After(queue.Lease))
+	w.scheduler.resume(t)
+	return w.awaitSlot(t, queue.Lease)
 }
 
 // decline gives back a job that this worker did not start.
-func (w *Worker) decline(t *task) fate {
+func (w *Worker) decline(t *task) disposition {
 	if errors.Is(context.Cause(t.ctx), errCanceled) {
-		return w.end(t, schema.StatusCanceled, queue.ReasonCanceled)
+		return w.endUnstarted(t, schema.StatusCanceled, queue.ReasonCanceled)
 	}
-	if t.First && !t.Once {
+	if t.First && !t.RecordsFirstStart() {
 		// Without this the next worker would count a first attempt.
 		if _, _, err := w.queue.Results.Replace(w.life, t.Ref(), queue.Record{}, queue.Record{State: queue.Waiting}); err != nil {
 			w.log.Debug("gave a job back without a record", "id", t.ID, "error", err)
@@ -156,58 +137,12 @@ func (w *Worker) decline(t *task) fate {
 	return giveBack
 }
 
-// review ends a job that must not be started. A first delivery costs no read.
-func (w *Worker) review(t *task) (end fate, decided bool) {
-	var err error
-	if !t.First && t.Err == nil {
-		t.record, err = w.queue.Results.Record(w.life, t.Ref())
+// endUnstarted stores a result for a job that this worker did not run.
+func (w *Worker) endUnstarted(t *task, status schema.Status, reason string) disposition {
+	w.scheduler.finish(t)
+	result := schema.Result{Attempt: t.record.Attempts, Reason: reason, Outcome: schema.Outcome{Status: status}}
+	if result.Attempt == 0 && t.Err == nil {
+		result.Timing.QueueMS = milliseconds(time.Since(t.Accepted))
 	}
-	if errors.Is(t.Err, queue.ErrNewer) || err != nil {
-		w.log.Warn("left a job for another worker", "id", t.ID, "error", errors.Join(t.Err, err))
-		return leave, true
-	}
-	if t.record.State == queue.Unrecorded && !t.First && !t.Once {
-		t.record.State, t.record.Attempts = queue.Started, 1
-	}
-	if t.record.State == queue.Started && w.runsElsewhere(t) {
-		return leave, true
-	}
-	switch r := t.record; {
-	case r.State == queue.Done:
-		return ack, true
-	case t.Err != nil:
-		return w.end(t, schema.StatusLost, "its stored request cannot be read"), true
-	case r.State == queue.Started && t.Once:
-		return w.end(t, schema.StatusLost, queue.ReasonOnce), true
-	case r.Attempts-r.Excused >= maxAttempts:
-		return w.end(t, schema.StatusLost, fmt.Sprintf("all %d attempts failed; in the last, %s", maxAttempts, r.Fault)), true
-	case r.Attempts == 0 && time.Now().After(t.Deadline):
-		return w.end(t, schema.StatusExpired, queue.ReasonExpired), true
-	}
-	return leave, false
-}
-
-// runsElsewhere finds out what became of the attempt on record. A lease also
-// lapses when NATS was away, and then the job still runs.
-func (w *Worker) runsElsewhere(t *task) bool {
-	question, wait := queue.Question{Ref: t.Ref(), Verb: queue.Running}, queue.Heartbeat/2
-	if !t.Once && t.record.Instance != "" {
-		// A job has few attempts left by now, so a slow worker is worth waiting for.
-		question.Starter, wait = t.record.Instance, 2*queue.Heartbeat
-	}
-	status, _ := w.queue.Workers.Ask(w.life, question, wait)
-	if status == schema.StatusQueued {
-		// Its worker lives. NATS stored the claim but did not say so, and nothing ran.
-		t.record.Excused++
-	}
-	t.record.Fault = "its worker stopped answering"
-	return status == schema.StatusRunning
-}
-
-func (w *Worker) answer(question queue.Question) schema.Status {
-	status := w.active.answer(question)
-	if status == "" && question.Starter == w.instance {
-		return schema.StatusQueued
-	}
-	return status
+	return w.store(t, result)
 }

@@ -19,9 +19,10 @@ import (
 type runner interface {
 	Ready(ctx context.Context) error
 	Run(ctx context.Context, job engine.Job) (schema.Result, error)
-	Host(ctx context.Context, req schema.SessionRequest, network *engine.Network) (liveSandbox, error)
+	Host(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool) (liveSandbox, error)
 	Warm() int
 	Isolation() string
+	Languages() []schema.Language
 	MemoryMB(limits schema.Limits) int64
 	Close() error
 }
@@ -34,31 +35,49 @@ type liveSandbox interface {
 
 type engineRunner struct{ *engine.Engine }
 
-func (e engineRunner) Host(ctx context.Context, req schema.SessionRequest, network *engine.Network) (liveSandbox, error) {
-	return e.Open(ctx, req, network, false)
+func (e engineRunner) Host(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool) (liveSandbox, error) {
+	return e.Open(ctx, req, network, allowRoot)
 }
 
 // pool is the engine of one tier and image, and whether it works.
 type pool struct {
 	queue.Pool
 	runner
-	trouble atomic.Pointer[string]
+	lastProblem atomic.Pointer[string]
+	// offered is nil until the pool has made a sandbox.
+	offered atomic.Pointer[schema.LanguageSet]
 	// tried is closed after the first try at a sandbox. faulted asks for another.
 	tried, faulted chan struct{}
 }
 
 func newPool(name queue.Pool, r runner) *pool {
 	p := &pool{Pool: name, runner: r, tried: make(chan struct{}), faulted: make(chan struct{}, 1)}
-	p.trouble.Store(new("starting"))
+	p.lastProblem.Store(new("starting"))
 	return p
 }
 
 // problem says why the pool takes no jobs, and is empty if it does.
-func (p *pool) problem() string { return *p.trouble.Load() }
+func (p *pool) problem() string { return *p.lastProblem.Load() }
+
+// languages returns what the image can run, as far as that is known yet.
+func (p *pool) languages() schema.LanguageSet {
+	if known := p.offered.Load(); known != nil {
+		return *known
+	}
+	return schema.LanguageSet{}
+}
+
+// checkLanguage refuses code in a language that the image lacks.
+func (p *pool) checkLanguage(req schema.Request) error {
+	if language := queue.LanguageOf(req); language != "" && p.languages().Lacks(language) {
+		return p.MissingLanguage(language, p.languages())
+	}
+	return nil
+}
 
 // fault stops pulls for the pool until it has made a sandbox again.
 func (p *pool) fault(err error) {
-	p.trouble.Store(new(err.Error()))
+	p.lastProblem.Store(new(err.Error()))
 	select {
 	case p.faulted <- struct{}{}:
 	default:
@@ -72,20 +91,21 @@ func (w *Worker) pool(name queue.Pool) *pool {
 	return nil
 }
 
-// tend tries a sandbox at start and after each fault, until one can be made.
-func (w *Worker) tend(p *pool) {
+// monitor tries a sandbox at start and after each fault, until one can be made.
+func (w *Worker) monitor(p *pool) {
 	for first, pause := true, time.Second; ; first = false {
 		err := p.Ready(w.life)
 		if w.life.Err() != nil {
 			return
 		}
 		if err != nil {
-			p.trouble.Store(new(err.Error()))
+			p.lastProblem.Store(new(err.Error()))
 			w.log.Error("cannot make a sandbox, so taking no jobs for now", "tier", p.Tier, "image", p.Image, "error", err)
 		} else {
-			p.trouble.Store(new(""))
+			p.offered.Store(new(schema.NewLanguageSet(p.Languages()...)))
+			p.lastProblem.Store(new(""))
 			w.log.Info("taking jobs", "tier", p.Tier, "image", p.Image, "isolation", p.Isolation())
-			w.scheduler.kick()
+			w.scheduler.poolReady()
 		}
 		w.report(p.Tier)
 		if first {

@@ -31,6 +31,8 @@ type rig struct {
 	nats   *natsd.Server
 	policy *config.File
 	url    string
+	// languages are those of the next worker.
+	languages []schema.Language
 	// started gets each job whose code is "hold". It runs until it is released.
 	started chan *held
 }
@@ -42,7 +44,7 @@ type held struct {
 
 func newRig(t testing.TB, hcl string, options ...func(*dispatcher.Options)) *rig {
 	t.Helper()
-	r := &rig{TB: t, started: make(chan *held, 10_000)}
+	r := &rig{TB: t, started: make(chan *held, 10_000), languages: []schema.Language{schema.Python}}
 	var err error
 	r.policy, err = config.Parse("policy.hcl", []byte(hcl))
 	r.must(err)
@@ -87,7 +89,7 @@ func (r *rig) worker(o Options, names ...queue.Pool) (*Worker, *stub) {
 	if len(names) == 0 {
 		names = []queue.Pool{{Tier: schema.TierProcess}}
 	}
-	s := &stub{started: r.started}
+	s := &stub{started: r.started, languages: r.languages}
 	var pools []*pool
 	for _, name := range names {
 		pools = append(pools, newPool(name, s))
@@ -169,7 +171,7 @@ func (r *rig) none() {
 	select {
 	case h := <-r.started:
 		r.Fatalf("job %q started", h.name)
-	case <-time.After(3 * hold):
+	case <-time.After(3 * slotWait):
 	}
 }
 
@@ -193,9 +195,10 @@ func (r *rig) refused(err error, code schema.Code) schema.Error {
 
 // stub prints a job's stdin, after doing what its code names.
 type stub struct {
-	started chan *held
-	broken  atomic.Bool
-	runs    atomic.Int64
+	started   chan *held
+	languages []schema.Language
+	broken    atomic.Bool
+	runs      atomic.Int64
 }
 
 var errBroken = errors.New("the stub is broken")
@@ -243,10 +246,11 @@ func (s *stub) Ready(context.Context) error {
 	return nil
 }
 
-func (s *stub) Host(context.Context, schema.SessionRequest, *engine.Network) (liveSandbox, error) {
+func (s *stub) Host(context.Context, schema.SessionRequest, *engine.Network, bool) (liveSandbox, error) {
 	return nil, errBroken
 }
 
+func (s *stub) Languages() []schema.Language        { return s.languages }
 func (s *stub) Warm() int                           { return 0 }
 func (s *stub) Isolation() string                   { return "stub" }
 func (s *stub) MemoryMB(limits schema.Limits) int64 { return limits.MemoryMB }

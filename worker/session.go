@@ -17,6 +17,7 @@ import (
 type hosted struct {
 	ss       *sessions
 	ref      queue.SessionRef
+	pool     *pool
 	memoryMB int64
 	seat     atomic.Pointer[queue.Seat]
 	proxy    *egress.Proxy
@@ -123,7 +124,7 @@ func (h *hosted) close() {
 			h.proxy.Close()
 		}
 		h.seat.Load().Release()
-		w.scheduler.change(func() { w.scheduler.sessionMB -= h.memoryMB })
+		w.scheduler.releaseSession(h.memoryMB)
 		h.ss.mu.Lock()
 		delete(h.ss.all, h.ref.ID)
 		h.ss.mu.Unlock()

@@ -44,7 +44,7 @@ func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Open
 	if p == nil || ref.Instance != ss.w.instance {
 		return schema.Session{}, schema.Errorf(schema.CodeUnavailable, "worker %s does not have the image %q", ss.w.o.Name, req.Image)
 	}
-	h := &hosted{ss: ss, ref: ref, memoryMB: p.MemoryMB(req.Limits), closed: make(chan struct{})}
+	h := &hosted{ss: ss, ref: ref, pool: p, memoryMB: p.MemoryMB(req.Limits), closed: make(chan struct{})}
 	// A microVM holds on to what it once touched. Elsewhere memory comes back,
 	// and sessions are seldom all at their limits together.
 	if ref.Tier != schema.TierMicroVM {
@@ -70,25 +70,19 @@ func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Open
 	return info, nil
 }
 
-// reserve leaves a quarter of the memory to jobs, so that sessions never block them.
-func (ss *sessions) reserve(h *hosted) (err error) {
-	w, s := ss.w, ss.w.scheduler
+func (ss *sessions) reserve(h *hosted) error {
+	w := ss.w
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s.change(func() {
-		_, used := s.load()
-		switch {
-		case w.draining.Err() != nil:
-			err = schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
-		case len(ss.all) >= w.o.MaxSessions, len(ss.all) > 0 && (s.sessionMB+h.memoryMB > s.memoryMB/4*3 || used+h.memoryMB > s.memoryMB):
-			err = &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
-				Message: "the workers have no room for another session; delete one, ask for less memory_mb, or try again"}
-		default:
-			s.sessionMB += h.memoryMB
-			ss.all[h.ref.ID] = h
-		}
-	})
-	return err
+	if w.draining.Err() != nil {
+		return schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
+	}
+	if len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0) {
+		return &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
+			Message: "the workers have no room for another session; delete one, ask for less memory_mb, or try again"}
+	}
+	ss.all[h.ref.ID] = h
+	return nil
 }
 
 func (h *hosted) open(ctx context.Context, p *pool, o relay.Opening) error {
@@ -106,7 +100,7 @@ func (h *hosted) open(ctx context.Context, p *pool, o relay.Opening) error {
 		return err
 	}
 	h.proxy = proxy
-	sandbox, err := p.Host(ctx, o.Request, network)
+	sandbox, err := p.Host(ctx, o.Request, network, o.AllowRoot)
 	if err == nil {
 		h.sandbox = sandbox
 	} else if _, refused := errors.AsType[*schema.Error](err); !refused && ctx.Err() == nil {

@@ -19,39 +19,48 @@ type cpuClock func(context.Context) (time.Duration, error)
 // wantsSamples reports whether it matters now which jobs sleep: because jobs
 // that count as awake keep others out, or one that slept may have woken.
 func (s *scheduler) wantsSamples() bool {
-	return s.awake < s.slots && !s.stopped && (s.crowded() || slices.ContainsFunc(s.running, func(t *task) bool { return t.asleep }))
+	return s.awake < s.slots && !s.stopped && (s.crowded() || slices.ContainsFunc(s.tasks[running], func(t *task) bool { return t.asleep }))
 }
 
 func (s *scheduler) crowded() bool {
 	cpus, _ := s.load()
-	return len(s.running) < s.slots && (cpus+1 > float64(s.awake) || len(s.waiting) > 0)
+	return len(s.tasks[running]) < s.slots && (cpus+1 > float64(s.awake) || len(s.tasks[waiting]) > 0)
 }
 
-// sample marks the jobs that used next to no processor time since it last looked.
+// sample runs for as long as it matters which jobs sleep.
 func (s *scheduler) sample() {
 	last := map[*task]time.Duration{}
 	for wanted, pause := true, sampleEvery; wanted; {
 		time.Sleep(pause)
-		var running []*task
-		s.read(func() { running = slices.Clone(s.running) })
-		began := time.Now()
-		now := readClocks(running)
+		tasks, began := s.runningNow(), time.Now()
+		now := readClocks(tasks)
 		// Reading takes a call into each microVM, which must stay a small part of its work.
 		next := min(max(sampleEvery, 10*time.Since(began)), queue.Heartbeat/2)
-		s.change(func() {
-			for _, t := range running {
-				before, known := last[t]
-				used, read := now[t]
-				t.asleep = known && read && used-before < pause/50
-			}
-			if !s.crowded() {
-				next = max(next, 4*sampleEvery)
-			}
-			wanted = s.wantsSamples()
-			s.sampling = wanted
-		})
+		var crowded bool
+		if wanted, crowded = s.markSleepers(tasks, last, now, pause); !crowded {
+			next = max(next, 4*sampleEvery)
+		}
 		last, pause = now, next
 	}
+}
+
+func (s *scheduler) runningNow() []*task {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.tasks[running])
+}
+
+// markSleepers marks the jobs that used next to no processor time between two readings.
+func (s *scheduler) markSleepers(tasks []*task, last, now map[*task]time.Duration, apart time.Duration) (sampling, crowded bool) {
+	s.mu.Lock()
+	defer s.reschedule()
+	for _, t := range tasks {
+		before, known := last[t]
+		used, read := now[t]
+		t.asleep = known && read && used-before < apart/50
+	}
+	s.sampling = s.wantsSamples()
+	return s.sampling, s.crowded()
 }
 
 func readClocks(tasks []*task) map[*task]time.Duration {

@@ -4,15 +4,14 @@ package worker
 
 import (
 	"errors"
-	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// fail records an attempt that the platform spoiled, so that another may follow.
-func (w *Worker) fail(t *task, partial schema.Result, fault error) fate {
+// storeFault records an attempt that the platform spoiled, so that another may follow.
+func (w *Worker) storeFault(t *task, partial schema.Result, fault error) disposition {
 	if errors.Is(fault, errUnclaimed) {
 		w.log.Debug("did not start a job", "id", t.ID, "error", fault)
 		return giveBack
@@ -32,19 +31,9 @@ func (w *Worker) fail(t *task, partial schema.Result, fault error) fate {
 	return giveBack
 }
 
-// end stores a result for a job that this worker did not run.
-func (w *Worker) end(t *task, status schema.Status, reason string) fate {
-	w.scheduler.change(func() { w.scheduler.move(t, &w.scheduler.storing) })
-	result := schema.Result{Attempt: t.record.Attempts, Reason: reason, Outcome: schema.Outcome{Status: status}}
-	if result.Attempt == 0 && t.Err == nil {
-		result.Timing.QueueMS = milliseconds(time.Since(t.Accepted))
-	}
-	return w.store(t, result)
-}
-
 // store keeps trying for as long as the worker lives, since the job's lease is
 // renewed meanwhile and a late write can do no harm.
-func (w *Worker) store(t *task, result schema.Result) fate {
+func (w *Worker) store(t *task, result schema.Result) disposition {
 	result.ID, result.Tier, result.TraceID = t.ID, t.Lane.Tier, telemetry.TraceID(t.ctx)
 	_, span := telemetry.Span(t.ctx, "store")
 	defer span.End()
@@ -63,7 +52,7 @@ func (w *Worker) store(t *task, result schema.Result) fate {
 	}
 }
 
-func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (fate, error) {
+func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (disposition, error) {
 	if *done == nil {
 		record, err := w.queue.Results.Prepare(w.life, t.Ref(), t.Digest, result)
 		if err != nil {
@@ -91,6 +80,6 @@ func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (f
 
 // ended accounts for a result that this worker stored.
 func (w *Worker) ended(audit telemetry.Audit, result schema.Result) {
-	w.pulse.count(result.Tier, result.Status)
+	w.reporter.count(result.Tier, result.Status)
 	audit.Write(w.o.Audit, result)
 }

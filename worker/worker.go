@@ -45,16 +45,17 @@ type Options struct {
 
 // Worker is a running worker.
 type Worker struct {
-	o         Options
-	log       hclog.Logger
-	instance  string
-	queue     *queue.Queue
-	policy    atomic.Pointer[config.File]
-	pools     []*pool
-	scheduler *scheduler
-	active    *active
-	sessions  *sessions
-	pulse     pulse
+	o          Options
+	log        hclog.Logger
+	instance   string
+	queue      *queue.Queue
+	policy     atomic.Pointer[config.File]
+	pools      []*pool
+	scheduler  *scheduler
+	executions *executions
+	sessions   *sessions
+	reporter   reporter
+	heartbeats heartbeats
 
 	// draining ends when Stop is called, and life when nothing may go on.
 	draining, life context.Context
@@ -73,7 +74,7 @@ func Start(ctx context.Context, o Options) (*Worker, error) {
 }
 
 func start(o Options, pools []*pool) (*Worker, error) {
-	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), pools: pools, active: newActive()}
+	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), pools: pools, executions: newExecutions()}
 	w.life, w.die = context.WithCancel(context.Background())
 	w.draining, w.drain = context.WithCancel(w.life)
 	w.policy.Store(o.Policy)
@@ -96,9 +97,9 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	}
 	w.reportAll()
 	for _, p := range pools {
-		w.background.Go(func() { w.tend(p) })
+		w.background.Go(func() { w.monitor(p) })
 	}
-	w.background.Go(w.beat)
+	w.background.Go(w.heartbeat)
 	w.background.Go(w.discover)
 	return w, nil
 }
@@ -128,17 +129,17 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.scheduler.stop()
 	w.queue.Flush() // Jobs that were on their way arrive, and are given back.
 	w.reportAll()
-	if !w.active.wait(ctx) {
-		w.active.cancelAll(errShutdown)
+	if !w.executions.wait(ctx) {
+		w.executions.cancelAll(errShutdown)
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Lease)
 		defer cancel()
-		w.active.wait(grace)
+		w.executions.wait(grace)
 	}
 	w.die()
 	w.sessions.wait()
-	w.active.wait(context.Background())
+	w.executions.wait(context.Background())
 	w.background.Wait()
-	w.pulse.left.Store(true)
+	w.reporter.left.Store(true)
 	w.reportAll()
 	w.queue.Close()
 	return closePools(w.pools)

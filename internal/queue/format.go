@@ -7,11 +7,41 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/sandfleet/sandfleet/schema"
 )
 
-// format is the version of everything that this release stores or sends. Adding
-// a field that older releases may ignore does not raise it.
-const format = 1
+// Format is the version of a message. Each is written in the lowest that holds
+// it, so releases can be mixed in a fleet. A field that older releases may ignore
+// does not raise it.
+type Format int
+
+const (
+	// Format1 is read by every release.
+	Format1 Format = iota + 1
+	// Format2 adds command, user, disk, cwd and a file's mode to requests.
+	Format2
+
+	// LatestFormat is the highest that this release reads.
+	LatestFormat = Format2
+)
+
+// FormatOf returns the lowest format whose workers heed every field of a request.
+func FormatOf(req schema.Request) Format {
+	hasMode := slices.ContainsFunc(req.Files, func(f schema.InputFile) bool { return f.Mode != "" })
+	if len(req.Command) > 0 || req.Disk || req.Cwd != "" || hasMode {
+		return Format2
+	}
+	return FormatOfUser(req.User)
+}
+
+// FormatOfUser is FormatOf for a call that only names a user.
+func FormatOfUser(user schema.User) Format {
+	if user == "" || user == schema.Unprivileged {
+		return Format1
+	}
+	return Format2
+}
 
 var (
 	// ErrFormat marks a message that cannot be read.
@@ -22,28 +52,35 @@ var (
 	ErrGone = fmt.Errorf("%w: its body has expired", ErrFormat)
 )
 
+func pack(head any, body []byte) []byte { return Format1.pack(head, body) }
+
 // pack makes a message: a line with the format's number, a line with the head
 // as JSON, and then the body as it is.
-func pack(head any, body []byte) []byte {
+func (f Format) pack(head any, body []byte) []byte {
 	line, err := json.Marshal(head)
 	if err != nil {
 		panic(err) // Heads are this package's own plain structs.
 	}
-	return slices.Concat([]byte(strconv.Itoa(format)+"\n"), line, []byte("\n"), body)
+	return slices.Concat([]byte(strconv.Itoa(int(f))+"\n"), line, []byte("\n"), body)
 }
 
 func unpack(data []byte, head any) (body []byte, err error) {
+	_, body, err = unpackFormat(data, head)
+	return body, err
+}
+
+func unpackFormat(data []byte, head any) (f Format, body []byte, err error) {
 	first, rest, _ := bytes.Cut(data, []byte("\n"))
 	version, err := strconv.Atoi(string(first))
 	if err != nil {
-		return nil, ErrFormat
+		return 0, nil, ErrFormat
 	}
-	if version > format {
-		return nil, ErrNewer
+	if Format(version) > LatestFormat {
+		return 0, nil, ErrNewer
 	}
 	line, body, _ := bytes.Cut(rest, []byte("\n"))
 	if json.Unmarshal(line, head) != nil {
-		return nil, ErrFormat
+		return 0, nil, ErrFormat
 	}
-	return body, nil
+	return Format(version), body, nil
 }

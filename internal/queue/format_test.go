@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"reflect"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,11 +65,37 @@ func TestFormat1Names(t *testing.T) {
 }
 
 func TestLaterFormatIsToldFromGarbage(t *testing.T) {
-	if _, err := decodeRecord(1, []byte("2\nanything")); !errors.Is(err, ErrNewer) {
+	if _, err := decodeRecord(1, (LatestFormat+1).pack("anything", nil)); !errors.Is(err, ErrNewer) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := decodeRecord(1, []byte(`{"state":"done"}`)); !errors.Is(err, ErrFormat) || errors.Is(err, ErrNewer) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A field that is added to requests fails this test until FormatOf knows of it.
+func TestEveryFieldSinceFormat1RaisesTheFormat(t *testing.T) {
+	format1 := strings.Fields(`Code Language Tier Image Stdin StdinBytes Args Env Files Collect Limits Network Retry
+		Warm Cases QueueTimeoutMS IdempotencyKey Context Path Text Bytes`)
+	req := schema.Request{Files: make([]schema.InputFile, 1)}
+	for _, object := range []any{&req.Files[0], &req} {
+		for field, value := range reflect.ValueOf(object).Elem().Fields() {
+			switch value.Kind() {
+			case reflect.String:
+				value.SetString("x")
+			case reflect.Bool:
+				value.SetBool(true)
+			case reflect.Slice:
+				value.Set(reflect.MakeSlice(field.Type, 1, 1))
+			}
+			if got := FormatOf(req); (got == Format1) != slices.Contains(format1, field.Name) {
+				t.Errorf("a request with %s has format %d", field.Name, got)
+			}
+			value.SetZero()
+		}
+	}
+	if got := FormatOf(schema.Request{User: schema.Unprivileged}); got != Format1 {
+		t.Errorf("naming the default user needs format %d", got)
 	}
 }
 

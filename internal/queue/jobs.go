@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,6 +24,8 @@ type Job struct {
 	Lane Lane   `json:"-"`
 	ID   string `json:"-"`
 	Seq  uint64 `json:"-"`
+	// Format is that of the request. A worker that cannot read it leaves the job.
+	Format Format `json:"-"`
 
 	Accepted time.Time `json:"accepted"`
 	// Deadline is when the job expires if it has not started.
@@ -33,7 +37,13 @@ type Job struct {
 	Stream bool `json:"stream,omitempty"`
 	// Digest identifies the body that came with an idempotency key.
 	Digest string `json:"digest,omitempty"`
-	// CodeSHA256 is for the audit log.
+	// AllowRoot is the policy's consent to root and sudo, for a job with a disk.
+	AllowRoot bool `json:"allow_root,omitempty"`
+	// Needs is the job's language, if only some workers of its pool have that.
+	// The others give the job back.
+	Needs schema.Language `json:"needs,omitempty"`
+	// User and CodeSHA256 are for the audit log.
+	User       schema.User       `json:"user,omitempty"`
 	CodeSHA256 string            `json:"code_sha256"`
 	Trace      map[string]string `json:"trace,omitempty"`
 	Image      string            `json:"image,omitempty"`
@@ -44,6 +54,16 @@ type Job struct {
 
 // Ref names the job's execution.
 func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID} }
+
+// RecordsFirstStart reports whether the job's first attempt is recorded before it
+// runs. For any other job, a delivery that lapsed counts as an attempt. That would
+// be wrong for one that a worker of an earlier release may have left unread.
+func (j *Job) RecordsFirstStart() bool { return j.Once || j.Format > Format1 }
+
+// Audit begins the job's audit record.
+func (j *Job) Audit() telemetry.Audit {
+	return telemetry.Audit{Tenant: j.Lane.Tenant, User: j.User, CodeSHA256: j.CodeSHA256, Image: j.Lane.Image}
+}
 
 // Jobs holds accepted requests until they have a result.
 type Jobs struct{ store *store }
@@ -63,7 +83,7 @@ func (j Jobs) Enqueue(ctx context.Context, job *Job, request []byte) (err error)
 	if job.Digest != "" {
 		first = jetstream.WithExpectLastSequenceForSubject(0, job.Ref().jobFilter())
 	}
-	job.Seq, err = j.store.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: pack(job, job.body)}, first)
+	job.Seq, err = j.store.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: max(job.Format, Format1).pack(job, job.body)}, first)
 	job.body = nil
 	if err != nil && !errors.Is(err, ErrUncertain) {
 		j.discardRequest(job)
@@ -123,7 +143,7 @@ func decodeJob(subject string, seq uint64, data []byte) (*Job, error) {
 	}
 	job := &Job{ID: tokens[5], Seq: seq}
 	var err error
-	job.body, err = unpack(data, job)
+	job.Format, job.body, err = unpackFormat(data, job)
 	job.Lane = Lane{Pool: Pool{Tier: schema.Tier(tokens[2]), Image: job.Image}, Tenant: tokens[4]}
 	return job, err
 }

@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 
+	"github.com/sandfleet/sandfleet/schema"
+
 	"github.com/nats-io/nats.go"
 )
 
@@ -15,6 +17,8 @@ type Served struct {
 	Pool
 	// Default is set if the image was that worker's first.
 	Default bool `json:"default,omitempty"`
+	// Languages are those that its workers last had.
+	Languages schema.LanguageSet `json:"languages,omitzero"`
 }
 
 // Add records a pool, after PrepareTier.

@@ -76,7 +76,7 @@ func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstre
 	stream, err := s.store.js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		want.Replicas, want.Discard = s.replicas(storage), jetstream.DiscardNew
-		want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(format)}
+		want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(int(Format1))}
 		stream, err = s.store.js.CreateStream(ctx, want)
 	}
 	if err != nil {

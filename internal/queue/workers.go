@@ -17,6 +17,8 @@ type Workers struct{ peers *peers }
 type Report struct {
 	Instance string      `json:"instance"`
 	Tier     schema.Tier `json:"tier"`
+	// Format is the highest that the worker reads. Those of Format1 leave it out.
+	Format Format `json:"format,omitempty"`
 	// Status counts only this tier's jobs and sessions. Its first pool has the
 	// worker's default image.
 	Status schema.WorkerStatus `json:"status"`
@@ -30,6 +32,7 @@ type Report struct {
 
 // Report tells every dispatcher.
 func (w Workers) Report(r Report) {
+	r.Format = LatestFormat
 	_ = w.peers.nc.Publish(subject("reports", r.Tier, r.Instance), pack(r, nil))
 }
 

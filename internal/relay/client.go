@@ -59,7 +59,7 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 	}
 	a.Tenant, a.Session, a.Trace, a.Stream = c.Ref.Tenant, c.Ref.ID, wire.TraceHeaders(ctx), s.emit != nil
 	a.User = c.user
-	line, err := wire.Marshal(a)
+	line, err := a.encode()
 	if err != nil {
 		return value, wire.Refusal(err)
 	}

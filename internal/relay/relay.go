@@ -8,7 +8,11 @@ package relay
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/wire"
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
@@ -27,6 +31,8 @@ type Opening struct {
 	Request schema.SessionRequest `json:"request"`
 	// MaxRunning is the tenant's cap, against which the session counts.
 	MaxRunning int `json:"max_running,omitempty"`
+	// AllowRoot is the policy's consent to root and sudo, for the session's whole life.
+	AllowRoot bool `json:"allow_root,omitempty"`
 }
 
 // args holds the arguments of every operation. Each uses a few.
@@ -52,6 +58,24 @@ type args struct {
 	Signal int    `json:"signal,omitempty"`
 	Data   []byte `json:"data,omitempty"`
 	Last   bool   `json:"last,omitempty"`
+}
+
+// format2Prefix goes before the name of an operation whose arguments need
+// queue.Format2. A worker of an earlier release would ignore a field that it does
+// not know, but it refuses a name that it does not know, and asks to be upgraded.
+const format2Prefix = "v2/"
+
+func (a args) encode() ([]byte, error) {
+	if max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)) == queue.Format2 {
+		a.Op = format2Prefix + a.Op
+	}
+	return wire.Marshal(a)
+}
+
+func (a *args) decode(line []byte) error {
+	err := json.Unmarshal(line, a)
+	a.Op = strings.TrimPrefix(a.Op, format2Prefix)
+	return err
 }
 
 // frame is one line of a call's output.

@@ -3,7 +3,6 @@ package relay
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -65,7 +64,7 @@ func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier) (any,
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(line, &c.args); err != nil {
+	if err := c.decode(line); err != nil {
 		return nil, err
 	}
 	ctx = telemetry.Continue(ctx, c.Trace)

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -13,12 +14,19 @@ import (
 type Audit struct {
 	Tenant, CodeSHA256      string
 	Image, Network, Session string
+	// User is logged if it is root.
+	User schema.User
 	// Contacted and Refused are the hosts that the egress proxy was asked for.
 	Contacted, Refused []string
 }
 
-// CodeDigest returns the SHA-256 of a program, in hex.
-func CodeDigest(code string) string {
+// CodeDigest returns the SHA-256, in hex, of a request's code, or of its command
+// with a zero byte between arguments.
+func CodeDigest(req schema.Request) string {
+	code := req.Code
+	if len(req.Command) > 0 {
+		code = strings.Join(req.Command, "\x00")
+	}
 	sum := sha256.Sum256([]byte(code))
 	return hex.EncodeToString(sum[:])
 }
@@ -36,6 +44,9 @@ func (a Audit) Write(log hclog.Logger, result schema.Result) {
 		if optional[1] != "" {
 			fields = append(fields, optional[0], optional[1])
 		}
+	}
+	if a.User == schema.Root {
+		fields = append(fields, "user", string(a.User))
 	}
 	if a.Network != "" {
 		fields = append(fields, "network", a.Network,

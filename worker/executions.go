@@ -22,8 +22,8 @@ var (
 	errCutOff   = errors.New("its worker was cut off from the queue while it ran")
 )
 
-// holding is a job or a cell in this worker's hands.
-type holding struct {
+// execution is a job or a cell in this worker's hands.
+type execution struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	started atomic.Bool
@@ -34,26 +34,26 @@ type holding struct {
 	task *task
 }
 
-// active is all that the worker holds.
-type active struct {
+// executions is all that the worker holds.
+type executions struct {
 	mu   sync.Mutex
-	held map[queue.Ref]*holding
+	held map[queue.Ref]*execution
 	// withdrawn remembers cancellations that may have overtaken their jobs.
 	withdrawn map[queue.Question]time.Time
 }
 
-func newActive() *active {
-	return &active{held: map[queue.Ref]*holding{}, withdrawn: map[queue.Question]time.Time{}}
+func newExecutions() *executions {
+	return &executions{held: map[queue.Ref]*execution{}, withdrawn: map[queue.Question]time.Time{}}
 }
 
-// add returns a new holding, or else the one that the execution already has.
-func (a *active) add(ctx context.Context, ref queue.Ref, t *task) (h *holding, added bool) {
+// add returns a new execution, or else the one that is already held.
+func (a *executions) add(ctx context.Context, ref queue.Ref, t *task) (h *execution, added bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if h, ok := a.held[ref]; ok {
 		return h, false
 	}
-	h = &holding{task: t, done: make(chan struct{})}
+	h = &execution{task: t, done: make(chan struct{})}
 	h.ctx, h.cancel = context.WithCancelCause(ctx)
 	a.held[ref] = h
 	if t != nil && !a.withdrawn[queue.Question{Ref: ref, Verb: queue.Cancel, Seq: t.Seq}].IsZero() {
@@ -63,7 +63,7 @@ func (a *active) add(ctx context.Context, ref queue.Ref, t *task) (h *holding, a
 }
 
 // remove calls last, which may make the execution arrive again, once it could be added again.
-func (a *active) remove(ref queue.Ref, last func()) {
+func (a *executions) remove(ref queue.Ref, last func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	h := a.held[ref]
@@ -73,7 +73,7 @@ func (a *active) remove(ref queue.Ref, last func()) {
 	close(h.done)
 }
 
-func (a *active) answer(question queue.Question) schema.Status {
+func (a *executions) answer(question queue.Question) schema.Status {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	h, held := a.held[question.Ref]
@@ -97,21 +97,21 @@ func (a *active) answer(question queue.Question) schema.Status {
 	return schema.StatusQueued
 }
 
-func (a *active) all() []*holding {
+func (a *executions) all() []*execution {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	maps.DeleteFunc(a.withdrawn, func(_ queue.Question, at time.Time) bool { return time.Since(at) > 2*queue.Lease })
 	return slices.Collect(maps.Values(a.held))
 }
 
-func (a *active) cancelAll(cause error) {
+func (a *executions) cancelAll(cause error) {
 	for _, h := range a.all() {
 		h.cancel(cause)
 	}
 }
 
 // wait reports whether the worker's hands were empty before ctx ended.
-func (a *active) wait(ctx context.Context) bool {
+func (a *executions) wait(ctx context.Context) bool {
 	for held := a.all(); len(held) > 0; held = a.all() {
 		select {
 		case <-held[0].done:

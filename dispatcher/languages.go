@@ -1,0 +1,73 @@
+package dispatcher
+
+import (
+	"context"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// checkLanguage refuses a language that a pool is known to lack: by the word of
+// all its live workers, or while it has none, by what the catalog remembers. It
+// returns the language if only some of those workers lack it.
+func (d *Dispatcher) checkLanguage(pool queue.Pool, language schema.Language) (needs schema.Language, err error) {
+	if language == "" {
+		return "", nil
+	}
+	sets := d.roster.languages(pool)
+	if len(sets) == 0 {
+		sets = append(sets, d.catalog.languages(pool))
+	}
+	lacking := 0
+	for _, set := range sets {
+		if set.Lacks(language) {
+			lacking++
+		}
+	}
+	switch lacking {
+	case 0:
+		return "", nil
+	case len(sets):
+		return "", pool.MissingLanguage(language, union(sets))
+	}
+	return language, nil
+}
+
+// union is unknown if any of the sets is.
+func union(sets []schema.LanguageSet) schema.LanguageSet {
+	var all []schema.Language
+	for _, set := range sets {
+		if set == (schema.LanguageSet{}) {
+			return set
+		}
+		all = append(all, set.List()...)
+	}
+	return schema.NewLanguageSet(all...)
+}
+
+func (c *catalog) languages(pool queue.Pool) schema.LanguageSet {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pools[pool]
+}
+
+// learnLanguages records each change in a pool's languages, for when its workers are away.
+func (c *catalog) learnLanguages(ctx context.Context) error {
+	for _, s := range c.changedLanguages() {
+		if err := c.add(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *catalog) changedLanguages() (changed []queue.Served) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for pool, recorded := range c.pools {
+		if sets := c.roster.languages(pool); len(sets) > 0 && union(sets) != recorded {
+			changed = append(changed, queue.Served{Pool: pool, Default: c.defaults[pool.Tier] == pool.Image, Languages: union(sets)})
+		}
+	}
+	return changed
+}

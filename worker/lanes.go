@@ -1,0 +1,133 @@
+//go:build linux
+
+package worker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+)
+
+// reservationTime is how long a slot is kept for a pull on a lane that had a
+// backlog. Its jobs may have gone to other workers, or be held back by max_running.
+const reservationTime = 25 * time.Millisecond
+
+// lane is the scheduler's view of a queue.Lane, under the scheduler's lock.
+type lane struct {
+	queue.Lane
+	pool       *pool
+	puller     *queue.Puller
+	maxRunning int
+
+	// pulled is when the waiting pull was sent, or zero if there is none.
+	pulled  time.Time
+	backlog bool
+	// reservation is set while a slot is kept for the waiting pull.
+	reservation *time.Timer
+	turn        uint64
+}
+
+// addLane starts pulling from a lane of one of the worker's pools, or changes its cap.
+func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, p *pool) {
+	s.mu.Lock()
+	defer s.reschedule()
+	if i := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.Lane == state.Lane }); i >= 0 {
+		s.lanes[i].maxRunning = state.MaxRunning
+		return
+	}
+	if s.stopped {
+		return
+	}
+	l := &lane{Lane: state.Lane, pool: p, maxRunning: state.MaxRunning, backlog: state.Waiting > 0}
+	var err error
+	if l.puller, err = lanes.Puller(l.Lane, func(d *queue.Delivery) { s.arrive(l, d) }); err == nil {
+		s.lanes = append(s.lanes, l)
+	}
+}
+
+// expireReservation frees the slot that was kept for a pull, if that still waits.
+func (s *scheduler) expireReservation(l *lane, pulled time.Time) {
+	s.mu.Lock()
+	defer s.reschedule()
+	if l.pulled.Equal(pulled) {
+		l.reservation, l.backlog = nil, false
+	}
+}
+
+// forgetLostPulls makes way for new pulls after a connection or a leader was lost.
+func (s *scheduler) forgetLostPulls() {
+	s.mu.Lock()
+	defer s.reschedule()
+	for _, l := range s.lanes {
+		if !l.pulled.IsZero() && time.Since(l.pulled) > queue.PullWait+queue.Heartbeat/2 {
+			l.answered()
+		}
+	}
+}
+
+func (s *scheduler) maxRunning(l *lane) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return l.maxRunning
+}
+
+// pull asks for more jobs while there is room.
+//
+// Every lane that looked empty has one pull waiting, so a new job starts at
+// once. Lanes with a backlog take turns instead, the tenant with the fewest
+// running jobs first. A waiting pull can bring a job when the room has just been
+// taken; that job gets the next slot, or goes back.
+func (s *scheduler) pull() {
+	room := s.room()
+	if room <= 0 {
+		return
+	}
+	var due []*lane
+	for _, l := range s.lanes {
+		switch {
+		case l.reservation != nil:
+			room--
+		case !l.pulled.IsZero() || s.awaitsSeat(l) || l.pool.problem() != "":
+		case l.backlog:
+			due = append(due, l)
+		default:
+			l.pull()
+		}
+	}
+	slices.SortFunc(due, func(a, b *lane) int {
+		return cmp.Or(cmp.Compare(s.share(a.Tenant), s.share(b.Tenant)), cmp.Compare(a.turn, b.turn))
+	})
+	for _, l := range due[:max(0, min(room, len(due)))] {
+		l.pull()
+		pulled := l.pulled
+		l.reservation = time.AfterFunc(reservationTime, func() { s.expireReservation(l, pulled) })
+	}
+}
+
+func (s *scheduler) awaitsSeat(l *lane) bool {
+	return slices.ContainsFunc(s.tasks[awaitingSeat], func(t *task) bool { return t.lane == l })
+}
+
+// share counts the slots that a tenant has.
+func (s *scheduler) share(tenant string) (slots int) {
+	for _, t := range s.tasks[running] {
+		if t.Lane.Tenant == tenant {
+			slots++
+		}
+	}
+	return slots
+}
+
+func (l *lane) pull() {
+	l.pulled = time.Now()
+	l.puller.Pull()
+}
+
+func (l *lane) answered() {
+	if l.reservation != nil {
+		l.reservation.Stop()
+	}
+	l.pulled, l.reservation = time.Time{}, nil
+}
