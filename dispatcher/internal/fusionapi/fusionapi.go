@@ -59,7 +59,7 @@ func (s *server) runCode(r *http.Request) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), call.patience())
+	ctx, cancel := context.WithTimeout(r.Context(), call.longestWait())
 	defer cancel()
 	result, err := runWhenThereIsRoom(ctx, tenant, job)
 	if err != nil {

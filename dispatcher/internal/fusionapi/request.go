@@ -57,7 +57,7 @@ func (r request) job(ceiling schema.Limits) (schema.Request, error) {
 			MemoryMB:    max(r.MemoryMB, 0),
 			OutputBytes: min(outputBytes, cmp.Or(ceiling.OutputBytes, outputBytes)),
 		},
-		QueueTimeoutMS: r.patience().Milliseconds(),
+		QueueTimeoutMS: r.longestWait().Milliseconds(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Files)) {
 		if content := r.Files[name]; content != nil {
@@ -70,7 +70,7 @@ func (r request) job(ceiling schema.Limits) (schema.Request, error) {
 	return job, nil
 }
 
-// patience is how long the caller can be kept waiting.
-func (r request) patience() time.Duration {
+// longestWait is how long the caller can be kept waiting.
+func (r request) longestWait() time.Duration {
 	return time.Duration((r.CompileTimeout+r.RunTimeout)*float64(time.Second)) + grace
 }

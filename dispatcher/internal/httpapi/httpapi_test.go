@@ -111,7 +111,7 @@ func TestBrokenStreamEndsWithAnError(t *testing.T) {
 	}
 }
 
-// post opens a connection to a server with little patience, and sends the head of a request.
+// post opens a connection to a server that soon drops a stalled caller, and sends the head of a request.
 func post(t *testing.T, onRun doortest.Gate, headers string) net.Conn {
 	t.Helper()
 	server := httptest.NewServer(guard(onRun, newMux(onRun), shortStall))
@@ -162,11 +162,11 @@ func TestTrickledBodyIsGivenUp(t *testing.T) {
 	expectResponse(t, conn, 400, "too slowly")
 }
 
-func TestWaitingForAJobSpendsNoPatience(t *testing.T) {
+func TestWaitingForAJobIsNoStall(t *testing.T) {
 	expectResponse(t, post(t, doortest.Gate{OnRun: script}, "Content-Length: 15\r\n\r\n"+`{"code":"long"}`), 200, "job")
 }
 
-func TestQuietStreamSpendsNoPatienceOverHTTP2(t *testing.T) {
+func TestQuietStreamIsNoStallOverHTTP2(t *testing.T) {
 	gate := doortest.Gate{OnRun: func(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
 		emit(schema.Event{Type: schema.EventStdout})
 		return script(ctx, req, emit)

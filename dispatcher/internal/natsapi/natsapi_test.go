@@ -36,7 +36,7 @@ type caller struct {
 	stop func(context.Context) error
 }
 
-func serve(t *testing.T, gate doortest.Gate, patience time.Duration) caller {
+func serve(t *testing.T, gate doortest.Gate, maxStall time.Duration) caller {
 	ns := must(natsd.NewServer(&natsd.Options{DontListen: true, NoSigs: true}))
 	ns.Start()
 	t.Cleanup(ns.Shutdown)
@@ -48,7 +48,7 @@ func serve(t *testing.T, gate doortest.Gate, patience time.Duration) caller {
 		t.Cleanup(nc.Close)
 		return nc
 	}
-	s := &server{nc: connect(), gate: gate, log: hclog.NewNullLogger(), patience: patience}
+	s := &server{nc: connect(), gate: gate, log: hclog.NewNullLogger(), maxStall: maxStall}
 	stop := must(s.start())
 	t.Cleanup(func() { _ = stop(t.Context()) })
 	return caller{connect(), s, stop}

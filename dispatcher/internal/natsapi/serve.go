@@ -31,8 +31,8 @@ type server struct {
 	nc   *nats.Conn
 	gate door.Gate
 	log  hclog.Logger
-	// patience is how long an upload waits for its next slice.
-	patience time.Duration
+	// maxStall is how long an upload waits for its next slice.
+	maxStall time.Duration
 
 	calls, uploads quota
 	results        resultCache
@@ -45,7 +45,7 @@ type server struct {
 // every other dispatcher. stop takes no more calls and waits for those in hand;
 // once its context ends, they are answered as unavailable.
 func Serve(nc *nats.Conn, gate door.Gate, log hclog.Logger) (stop func(context.Context) error, err error) {
-	return (&server{nc: nc, gate: gate, log: log, patience: 20 * time.Second}).start()
+	return (&server{nc: nc, gate: gate, log: log, maxStall: 20 * time.Second}).start()
 }
 
 func (s *server) start() (func(context.Context) error, error) {

@@ -91,7 +91,7 @@ func (r *uploadReader) next() ([]byte, error) {
 		return nil, err
 	}
 	c.reply, r.ack = "", []byte("{}")
-	ctx, cancel := context.WithTimeout(c.ctx, c.patience)
+	ctx, cancel := context.WithTimeout(c.ctx, c.maxStall)
 	defer cancel()
 	msg, err := r.sub.NextMsgWithContext(ctx)
 	if err != nil {
