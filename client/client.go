@@ -42,6 +42,8 @@ type call struct {
 	op       wire.Op
 	id, path string
 	wait     bool
+	// user is set on file calls only.
+	user schema.User
 	// body is a JSON object, and content the bytes of a file.
 	body    []byte
 	content io.Reader

@@ -99,6 +99,8 @@ func encodeRequest(req schema.Request) ([]byte, error) {
 	texts := map[string][]string{
 		"code":            {req.Code},
 		"idempotency_key": {req.IdempotencyKey},
+		"command":         req.Command,
+		"cwd":             {req.Cwd},
 		"args":            req.Args,
 		"collect":         req.Collect,
 		"env":             slices.AppendSeq(slices.Collect(maps.Keys(req.Env)), maps.Values(req.Env)),

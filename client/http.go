@@ -126,6 +126,9 @@ func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, err
 	if c.wait {
 		path += "?wait=true"
 	}
+	if c.user != "" {
+		path += "?user=" + url.QueryEscape(string(c.user))
+	}
 	body, mime := io.Reader(bytes.NewReader(c.body)), "application/json"
 	if c.content != nil { // The wrapper keeps net/http from closing the caller's reader.
 		body, mime = io.NopCloser(c.content), "application/octet-stream"

@@ -79,7 +79,7 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 	defer x.end()
 	var reply *nats.Msg
 	if c.content != nil {
-		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path}, c.content)
+		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path, User: c.user}, c.content)
 	} else if body := envelope(c, 0); len(body) > t.room() {
 		reply, err = x.upload(wire.Upload{To: c.op}, bytes.NewReader(body))
 	} else {
@@ -97,11 +97,12 @@ func envelope(c call, offset int64) []byte {
 		return c.body
 	}
 	head, _ := json.Marshal(struct {
-		ID     string `json:"id,omitempty"`
-		Path   string `json:"path,omitempty"`
-		Wait   bool   `json:"wait,omitempty"`
-		Offset int64  `json:"offset,omitempty"`
-	}{c.id, c.path, c.wait, offset})
+		ID     string      `json:"id,omitempty"`
+		Path   string      `json:"path,omitempty"`
+		User   schema.User `json:"user,omitempty"`
+		Wait   bool        `json:"wait,omitempty"`
+		Offset int64       `json:"offset,omitempty"`
+	}{c.id, c.path, c.user, c.wait, offset})
 	if len(bytes.TrimSpace(c.body)) <= len("{}") {
 		return head
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -11,10 +12,11 @@ import (
 )
 
 // Session is a sandbox that keeps variables and files between cells. Its paths
-// are absolute, or start at the working folder.
+// are absolute, or start at the home folder.
 type Session struct {
 	client *Client
 	id     string
+	user   schema.User
 }
 
 // CreateSession starts a session. It lasts until Delete or one of its lifetimes.
@@ -42,6 +44,12 @@ func (c *Client) Sessions(ctx context.Context) ([]schema.Session, error) {
 // ID returns the id by which any client of the tenant finds the session.
 func (s *Session) ID() string { return s.id }
 
+// As returns the same session for another user, whose rights its file calls
+// have, and those of its cells that name no user.
+func (s *Session) As(user schema.User) *Session {
+	return &Session{client: s.client, id: s.id, user: user}
+}
+
 // Run runs one cell. If ctx ends first, the cell is interrupted.
 func (s *Session) Run(ctx context.Context, req schema.Request) (schema.Result, error) {
 	return s.Stream(ctx, req, nil)
@@ -49,6 +57,7 @@ func (s *Session) Run(ctx context.Context, req schema.Request) (schema.Result, e
 
 // Stream is Run that also passes the cell's events to emit as they happen.
 func (s *Session) Stream(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
+	req.User = cmp.Or(req.User, s.user)
 	return s.client.send(ctx, call{op: wire.OpSessionExec, id: s.id, emit: emit}, req)
 }
 
@@ -75,18 +84,18 @@ func (s *Session) Delete(ctx context.Context) error {
 // Upload streams content into a file, making its folders. The file is replaced
 // only once all of content has arrived.
 func (s *Session) Upload(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
-	return ask[schema.FileInfo](ctx, s.client, call{op: wire.OpSessionWrite, id: s.id, path: path, content: content})
+	return ask[schema.FileInfo](ctx, s.client, call{op: wire.OpSessionWrite, id: s.id, path: path, user: s.user, content: content})
 }
 
 // Download streams a file to w. After an error, w may hold a part of it.
 func (s *Session) Download(ctx context.Context, path string, w io.Writer) error {
-	return s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path}, schema.FileRegular, w)
+	return s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path, user: s.user}, schema.FileRegular, w)
 }
 
-// List returns the entries of a folder. An empty path is the working folder.
+// List returns the entries of a folder. An empty path is the home folder.
 func (s *Session) List(ctx context.Context, path string) ([]schema.FileInfo, error) {
 	var data bytes.Buffer
-	if err := s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path}, schema.FileFolder, &data); err != nil {
+	if err := s.client.transport.read(ctx, call{op: wire.OpSessionRead, id: s.id, path: path, user: s.user}, schema.FileFolder, &data); err != nil {
 		return nil, err
 	}
 	var listing wire.Listing
@@ -96,7 +105,7 @@ func (s *Session) List(ctx context.Context, path string) ([]schema.FileInfo, err
 
 // Remove deletes a file, or a folder with all that it holds.
 func (s *Session) Remove(ctx context.Context, path string) error {
-	_, err := s.client.do(ctx, call{op: wire.OpSessionRemove, id: s.id, path: path})
+	_, err := s.client.do(ctx, call{op: wire.OpSessionRemove, id: s.id, path: path, user: s.user})
 	return err
 }
 

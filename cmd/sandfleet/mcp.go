@@ -88,10 +88,10 @@ func (f mcpFleet) Exec(ctx context.Context, id string, cell schema.Request) (sch
 	return f.client.Session(id).Run(ctx, cell)
 }
 
-func (f mcpFleet) Write(ctx context.Context, id, path string, content io.Reader) (schema.FileInfo, error) {
-	return f.client.Session(id).Upload(ctx, path, content)
+func (f mcpFleet) Write(ctx context.Context, id string, user schema.User, path string, content io.Reader) (schema.FileInfo, error) {
+	return f.client.Session(id).As(user).Upload(ctx, path, content)
 }
 
-func (f mcpFleet) Read(ctx context.Context, id, path string, w io.Writer) error {
-	return f.client.Session(id).Download(ctx, path, w)
+func (f mcpFleet) Read(ctx context.Context, id string, user schema.User, path string, w io.Writer) error {
+	return f.client.Session(id).As(user).Download(ctx, path, w)
 }

@@ -17,7 +17,7 @@ import (
 func runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [FILE | -c CODE] [-- ARG...]",
+		Use:   "run [FILE | -c CODE | --command] [-- ARG...]",
 		Short: "Run a program in a sandbox and exit with its code",
 		Long: `Run a program in a sandbox, print its output as it comes, and exit with its code.
 
@@ -29,7 +29,8 @@ Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
 137 out of memory, 152 out of processor time, 128+N ended by signal N.`,
 		Example: `  sandfleet run -c 'print(6 * 7)'
   sandfleet run report.py --file sales.csv --collect '*.json' --timeout 2m
-  echo 3 4 | sandfleet run add.sh -- --verbose`,
+  echo 3 4 | sandfleet run add.sh -- --verbose
+  sandfleet run --user root --cwd /etc --command -- ls -l`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			console := &runcmd.Console{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
 			code, err := o.run(cmd, args, console)
@@ -98,14 +99,14 @@ func (o *runOptions) report(console *runcmd.Console, req schema.Request, res sch
 	saver := runcmd.Saver{Dir: o.out, Saved: func(path string) { console.Notef("saved %s", printable(path)) }}
 	code, why := runcmd.Verdict(res)
 	if o.json {
-		return code, errors.Join(printJSON(console.Stdout, res), saver.Files(res.Files, req.Language))
+		return code, errors.Join(printJSON(console.Stdout, res), saver.Files(res.Files, req.CodeFile()))
 	}
-	err := errors.Join(console.Finish(res), saver.Files(res.Files, req.Language), saver.Pictures(res.Outputs))
+	err := errors.Join(console.Finish(res), saver.Files(res.Files, req.CodeFile()), saver.Pictures(res.Outputs))
 	for _, part := range res.Omitted {
 		console.Notef("left out of the result: %s", printable(part))
 	}
 	if len(req.Collect) > 0 && len(res.Files)+len(res.Omitted) == 0 && code == 0 {
-		console.Notef("--collect matched no file in the working folder")
+		console.Notef("--collect matched no file in the home folder")
 	}
 	if why != "" {
 		console.Notef("%s", why)

@@ -17,10 +17,10 @@ import (
 )
 
 type runOptions struct {
-	req        schema.Request
-	files, env []string
-	out        string
-	json, cold bool
+	req                 schema.Request
+	files, env          []string
+	out                 string
+	json, cold, command bool
 }
 
 func (o *runOptions) bind(flags *pflag.FlagSet) {
@@ -28,11 +28,15 @@ func (o *runOptions) bind(flags *pflag.FlagSet) {
 	req, limits := &o.req, &o.req.Limits
 	flags.StringVarP(&req.Code, "code", "c", "", "the program itself, in place of FILE")
 	flags.StringVarP((*string)(&req.Language), "language", "l", "", "python, bash or javascript (default: by FILE's ending, else python)")
+	flags.BoolVar(&o.command, "command", false, "run the words after -- as a command of the image, in place of FILE")
+	flags.StringVarP((*string)(&req.User), "user", "u", "", "user or root; root implies --disk (default user)")
+	flags.BoolVar(&req.Disk, "disk", false, "give the program a private, writable root on disk")
+	flags.StringVar(&req.Cwd, "cwd", "", "start the program in the sandbox's `FOLDER` (default /home/user)")
 	flags.StringVar((*string)(&req.Tier), "tier", "", "isolation: process, container or microvm (default: the fleet's)")
 	flags.StringVar(&req.Image, "image", "", "image to run in (default: the fleet's)")
 	flags.StringVar(&req.Network, "network", "", "network profile that the operator granted (default: no network)")
 	flags.StringArrayVarP(&o.env, "env", "e", nil, "set `NAME=VALUE`, or pass NAME on from here; repeatable")
-	flags.StringArrayVarP(&o.files, "file", "f", nil, "copy the file or folder `LOCAL[=PATH]` into the working folder; repeatable")
+	flags.StringArrayVarP(&o.files, "file", "f", nil, "copy the file or folder `LOCAL[=PATH]` into the home folder; repeatable")
 	flags.StringArrayVar(&req.Collect, "collect", nil, "bring back the files that match `GLOB`; repeatable")
 	flags.StringVarP(&o.out, "out", "o", ".", "save collected files and plots in `DIR`")
 	flags.BoolVar(&o.json, "json", false, "print the whole result as JSON, in place of the output")
@@ -42,7 +46,7 @@ func (o *runOptions) bind(flags *pflag.FlagSet) {
 	flags.Float64Var(&limits.CPUs, "cpus", 0, "share of processors (default 1)")
 	flags.Int64Var(&limits.MemoryMB, "memory-mb", 0, "memory in MiB (default 512)")
 	flags.Int64Var(&limits.Processes, "processes", 0, "processes and threads (default 128)")
-	flags.Int64Var(&limits.DiskMB, "disk-mb", 0, "space for files in MiB (default 256)")
+	flags.Int64Var(&limits.DiskMB, "disk-mb", 0, "space for files in MiB (default 256, or 4096 with --disk)")
 	flags.Int64Var(&limits.OutputBytes, "output-bytes", 0, "bytes kept of each of stdout and stderr (default 1048576)")
 	flags.Var((*milliseconds)(&req.QueueTimeoutMS), "queue-timeout", "longest wait for a worker (default 10m)")
 }
@@ -94,6 +98,13 @@ func (o *runOptions) load(cmd *cobra.Command, args []string) (err error) {
 func (o *runOptions) loadProgram(cmd *cobra.Command, args []string, inputs *runcmd.Inputs) (err error) {
 	name, source := "the code", []byte(o.req.Code)
 	switch inline := cmd.Flag("code").Changed; {
+	case o.command && inline:
+		return errors.New("there is both -c and --command; give one program")
+	case o.command && len(args) == 0:
+		return errors.New("there is no command; put it after --, as in: sandfleet run --command -- ls -l")
+	case o.command:
+		o.req.Command = args
+		return nil
 	case inline && len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 		return fmt.Errorf("there is both -c and the file %q; give one program, and put its arguments after --", args[0])
 	case inline:

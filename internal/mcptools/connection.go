@@ -47,6 +47,11 @@ type target struct {
 
 func (t target) sessionID() string { return t.SessionID }
 
+// actor is the argument of the tools that work inside the sandbox.
+type actor struct {
+	User schema.User `json:"user,omitempty" jsonschema:"user (the default), or root to install packages and change system files. Root may be refused."`
+}
+
 // opened is the sandbox that a call works in.
 type opened struct {
 	id    string

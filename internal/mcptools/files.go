@@ -22,6 +22,7 @@ type writeArguments struct {
 	Path   string `json:"path" jsonschema:"Absolute, or relative to /home/user."`
 	Text   string `json:"text,omitempty" jsonschema:"The content of a text file."`
 	Base64 string `json:"base64,omitempty" jsonschema:"The content of any other file."`
+	actor
 	target
 }
 
@@ -33,7 +34,7 @@ func writeFile(ctx context.Context, fleet Fleet, id string, in writeArguments) (
 	if err != nil {
 		return nil, fmt.Errorf("base64 cannot be decoded (%w); put plain content in text", err)
 	}
-	info, err := fleet.Write(ctx, id, in.Path, bytes.NewReader(append(content, in.Text...)))
+	info, err := fleet.Write(ctx, id, in.User, in.Path, bytes.NewReader(append(content, in.Text...)))
 	if err != nil {
 		return nil, err
 	}
@@ -43,12 +44,13 @@ func writeFile(ctx context.Context, fleet Fleet, id string, in writeArguments) (
 type readArguments struct {
 	Path   string `json:"path" jsonschema:"Absolute, or relative to /home/user."`
 	Offset uint32 `json:"offset,omitempty" jsonschema:"The byte at which a page of text starts."`
+	actor
 	target
 }
 
 func readFile(ctx context.Context, fleet Fleet, id string, in readArguments) (*mcp.CallToolResult, error) {
 	part := &window{skip: int(in.Offset)}
-	if err := fleet.Read(ctx, id, in.Path, part); err != nil && !part.full() {
+	if err := fleet.Read(ctx, id, in.User, in.Path, part); err != nil && !part.full() {
 		return nil, err
 	}
 	if kind := http.DetectContentType(part.data); in.Offset == 0 && slices.Contains(imageTypes, kind) {

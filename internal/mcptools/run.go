@@ -29,6 +29,7 @@ type runArguments struct {
 	Code     string          `json:"code" jsonschema:"The code to run."`
 	Language schema.Language `json:"language,omitempty" jsonschema:"python (the default), bash or javascript."`
 	Timeout  float64         `json:"timeout_seconds,omitempty" jsonschema:"When to interrupt the code. Usually 30 if left out; raise it for long work."`
+	actor
 	target
 }
 
@@ -36,7 +37,7 @@ func runCode(ctx context.Context, fleet Fleet, id string, in runArguments) (*mcp
 	if in.Timeout < 0 || in.Timeout > math.MaxInt32 {
 		return nil, errors.New("timeout_seconds is out of range; give a positive number of seconds, or leave it out")
 	}
-	cell := schema.Request{Code: in.Code, Language: in.Language, Limits: schema.Limits{TimeoutMS: int64(math.Ceil(in.Timeout * 1000))}}
+	cell := schema.Request{Code: in.Code, Language: in.Language, User: in.User, Limits: schema.Limits{TimeoutMS: int64(math.Ceil(in.Timeout * 1000))}}
 	result, err := fleet.Exec(ctx, id, cell)
 	if err != nil {
 		return nil, err

@@ -23,9 +23,9 @@ type Fleet interface {
 	DeleteSession(ctx context.Context, id string) error
 	// Exec interrupts the cell if ctx ends.
 	Exec(ctx context.Context, id string, cell schema.Request) (schema.Result, error)
-	Write(ctx context.Context, id, path string, content io.Reader) (schema.FileInfo, error)
+	Write(ctx context.Context, id string, user schema.User, path string, content io.Reader) (schema.FileInfo, error)
 	// Read copies a regular file to w, and stops at w's first error.
-	Read(ctx context.Context, id, path string, w io.Writer) error
+	Read(ctx context.Context, id string, user schema.User, path string, w io.Writer) error
 }
 
 const instructions = `Sandfleet gives you a private Linux sandbox. Use run_code for calculations, data analysis, charts and ` +

@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
 
 // Op names a call. It is the end of the call's NATS subject.
 type Op string
@@ -60,18 +64,20 @@ type Target struct {
 	ID string `json:"id"`
 }
 
-// FileTarget names a file in a session.
+// FileTarget names a file in a session, and whose rights the call has.
 type FileTarget struct {
 	Target
-	Path string `json:"path"`
+	Path string      `json:"path"`
+	User schema.User `json:"user,omitempty"`
 }
 
 // Upload opens the upload of a body for the call To. Only session.write takes
-// ID and Path; its body is then the file's bytes.
+// ID, Path and User; its body is then the file's bytes.
 type Upload struct {
-	To   Op     `json:"to"`
-	ID   string `json:"id,omitempty"`
-	Path string `json:"path,omitempty"`
+	To   Op          `json:"to"`
+	ID   string      `json:"id,omitempty"`
+	Path string      `json:"path,omitempty"`
+	User schema.User `json:"user,omitempty"`
 }
 
 // UploadSlot says where to send an upload's slices, and how long each may be.

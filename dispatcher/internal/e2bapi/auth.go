@@ -20,10 +20,14 @@ import (
 // so any dispatcher can check it and it opens no other sandbox.
 func newToken(tenant door.Tenant) string { return tenant.Name() + "." + rand.Text() }
 
-// sandbox is a session that the caller has proved a right to.
+// sandbox is a session that the caller has proved a right to, as one of its users.
 type sandbox struct {
-	session.Session
+	session.Cells
+	session.Files
+	session.Commands
 	id string
+	// user is empty for the unprivileged one.
+	user schema.User
 }
 
 // control serves a call that carries an API key.
@@ -79,10 +83,23 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 	if err != nil || subtle.ConstantTimeCompare([]byte(token), []byte(info.Metadata[tokenKey])) != 1 {
 		return sandbox{}, errGone
 	}
-	// The SDKs name the user inside the sandbox in either of two ways.
-	user, _, _ := r.BasicAuth()
-	if user = cmp.Or(user, r.URL.Query().Get("username"), userName); user != userName {
-		return sandbox{}, unsupported("acting as the user " + strconv.Quote(user))
+	user, err := userOf(r)
+	if err != nil {
+		return sandbox{}, err
 	}
-	return sandbox{Session: tenant.Session(id), id: id}, nil
+	inside := tenant.Session(id)
+	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, id: id, user: user}, nil
+}
+
+// userOf returns the user inside the sandbox, whom the SDKs name in either of two ways.
+func userOf(r *http.Request) (schema.User, error) {
+	name, _, _ := r.BasicAuth()
+	switch name = cmp.Or(name, r.URL.Query().Get("username")); schema.User(name) {
+	case "", schema.Unprivileged:
+		return "", nil
+	case schema.Root:
+		return schema.Root, nil
+	default:
+		return "", unsupported("acting as the user " + strconv.Quote(name))
+	}
 }

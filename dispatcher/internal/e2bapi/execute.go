@@ -58,10 +58,10 @@ func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 func (e executeRequest) cell(ctx context.Context, box sandbox) (schema.Request, error) {
 	if e.Context != "" {
 		found, err := findContext(ctx, box, e.Context)
-		return schema.Request{Code: e.Code, Context: found.Name, Env: e.Env}, err
+		return schema.Request{Code: e.Code, Context: found.Name, Env: e.Env, User: box.user}, err
 	}
 	language, err := parseLanguage(e.Language)
-	return schema.Request{Code: e.Code, Language: language, Env: e.Env}, err
+	return schema.Request{Code: e.Code, Language: language, Env: e.Env, User: box.user}, err
 }
 
 // transcript turns a cell's events and result into E2B's lines. The SDKs see

@@ -43,7 +43,7 @@ func (s *server) startProcess(ctx context.Context, box sandbox, req startRequest
 	if req.PTY != nil {
 		return errPTY
 	}
-	command := session.Command{Argv: append([]string{req.Process.Cmd}, req.Process.Args...), Env: req.Process.Env, Stdin: req.Stdin, Tag: req.Tag}
+	command := session.Command{Argv: append([]string{req.Process.Cmd}, req.Process.Args...), Env: req.Process.Env, User: box.user, Stdin: req.Stdin, Tag: req.Tag}
 	if req.Process.Dir != "" {
 		command.Dir = resolve(req.Process.Dir)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // call is one request on its way through a handler.
@@ -19,10 +21,14 @@ type call struct {
 	tenant door.Tenant
 	// wait is nil unless the query sets it.
 	wait *bool
+	user schema.User
 }
 
 func (c *call) ctx() context.Context { return c.r.Context() }
 func (c *call) id() string           { return c.r.PathValue("id") }
+
+// files returns the session's files as the call's user has them.
+func (c *call) files() session.Files { return c.tenant.Session(c.id()).As(c.user) }
 
 // parseBody reads a JSON body, whatever type it claims: curl -d claims a form.
 func parseBody[T any](c *call, parse func([]byte) (T, error)) (none T, err error) {

@@ -16,7 +16,7 @@ func writeFile(c *call) error {
 	if err := wire.OpSessionWrite.CheckPath(path); err != nil {
 		return err
 	}
-	info, err := c.tenant.Session(c.id()).Write(c.ctx(), path, uploadedBody{c.r.Body})
+	info, err := c.files().Write(c.ctx(), path, uploadedBody{c.r.Body})
 	return c.answer(http.StatusOK, info, err)
 }
 
@@ -36,7 +36,7 @@ func removeFile(c *call) error {
 	if err := wire.OpSessionRemove.CheckPath(path); err != nil {
 		return err
 	}
-	return c.done(c.tenant.Session(c.id()).Remove(c.ctx(), path))
+	return c.done(c.files().Remove(c.ctx(), path))
 }
 
 func readFile(c *call) error {
@@ -44,7 +44,7 @@ func readFile(c *call) error {
 	if err := wire.OpSessionRead.CheckPath(path); err != nil {
 		return err
 	}
-	files := c.tenant.Session(c.id())
+	files := c.files()
 	info, err := files.Stat(c.ctx(), path)
 	if err != nil {
 		return err

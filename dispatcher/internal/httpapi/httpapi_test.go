@@ -71,6 +71,10 @@ func TestEveryRefusalIsJSON(t *testing.T) {
 		{"", "GET", "/v1/sessions/a/files/b/%2e%2e/%2e%2e/c", "", 400, "", ""},
 		{"", "PUT", "/v1/sessions/a/files", "", 400, "", ""},
 		{"", "PUT", "/v1/sessions/a/files/folder/", "", 400, "", ""},
+		{"", "GET", "/v1/sessions/a/files/b?user=admin", "", 400, "", ""},
+		{"", "GET", "/v1/sessions/a/files/b?user=user&user=root", "", 400, "", ""},
+		{"", "POST", "/v1/executions?user=root", `{"code": ""}`, 400, "", ""},
+		{"", "GET", "/v1/fleet?=true", "", 400, "", ""},
 		{"secret", "GET", "/v1/fleet", "", 401, "WWW-Authenticate", "Bearer"},
 	} {
 		w := record(c.key, c.method, c.target, c.body, "Accept", "text/event-stream")

@@ -24,8 +24,8 @@ type route struct {
 	methods map[string]handler
 	// public routes need no key.
 	public bool
-	// waits is true if the route takes the query parameter "wait".
-	waits bool
+	// query names the one query parameter that the route takes, if any.
+	query string
 }
 
 func routes() map[string]route {
@@ -34,12 +34,12 @@ func routes() map[string]route {
 		"/healthz":                          {public: true, methods: on{"GET": health}},
 		"/readyz":                           {public: true, methods: on{"GET": ready}},
 		"/v1/fleet":                         {methods: on{"GET": fleet}},
-		"/v1/executions":                    {waits: true, methods: on{"POST": execute}},
-		"/v1/executions/{id}":               {waits: true, methods: on{"GET": result, "DELETE": cancel}},
+		"/v1/executions":                    {query: "wait", methods: on{"POST": execute}},
+		"/v1/executions/{id}":               {query: "wait", methods: on{"GET": result, "DELETE": cancel}},
 		"/v1/sessions":                      {methods: on{"POST": createSession, "GET": listSessions}},
 		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
-		"/v1/sessions/{id}/executions":      {waits: true, methods: on{"POST": executeCell}},
-		"/v1/sessions/{id}/files/{path...}": {methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
+		"/v1/sessions/{id}/executions":      {query: "wait", methods: on{"POST": executeCell}},
+		"/v1/sessions/{id}/files/{path...}": {query: "user", methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
 	}
 }
 
@@ -103,15 +103,29 @@ func (rt route) admit(c *call) (err error) {
 		return err
 	}
 	for name, values := range c.r.URL.Query() {
-		if name != "wait" || !rt.waits {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, and all else goes in the body", name)
+		if name == "" || name != rt.query {
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, and all else goes in the body", name)
 		}
-		wait, err := strconv.ParseBool(values[0])
-		if err != nil || len(values) > 1 {
-			return wire.Invalid(name, "wait is %.50q; use true or false, once", strings.Join(values, ","))
+		if err := c.setParameter(name, values); err != nil {
+			return err
 		}
-		c.wait = &wait
 	}
+	return nil
+}
+
+func (c *call) setParameter(name string, values []string) error {
+	if len(values) > 1 {
+		return wire.Invalid(name, "%s is %.50q; give it once", name, strings.Join(values, ","))
+	}
+	if name == "user" {
+		c.user = schema.User(values[0])
+		return c.user.Validate()
+	}
+	wait, err := strconv.ParseBool(values[0])
+	if err != nil {
+		return wire.Invalid(name, "wait is %.50q; use true or false", values[0])
+	}
+	c.wait = &wait
 	return nil
 }
 

@@ -15,10 +15,10 @@ func (f fleet) Exec(ctx context.Context, id string, cell schema.Request) (schema
 	return f.Session(id).Exec(ctx, cell, nil)
 }
 
-func (f fleet) Write(ctx context.Context, id, path string, content io.Reader) (schema.FileInfo, error) {
-	return f.Session(id).Write(ctx, path, content)
+func (f fleet) Write(ctx context.Context, id string, user schema.User, path string, content io.Reader) (schema.FileInfo, error) {
+	return f.Session(id).As(user).Write(ctx, path, content)
 }
 
-func (f fleet) Read(ctx context.Context, id, path string, w io.Writer) error {
-	return f.Session(id).Read(ctx, path, 0, -1, w)
+func (f fleet) Read(ctx context.Context, id string, user schema.User, path string, w io.Writer) error {
+	return f.Session(id).As(user).Read(ctx, path, 0, -1, w)
 }

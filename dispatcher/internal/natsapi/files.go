@@ -7,14 +7,16 @@ import (
 	"hash/crc32"
 	"io"
 
+	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func writeFile(c *call) (any, error) {
 	body, err := decode[struct {
-		wire.Target
-		schema.InputFile
+		wire.FileTarget
+		Text  string `json:"text,omitempty"`
+		Bytes []byte `json:"base64,omitempty"`
 	}](c)
 	if err != nil {
 		return nil, err
@@ -22,34 +24,52 @@ func writeFile(c *call) (any, error) {
 	if body.Text != "" && len(body.Bytes) > 0 {
 		return nil, wire.Invalid("base64", "base64 is set along with text; keep one of them")
 	}
-	return c.write(body.ID, body.Path, bytes.NewReader(append(body.Bytes, body.Text...)))
+	return c.write(body.FileTarget, bytes.NewReader(append(body.Bytes, body.Text...)))
 }
 
-func (c *call) write(id, path string, content io.Reader) (any, error) {
-	if err := wire.OpSessionWrite.CheckPath(path); err != nil {
+// files checks a file call's path and user, and returns the files as that user has them.
+func (c *call) files(op wire.Op, target wire.FileTarget) (session.Files, error) {
+	if err := cmp.Or(op.CheckPath(target.Path), target.User.Validate()); err != nil {
 		return nil, err
 	}
-	return c.tenant.Session(id).Write(c.ctx, path, content)
+	return c.tenant.Session(target.ID).As(target.User), nil
+}
+
+func (c *call) write(target wire.FileTarget, content io.Reader) (any, error) {
+	files, err := c.files(wire.OpSessionWrite, target)
+	if err != nil {
+		return nil, err
+	}
+	return files.Write(c.ctx, target.Path, content)
 }
 
 func removeFile(c *call) (any, error) {
 	body, err := decode[wire.FileTarget](c)
-	if err = cmp.Or(err, wire.OpSessionRemove.CheckPath(body.Path)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return struct{}{}, c.tenant.Session(body.ID).Remove(c.ctx, body.Path)
+	files, err := c.files(wire.OpSessionRemove, body)
+	if err != nil {
+		return nil, err
+	}
+	return struct{}{}, files.Remove(c.ctx, body.Path)
 }
 
 // readFile answers with one slice of a file, or of a folder's listing.
 func readFile(c *call) (any, error) {
 	body, err := decode[struct {
 		position
-		Path string `json:"path,omitempty"`
+		Path string      `json:"path,omitempty"`
+		User schema.User `json:"user,omitempty"`
 	}](c)
-	if err = cmp.Or(err, wire.OpSessionRead.CheckPath(body.Path), body.check()); err != nil {
+	if err = cmp.Or(err, body.check()); err != nil {
 		return nil, err
 	}
-	files, path := c.tenant.Session(body.ID), cmp.Or(body.Path, ".")
+	files, err := c.files(wire.OpSessionRead, wire.FileTarget{Target: body.Target, Path: body.Path, User: body.User})
+	if err != nil {
+		return nil, err
+	}
+	path := cmp.Or(body.Path, ".")
 	info, err := files.Stat(c.ctx, path)
 	if err != nil {
 		return nil, err

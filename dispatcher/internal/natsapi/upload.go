@@ -24,8 +24,8 @@ func upload(c *call) (any, error) {
 	switch {
 	case !known:
 		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec or session.write", body.To)
-	case body.To != wire.OpSessionWrite && body.ID+body.Path != "":
-		return nil, wire.Invalid("id", "id and path go with session.write only; for %s, put them in the uploaded body", body.To)
+	case body.To != wire.OpSessionWrite && (body.ID+body.Path != "" || body.User != ""):
+		return nil, wire.Invalid("id", "id, path and user go with session.write only; for %s, put them in the uploaded body", body.To)
 	case !c.uploads.take(c.name, maxUploads):
 		return nil, schema.Errorf(schema.CodeQueueFull, "%d uploads of this tenant are open; wait for some to end", maxUploads)
 	}
@@ -35,7 +35,7 @@ func upload(c *call) (any, error) {
 	}
 	defer content.close()
 	if body.To == wire.OpSessionWrite {
-		return c.write(body.ID, body.Path, content)
+		return c.write(wire.FileTarget{Target: wire.Target{ID: body.ID}, Path: body.Path, User: body.User}, content)
 	}
 	if c.body, err = io.ReadAll(io.LimitReader(content, schema.MaxBodyBytes+1)); err != nil {
 		return nil, err

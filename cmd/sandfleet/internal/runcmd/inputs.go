@@ -56,7 +56,7 @@ func (in *Inputs) Files(spec string) ([]schema.InputFile, error) {
 	}
 	if !info.IsDir() {
 		data, err := in.ReadFile(local)
-		return []schema.InputFile{{Path: remote, Bytes: data}}, err
+		return []schema.InputFile{{Path: remote, Bytes: data, Mode: modeOf(info)}}, err
 	}
 	var files []schema.InputFile
 	err = fs.WalkDir(os.DirFS(local), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -64,12 +64,21 @@ func (in *Inputs) Files(spec string) ([]schema.InputFile, error) {
 			return err
 		}
 		full := filepath.Join(local, name)
-		if info, err := os.Stat(full); err != nil || !info.Mode().IsRegular() {
+		info, err := os.Stat(full)
+		if err != nil || !info.Mode().IsRegular() {
 			return fmt.Errorf("--file: %s is not a regular file; move it, or name the others one by one", full)
 		}
 		data, err := in.ReadFile(full)
-		files = append(files, schema.InputFile{Path: path.Join(remote, name), Bytes: data})
+		files = append(files, schema.InputFile{Path: path.Join(remote, name), Bytes: data, Mode: modeOf(info)})
 		return err
 	})
 	return files, err
+}
+
+// modeOf keeps of a file's permissions what git does: whether it is executable.
+func modeOf(info fs.FileInfo) string {
+	if info.Mode()&0o100 != 0 {
+		return "0755"
+	}
+	return ""
 }

@@ -71,7 +71,7 @@ func TestSaverStaysInItsFolderAndKeepsEarlierPlots(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	err := s.Files([]schema.File{{Path: "../escape"}, {Path: "main.py"}, {Path: "deep/a.txt"}}, schema.Python)
+	err := s.Files([]schema.File{{Path: "../escape"}, {Path: "main.py"}, {Path: "deep/a.txt"}}, "main.py")
 	if _, statErr := os.Stat(filepath.Join(outside, "escape")); err == nil || statErr == nil {
 		t.Errorf("a path that leaves the folder gave %v", err)
 	}

@@ -20,9 +20,9 @@ type Saver struct {
 
 // Files writes collected files, replacing those of the same name. The
 // program's own file is left out, as it would replace the user's.
-func (s Saver) Files(files []schema.File, language schema.Language) (err error) {
+func (s Saver) Files(files []schema.File, codeFile string) (err error) {
 	for _, f := range files {
-		if f.Path != language.FileName() {
+		if f.Path != codeFile {
 			err = errors.Join(err, s.write(f.Path, f.Bytes, os.O_TRUNC))
 		}
 	}
