@@ -34,7 +34,7 @@ func Load(path string) (*File, error) {
 // Parse is Load for a file's contents. Relative paths in it start at the
 // folder of path.
 func Parse(path string, raw []byte) (*File, error) {
-	text, err := DecodeText(raw)
+	text, err := DecodeText(withMark(raw))
 	if err != nil {
 		return nil, fmt.Errorf("%s:1:1: %w", path, err)
 	}
@@ -60,6 +60,23 @@ func Parse(path string, raw []byte) (*File, error) {
 		return nil, found.err(path)
 	}
 	return file, nil
+}
+
+// withMark serves version 1's rule that a policy in UTF-16 needs no byte order
+// mark. A valid policy begins with an ASCII character and holds no NUL, so a
+// zero among its first two bytes can only be that character's high half.
+func withMark(raw []byte) []byte {
+	if len(raw) < 2 {
+		return raw
+	}
+	switch bytes.IndexByte(raw[:2], 0) {
+	case 0:
+		return append([]byte{0xfe, 0xff}, raw...)
+	case 1:
+		return append([]byte{0xff, 0xfe}, raw...)
+	default:
+		return raw
+	}
 }
 
 // checkVersion runs before the rest is decoded, so that a newer file is named

@@ -60,6 +60,28 @@ func TestVersion1ReadsTheSameFromAnyEditor(t *testing.T) {
 	}
 }
 
+// Dropping the zero bytes of UTF-16 would pass the test above, and not this one.
+func TestUTF16WithNoMarkKeepsTextBeyondASCII(t *testing.T) {
+	const text = "# 上海\nnetwork \"n\" {\nallow = [\"bücher.test:443\"]\nca_file = \"/根.pem\"\n}\n"
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		raw, err := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		file, err := Parse("p.hcl", raw)
+		if err != nil || file.Networks["n"].CAFile != "/根.pem" || file.Networks["n"].Allow[0].Host != "xn--bcher-kva.test" {
+			t.Errorf("got %+v, %v", file, err)
+		}
+	}
+}
+
+func TestANetworkSetsVariables(t *testing.T) {
+	file, err := Parse("p.hcl", []byte("network \"n\" {\nallow = []\nenv = { PIP_INDEX_URL = \"http://a.test/é\", PIP_RETRIES = 0 }\n}"))
+	if want := map[string]string{"PIP_INDEX_URL": "http://a.test/é", "PIP_RETRIES": "0"}; err != nil || !reflect.DeepEqual(file.Networks["n"].Env, want) {
+		t.Errorf("got %+v, %v", file, err)
+	}
+}
+
 func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 	hash := `"` + strings.Repeat("ab", 32) + `"`
 	tenant := func(body string) string { return "tenant \"a\" {\n" + body + "\n}\n" }
@@ -71,6 +93,13 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{"version = 2\nnovel = 1", "1", "upgrade sandfleet"},
 		{`{"tenant": {}}`, "1", "looks like JSON"},
 		{"ab\x00\x00", "1", "save it as UTF-8"},
+		{"\x00", "1", "save it as UTF-8"},
+		{"\xff\xfe\x00\x00#\x00\x00\x00", "1", "save it as UTF-8"},
+		{tenant(`allow_root = "microvm"`), "2", "bool"},
+		{network("allow = []\nenv = [\"A=b\"]"), "3", "map"},
+		{network("allow = []\nenv = { \"A=B\" = \"c\" }"), "3", `the name "A=B"`},
+		{network("allow = []\nenv = { A = \"\\u0000\" }"), "3", "env.A holds a NUL"},
+		{network("allow = []\nenv = { A = null }"), "3", "null"},
 		{"\ntenant \"a\" {", "2", "Unclosed"},
 		{"tenant “a” {}", "1", "quotes"},
 		{`tenant "Acme.*" {}`, "1", "lower-case"},

@@ -1,4 +1,4 @@
-# Every setting of format version 1. Later releases must read this file as it is.
+# Every setting of the first release. Later releases must read this file as it is.
 version = 1
 
 tenant "acme" {

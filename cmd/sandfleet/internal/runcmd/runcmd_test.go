@@ -27,8 +27,10 @@ func TestProgramsAsEditorsSaveThem(t *testing.T) {
 			t.Errorf("%s: got %s %q, %v", c.name, req.Language, req.Code, err)
 		}
 	}
-	if err := SetProgram(&schema.Request{}, "a.py", []byte("1\n# \xe9\n3\n")); err == nil || !strings.Contains(err.Error(), "line 2") {
-		t.Errorf("Latin-1: got %v", err)
+	for source, line := range map[string]string{"1\n# \xe9\n3\n": "2", "\ufeff\xe9": "1", "1\x00\n\x00": "1", "\x001\x00\n": "1"} {
+		if err := SetProgram(&schema.Request{}, "a.py", []byte(source)); err == nil || !strings.Contains(err.Error(), "not UTF-8 text at line "+line) {
+			t.Errorf("%q: got %v", source, err)
+		}
 	}
 }
 

@@ -3,13 +3,13 @@
 package runcmd
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"path/filepath"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -17,9 +17,13 @@ import (
 // SetProgram makes source the request's code. Unless the request has a
 // language, the file's name or its #! line gives one.
 func SetProgram(req *schema.Request, name string, source []byte) error {
-	code := decodeText(source)
-	if !utf8.ValidString(code) {
-		return fmt.Errorf("%s is not UTF-8 text at line %d; save it as UTF-8", name, firstInvalidLine(code))
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	code := string(text)
+	if line := firstLineNotText(code); line > 0 {
+		return fmt.Errorf("%s is not UTF-8 text at line %d; save it as UTF-8", name, line)
 	}
 	if req.Language == "" {
 		req.Language = languageOf(name, code)
@@ -28,27 +32,16 @@ func SetProgram(req *schema.Request, name string, source []byte) error {
 	return nil
 }
 
-// decodeText drops a byte order mark, and converts the UTF-16 that PowerShell writes.
-func decodeText(source []byte) string {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if rest, ok := bytes.CutPrefix(source, []byte(mark)); ok && len(rest)%2 == 0 {
-			units := make([]uint16, len(rest)/2)
-			for i := range units {
-				units[i] = order.Uint16(rest[2*i:])
-			}
-			return string(utf16.Decode(units))
+// firstLineNotText returns 0 if all is text. A script may hold a NUL, but one
+// in the first line is a binary's, or that of UTF-16 with no byte order mark.
+func firstLineNotText(code string) int {
+	n := 0
+	for line := range strings.Lines(code) {
+		if n++; !utf8.ValidString(line) || n == 1 && strings.ContainsRune(line, 0) {
+			return n
 		}
 	}
-	return strings.TrimPrefix(string(source), "\ufeff")
-}
-
-func firstInvalidLine(text string) (n int) {
-	for line := range strings.Lines(text) {
-		if n++; !utf8.ValidString(line) {
-			break
-		}
-	}
-	return n
+	return 0
 }
 
 func languageOf(name, code string) schema.Language {
