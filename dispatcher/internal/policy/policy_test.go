@@ -1,13 +1,16 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -102,6 +105,67 @@ func TestTierChoice(t *testing.T) {
 		tenant, req := &Tenant{config.Tenant{DefaultTier: c.tenant, MinimumTier: c.minimum}}, schema.Request{Tier: c.asked}
 		if err := tenant.Apply(&req, c.fleet); err != nil || req.Tier != c.want {
 			t.Errorf("%+v: got %q, %v", c, req.Tier, err)
+		}
+	}
+}
+
+func TestWhereRootIsAllowed(t *testing.T) {
+	load := func(path string) *Policy {
+		file, err := config.Load(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return New(file)
+	}
+	everywhere, microVMOnly := schema.Tiers(), []schema.Tier{schema.TierMicroVM}
+	for name, c := range map[string]struct {
+		policy *Policy
+		tenant string
+		want   []schema.Tier
+	}{
+		"no file":                {load(""), DefaultTenant, everywhere},
+		"an empty file":          {parse(t, ""), DefaultTenant, microVMOnly},
+		"only networks":          {parse(t, `network "n" { allow = [] }`), DefaultTenant, microVMOnly},
+		"a first release's file": {load("../../../internal/config/testdata/v1.hcl"), "acme", microVMOnly},
+		"true":                   {parse(t, `tenant "a" { allow_root = true }`), "a", everywhere},
+		"false":                  {parse(t, `tenant "a" { allow_root = false }`), "a", nil},
+	} {
+		tenant, err := c.policy.ByName(c.tenant)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, tier := range schema.Tiers() {
+			want, err := slices.Contains(c.want, tier), tenant.CheckUser(tier, schema.Root)
+			refused := wire.HasCode(err, schema.CodeForbidden) && strings.Contains(err.Error(), "allow_root = true")
+			if tenant.AllowsRoot(tier) != want || want && err != nil || !want && !refused {
+				t.Errorf("%s, root on %s: got %v", name, tier, err)
+			}
+			if err := cmp.Or(tenant.CheckUser(tier, ""), tenant.CheckUser(tier, schema.Unprivileged)); err != nil {
+				t.Errorf("%s, user on %s: got %v", name, tier, err)
+			}
+			if err := tenant.CheckUser(tier, "admin"); !wire.HasCode(err, schema.CodeInvalidRequest) {
+				t.Errorf("%s, admin on %s: got %v", name, tier, err)
+			}
+		}
+	}
+}
+
+func TestRootIsJudgedOnTheTierThatTheJobGets(t *testing.T) {
+	tenant := &Tenant{}
+	if err := tenant.Apply(&schema.Request{User: schema.Root}, schema.TierMicroVM); err != nil {
+		t.Error(err)
+	}
+	if err := tenant.Apply(&schema.Request{User: schema.Root}, schema.TierContainer); !wire.HasCode(err, schema.CodeForbidden) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestADiskIsLargerByDefaultUpToTheCeiling(t *testing.T) {
+	for tenant, want := range map[*Tenant]int64{{}: 4096, strict: 1024} {
+		disk, root, session := schema.Request{Disk: true}, schema.Request{User: schema.Root}, schema.SessionRequest{}
+		err := cmp.Or(tenant.Apply(&disk, schema.TierMicroVM), tenant.Apply(&root, schema.TierMicroVM), tenant.ApplySession(&session, schema.TierMicroVM))
+		if err != nil || disk.Limits.DiskMB != want || root.Limits.DiskMB != want || session.Limits.DiskMB != want {
+			t.Errorf("got %+v, %+v, %+v and %v; want %d", disk.Limits, root.Limits, session.Limits, err, want)
 		}
 	}
 }
