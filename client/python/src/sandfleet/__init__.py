@@ -21,7 +21,7 @@ from ._errors import (
     Unauthenticated,
     Unavailable,
 )
-from ._options import Case, Job, Limits
+from ._options import Case, InputFile, Job, Limits
 from ._results import Event, FileInfo, Outcome, Output, ProgramException, Result, SessionInfo, Timing, Usage
 from ._sync import Client, Session
 
@@ -35,6 +35,7 @@ __all__ = [
     "Event",
     "FileInfo",
     "Forbidden",
+    "InputFile",
     "InvalidRequest",
     "Job",
     "Limits",

@@ -49,13 +49,13 @@ class AsyncClient:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def run(self, code: str, **options: Unpack[JobOptions]) -> Result:
+    async def run(self, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
         return await self._send(_calls.run(code, options, self._endpoint.retries > 0))
 
-    async def submit(self, code: str, **options: Unpack[JobOptions]) -> Result:
+    async def submit(self, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
         return await self._send(_calls.submit(_calls.run(code, options, self._endpoint.retries > 0)))
 
-    def stream(self, code: str, **options: Unpack[JobOptions]) -> AsyncGenerator[Event, None]:
+    def stream(self, code: str | None = None, **options: Unpack[JobOptions]) -> AsyncGenerator[Event, None]:
         """Closing the generator, or cancelling the task that waits on it, cancels the job."""
         return self._events(_calls.run(code, options, keyed=True), cancels=True)
 
@@ -198,10 +198,10 @@ class AsyncSession:
         with suppress(_errors.NotFound, _errors.SessionLost):
             await self._client._send(self._calls.delete())
 
-    async def run(self, code: str, **options: Unpack[CellOptions]) -> Result:
+    async def run(self, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
         return await self._client._send(self._calls.cell(code, options))
 
-    def stream(self, code: str, **options: Unpack[CellOptions]) -> AsyncGenerator[Event, None]:
+    def stream(self, code: str | None = None, **options: Unpack[CellOptions]) -> AsyncGenerator[Event, None]:
         return self._client._events(self._calls.cell(code, options))
 
     async def info(self) -> SessionInfo:
@@ -210,33 +210,35 @@ class AsyncSession:
     async def extend(self, **lifetimes: Unpack[_options.Lifetimes]) -> SessionInfo:
         return await self._client._send(self._calls.extend(lifetimes))
 
-    async def upload(self, path: str, content: _options.Content) -> FileInfo:
+    async def upload(self, path: str, content: _options.Content, *, user: _options.User | None = None) -> FileInfo:
         source = _options.chunks(content)
 
         async def pieces() -> AsyncIterator[bytes]:
             while piece := await asyncio.to_thread(next, source, b""):
                 yield piece
 
-        return await self._client._once(self._calls.write(path), pieces())
+        return await self._client._once(self._calls.write(path, user), pieces())
 
-    async def download(self, path: str) -> bytes:
+    async def download(self, path: str, *, user: _options.User | None = None) -> bytes:
         buffer = io.BytesIO()
-        await self.download_to(path, buffer)
+        await self.download_to(path, buffer, user=user)
         return buffer.getvalue()
 
-    async def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
-        async with self._client._open(self._calls.read(path)) as response:
+    async def download_to(
+        self, path: str, to: str | os.PathLike[str] | IO[bytes], *, user: _options.User | None = None
+    ) -> None:
+        async with self._client._open(self._calls.read(path, user)) as response:
             _protocol.check_type(response, path, "file")
             with _protocol.destination(to) as file:
                 async for chunk in response.aiter_bytes():
                     await asyncio.to_thread(file.write, chunk)
 
-    async def list(self, path: str = "") -> builtins.list[FileInfo]:
-        call = self._calls.read(path)
+    async def list(self, path: str = "", *, user: _options.User | None = None) -> builtins.list[FileInfo]:
+        call = self._calls.read(path, user)
         async with self._client._open(call) as response:
             _protocol.check_type(response, path, "folder")
             await response.aread()
         return call.parse(response.json())
 
-    async def remove(self, path: str) -> None:
-        await self._client._send(self._calls.remove(path))
+    async def remove(self, path: str, *, user: _options.User | None = None) -> None:
+        await self._client._send(self._calls.remove(path, user))

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from ._options import Job, Json, encode
+from ._options import Job, Json, User, encode
 from ._results import FileInfo, Result, SessionInfo, decode
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ def _sending(method: str, path: str, parse: Callable[[Json], T], options: Mappin
     return Call(method, path, parse, data, not once, traceparent)
 
 
-def run(code: str, options: Mapping[str, Any], keyed: bool) -> Call[Result]:
+def run(code: str | None, options: Mapping[str, Any], keyed: bool) -> Call[Result]:
     key = options.get("idempotency_key") or (uuid.uuid4().hex if keyed else None)
     return _sending("POST", "/v1/executions", _result, {"code": code, **options, "idempotency_key": key}, once=not key)
 
@@ -99,7 +99,7 @@ class SessionCalls:
     def __init__(self, id: str) -> None:
         self._path = f"/v1/sessions/{_segment(id)}"
 
-    def cell(self, code: str, options: Mapping[str, Any]) -> Call[Result]:
+    def cell(self, code: str | None, options: Mapping[str, Any]) -> Call[Result]:
         once = not options.get("idempotency_key")
         return _sending("POST", self._path + "/executions", _result, {"code": code, **options}, once)
 
@@ -112,14 +112,15 @@ class SessionCalls:
     def delete(self) -> Call[None]:
         return Call("DELETE", self._path, _nothing)
 
-    def write(self, path: str) -> Call[FileInfo]:
-        return self._file("PUT", path, partial(decode, FileInfo))
+    def write(self, path: str, user: User | None) -> Call[FileInfo]:
+        return self._file("PUT", path, user, partial(decode, FileInfo))
 
-    def read(self, path: str) -> Call[list[FileInfo]]:
-        return self._file("GET", path, lambda body: [decode(FileInfo, item) for item in body["entries"]])
+    def read(self, path: str, user: User | None) -> Call[list[FileInfo]]:
+        return self._file("GET", path, user, lambda body: [decode(FileInfo, item) for item in body["entries"]])
 
-    def remove(self, path: str) -> Call[None]:
-        return self._file("DELETE", path, _nothing)
+    def remove(self, path: str, user: User | None) -> Call[None]:
+        return self._file("DELETE", path, user, _nothing)
 
-    def _file(self, method: str, path: str, parse: Callable[[Json], T]) -> Call[T]:
-        return Call(method, f"{self._path}/files/{_segment(path)}", parse, repeatable=method == "GET")
+    def _file(self, method: str, path: str, user: User | None, parse: Callable[[Json], T]) -> Call[T]:
+        query = "?" + urlencode({"user": user}) if user else ""
+        return Call(method, f"{self._path}/files/{_segment(path)}{query}", parse, repeatable=method == "GET")

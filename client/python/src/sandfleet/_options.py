@@ -5,13 +5,23 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal, TypedDict, Union
 
 Json = dict[str, Any]
 Tier = Literal["process", "container", "microvm"]
+User = Literal["user", "root"]
 # A str is the content itself. To send a local file, pass its pathlib.Path.
 Content = Union[str, bytes, "os.PathLike[str]", IO[bytes]]
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A value of `files` that has permissions: `InputFile(script, mode=0o755)`."""
+
+    content: Content
+    mode: int | str
 
 
 class Limits(TypedDict, total=False):
@@ -33,8 +43,12 @@ class Case(TypedDict, total=False):
 
 class _ProgramOptions(Case, total=False):
     language: Literal["python", "bash", "javascript"]
+    command: Sequence[str]
+    user: User
+    disk: bool
+    cwd: str
     env: Mapping[str, str]
-    files: Mapping[str, Content]
+    files: Mapping[str, Content | InputFile]
     collect: Sequence[str]
     limits: Limits
     idempotency_key: str
@@ -55,8 +69,8 @@ class JobOptions(_ProgramOptions, total=False):
     cases: Sequence[Case | str | bytes]
 
 
-class Job(JobOptions):
-    """One item of a `map`, with options of its own."""
+class Job(JobOptions, total=False):
+    """One item of a `map`: `code` or a `command`, with options of its own."""
 
     code: str
 
@@ -87,7 +101,10 @@ def encode(options: Mapping[str, Any]) -> Json:
     return body
 
 
-def _encode_file(path: str, content: Content) -> Json:
+def _encode_file(path: str, content: Content | InputFile) -> Json:
+    if isinstance(content, InputFile):
+        mode = f"{content.mode:04o}" if isinstance(content.mode, int) else content.mode
+        return {**_encode_file(path, content.content), "mode": mode}
     if isinstance(content, str):
         return {"path": os.fspath(path), "text": content}
     return {"path": os.fspath(path), "base64": base64.b64encode(b"".join(chunks(content))).decode()}

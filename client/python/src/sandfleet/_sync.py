@@ -20,7 +20,7 @@ import httpx
 from . import _calls
 from ._calls import Call
 from ._errors import NotFound, SandfleetError, SessionLost
-from ._options import CellOptions, Content, Job, JobOptions, Json, Lifetimes, SessionOptions, chunks
+from ._options import CellOptions, Content, Job, JobOptions, Json, Lifetimes, SessionOptions, User, chunks
 from ._protocol import Endpoint, EventReader, check_type, destination
 from ._results import Event, FileInfo, Result, SessionInfo
 
@@ -59,15 +59,15 @@ class Client:
         """Release the connections. Jobs and sessions go on."""
         self._http.close()
 
-    def run(self, code: str, **options: Unpack[JobOptions]) -> Result:
-        """Run a program and return its result. With `cases`, run it once for each."""
+    def run(self, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
+        """Run `code`, or a `command` in its place, and return the result. With `cases`, run it once for each."""
         return self._send(_calls.run(code, options, self._endpoint.retries > 0))
 
-    def submit(self, code: str, **options: Unpack[JobOptions]) -> Result:
+    def submit(self, code: str | None = None, **options: Unpack[JobOptions]) -> Result:
         """Queue a program. The result holds the id to `wait` for."""
         return self._send(_calls.submit(_calls.run(code, options, self._endpoint.retries > 0)))
 
-    def stream(self, code: str, **options: Unpack[JobOptions]) -> Generator[Event, None, None]:
+    def stream(self, code: str | None = None, **options: Unpack[JobOptions]) -> Generator[Event, None, None]:
         """Run a program, yielding its output as it happens and then its result. Leaving early cancels it."""
         call, reader = _calls.run(code, options, keyed=True), EventReader()
         try:
@@ -178,7 +178,10 @@ class Client:
 
 
 class Session:
-    """A sandbox that keeps variables and files between cells. Paths are absolute, or start at the working folder."""
+    """A sandbox that keeps variables and files between cells.
+
+    Paths are absolute, or start at the home folder. A file call has the rights of its `user`.
+    """
 
     def __init__(self, client: Client, id: str) -> None:
         self.id = id
@@ -196,11 +199,11 @@ class Session:
         with suppress(NotFound, SessionLost):
             self._client._send(self._calls.delete())
 
-    def run(self, code: str, **options: Unpack[CellOptions]) -> Result:
+    def run(self, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
         """Run one cell. Ctrl-C interrupts it and keeps the variables."""
         return self._client._send(self._calls.cell(code, options))
 
-    def stream(self, code: str, **options: Unpack[CellOptions]) -> Generator[Event, None, None]:
+    def stream(self, code: str | None = None, **options: Unpack[CellOptions]) -> Generator[Event, None, None]:
         """Run one cell, yielding its output as it happens and then its result. Leaving early interrupts it."""
         return self._client._events(self._calls.cell(code, options), EventReader())
 
@@ -211,31 +214,31 @@ class Session:
         """Set new lifetimes, counting from now."""
         return self._client._send(self._calls.extend(lifetimes))
 
-    def upload(self, path: str, content: Content) -> FileInfo:
+    def upload(self, path: str, content: Content, *, user: User | None = None) -> FileInfo:
         """Stream text, bytes, an open file or a local `Path` into a file, making its folders."""
         with closing(chunks(content)) as pieces:
-            return self._client._once(self._calls.write(path), pieces)
+            return self._client._once(self._calls.write(path, user), pieces)
 
-    def download(self, path: str) -> bytes:
+    def download(self, path: str, *, user: User | None = None) -> bytes:
         """Return a file's content."""
         buffer = io.BytesIO()
-        self.download_to(path, buffer)
+        self.download_to(path, buffer, user=user)
         return buffer.getvalue()
 
-    def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+    def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes], *, user: User | None = None) -> None:
         """Stream a file to a local path or an open file."""
-        with self._client._open(self._calls.read(path)) as response, destination(to) as file:
+        with self._client._open(self._calls.read(path, user)) as response, destination(to) as file:
             check_type(response, path, "file")
             file.writelines(response.iter_bytes())
 
-    def list(self, path: str = "") -> builtins.list[FileInfo]:
-        """Return the entries of a folder, by default the working folder."""
-        call = self._calls.read(path)
+    def list(self, path: str = "", *, user: User | None = None) -> builtins.list[FileInfo]:
+        """Return the entries of a folder, by default the home folder."""
+        call = self._calls.read(path, user)
         with self._client._open(call) as response:
             check_type(response, path, "folder")
             response.read()
         return call.parse(response.json())
 
-    def remove(self, path: str) -> None:
+    def remove(self, path: str, *, user: User | None = None) -> None:
         """Delete a file, or a folder with all that it holds."""
-        self._client._send(self._calls.remove(path))
+        self._client._send(self._calls.remove(path, user))
