@@ -106,7 +106,8 @@ paths:
   /v1/sessions/{id}/files/{path}:
     parameters:
       - $ref: "#/components/parameters/id"
-      - { name: path, in: path, required: true, description: "Absolute, or relative to the working folder. Slashes may be escaped.", schema: { type: string } }
+      - { name: path, in: path, required: true, description: "Absolute, or relative to the home folder. Slashes may be escaped.", schema: { type: string } }
+      - { name: user, in: query, description: Whose rights the call has. The policy decides on root., schema: { enum: [user, root], default: user } }
     put:
       operationId: writeFile
       summary: Write a file, making its folders
