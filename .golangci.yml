@@ -31,7 +31,7 @@ linters:
             - pkg: github.com/sandfleet/sandfleet/internal/queue
               desc: tiers only build walls, and front doors only translate
         doors:
-          files: ["**/dispatcher/internal/**"]
+          files: ["**/dispatcher/internal/**", "!$test"]
           deny:
             - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/httpapi
               desc: doors do not know each other; what they share is in door
