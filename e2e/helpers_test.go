@@ -17,7 +17,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const patience = 90 * time.Second
+const testTimeout = 90 * time.Second
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -50,7 +50,7 @@ func submit(t *testing.T, c *client.Client, req schema.Request) string {
 
 func expect(t *testing.T, c *client.Client, id string, status schema.Status) schema.Result {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	result, err := c.Wait(ctx, id)
 	if err != nil || result.Status != status {
@@ -95,7 +95,7 @@ func is(err error, code schema.Code) bool {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+	for limit := time.Now().Add(testTimeout); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(limit) {
 			t.Fatal("never saw that " + what)
 		}

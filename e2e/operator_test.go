@@ -53,7 +53,7 @@ func TestDevUnderAPolicy(t *testing.T) {
 		var record map[string]any
 		check(t, json.Unmarshal(lines, &record))
 		for field, want := range map[string]string{
-			"id": id, "tenant": "a", "code_sha256": telemetry.CodeDigest(code), "tier": "process", "status": "ok",
+			"id": id, "tenant": "a", "code_sha256": telemetry.CodeDigest(python(code)), "tier": "process", "status": "ok",
 			"contacted": "[" + host + "]", "refused": "[unlisted.invalid:80]",
 		} {
 			if got := fmt.Sprint(record[field]); got != want {

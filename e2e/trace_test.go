@@ -87,7 +87,7 @@ func TestOneTraceLeadsFromTheCallerToTheRun(t *testing.T) {
 	overNATS, err := nc.RequestMsg(&nats.Msg{
 		Subject: "sandfleet.api.default.exec", Data: []byte(body),
 		Header: nats.Header{"traceparent": {"00-" + traces[1] + "-" + caller + "-01"}},
-	}, patience)
+	}, testTimeout)
 	check(t, err)
 	eventually(t, "the backlog is exported", func() bool { got.mu.Lock(); defer got.mu.Unlock(); return got.metrics })
 	worker.Stop()

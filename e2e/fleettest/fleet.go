@@ -76,7 +76,7 @@ func serve(env, args []string) (f *Fleet, err error) {
 		return f, err
 	}
 	if f.URL, err = f.Await(`HTTP API: (\S+)\n`); err == nil {
-		err = f.until(func() bool {
+		err = f.until("/readyz", func() bool {
 			response, err := probe.Get(f.URL + "/readyz")
 			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 		})
@@ -113,7 +113,7 @@ func Server(t testing.TB, o *server.Options) *server.Server {
 		s.Shutdown()
 		s.WaitForShutdown()
 	})
-	if !s.ReadyForConnections(patience) {
+	if !s.ReadyForConnections(timeout) {
 		t.Fatal("nats-server did not start")
 	}
 	o.Port = s.Addr().(*net.TCPAddr).Port

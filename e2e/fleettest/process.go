@@ -3,78 +3,30 @@
 package fleettest
 
 import (
-	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"strings"
-	"sync"
-	"syscall"
+	"slices"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
-// patience is generous, since tests share small machines with compilers.
-const patience = 2 * time.Minute
-
-// build links the binary into the checkout, where the Go tool leaves it alone
-// while it is up to date. The lock keeps test packages from doing so at once.
-var build = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv("SANDFLEET_BIN"); path != "" {
-		return path, nil
-	}
-	module, err := exec.Command("go", "env", "GOMOD").Output()
-	if err != nil {
-		return "", fmt.Errorf("find the module: %w", err)
-	}
-	root := filepath.Dir(strings.TrimSpace(string(module)))
-	lock, err := os.Open(root)
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
-	}
-	path := filepath.Join(root, "bin", "test", "sandfleet")
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/sandfleet")
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build sandfleet: %w\n%s", err, output)
-	}
-	return path, nil
-})
-
-// Binary returns $SANDFLEET_BIN, or else the binary built from this checkout.
-func Binary(t testing.TB) string {
-	t.Helper()
-	path, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
+// timeout is generous, since tests share small machines with compilers.
+const timeout = 2 * time.Minute
 
 // Process is a running sandfleet command.
 type Process struct {
-	cmd    *exec.Cmd
-	output output
-	exited chan struct{}
-	// dir is removed once the process has been stopped.
-	dir string
-}
-
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
+	launcher *launch.Launcher
+	process  *launch.Process
+	// lastLog is set once the process has been stopped, and its folder removed.
+	lastLog atomic.Pointer[string]
 }
 
 // Start runs a sandfleet command with more NAME=value settings, until the test ends.
@@ -89,24 +41,18 @@ func start(env, args []string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: exec.Command(path, args...), exited: make(chan struct{})}
 	// Default data folders go here, in a path short enough for Unix sockets.
-	if p.dir, err = os.MkdirTemp("", "sf"); err != nil {
+	l, err := launch.New("sf", launch.Programs{Sandfleet: path})
+	if err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(p.dir, 0o755); err != nil {
-		return nil, err
+	cmd := exec.Command(path, args...)
+	cmd.Env = slices.Concat(os.Environ(), []string{"XDG_STATE_HOME=" + l.Dir}, env)
+	process, err := l.Start("sandfleet "+args[0], cmd)
+	if err != nil {
+		return nil, errors.Join(err, l.Close(false))
 	}
-	p.cmd.Env = append(append(os.Environ(), "XDG_STATE_HOME="+p.dir), env...)
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, time.Second
-	if err := p.cmd.Start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		_ = p.cmd.Wait()
-		close(p.exited)
-	}()
-	return p, nil
+	return &Process{launcher: l, process: process}, nil
 }
 
 func own(t testing.TB, p *Process, err error) *Process {
@@ -117,69 +63,63 @@ func own(t testing.TB, p *Process, err error) *Process {
 	t.Cleanup(func() {
 		if p.Stop(); t.Failed() {
 			log := p.Log()
-			t.Logf("sandfleet %s:\n%s", p.cmd.Args[1], log[max(0, len(log)-8<<10):])
+			t.Logf("%s:\n%s", p.process.Name, log[max(0, len(log)-8<<10):])
 		}
 	})
 	return p
 }
 
 // PID is the process's id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
+func (p *Process) PID() int { return p.process.PID() }
 
 // Log returns stdout and stderr so far.
 func (p *Process) Log() string {
-	p.output.mu.Lock()
-	defer p.output.mu.Unlock()
-	return p.output.text.String()
+	log := p.process.Log()
+	if last := p.lastLog.Load(); last != nil {
+		return *last
+	}
+	return log
 }
 
 // Signal does nothing to a process that has ended.
-func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal os.Signal) { p.process.Signal(signal) }
 
 // Wait returns the exit code. It kills a process that takes too long to end.
 func (p *Process) Wait() int {
-	defer time.AfterFunc(patience, func() { p.Signal(syscall.SIGKILL) }).Stop()
-	<-p.exited
-	return p.cmd.ProcessState.ExitCode()
+	code, _ := p.process.Wait(timeout)
+	return code
 }
 
 // Stop sends SIGTERM and waits.
 func (p *Process) Stop() {
-	p.Signal(syscall.SIGTERM)
-	p.Signal(syscall.SIGCONT)
-	p.Wait()
-	_ = os.RemoveAll(p.dir)
+	_ = p.process.Stop() // A test that cares asks Wait for the exit code.
+	p.lastLog.Store(new(p.Log()))
+	_ = p.launcher.Close(false)
 }
 
 // Kill sends SIGKILL and waits. A worker then leaves its cgroups behind, for the
 // next one with the same --data-dir to sweep.
-func (p *Process) Kill() {
-	p.Signal(syscall.SIGKILL)
-	p.Wait()
-}
+func (p *Process) Kill() { p.process.Kill() }
 
 // Await returns the last group of a pattern, once the log matches it.
 func (p *Process) Await(pattern string) (string, error) {
 	var match []string
 	expression := regexp.MustCompile(pattern)
-	if err := p.until(func() bool { match = expression.FindStringSubmatch(p.Log()); return match != nil }); err != nil {
-		return "", fmt.Errorf("wait for %q: %w", pattern, err)
+	if err := p.until(strconv.Quote(pattern), func() bool { match = expression.FindStringSubmatch(p.Log()); return match != nil }); err != nil {
+		return "", err
 	}
 	return match[len(match)-1], nil
 }
 
-func (p *Process) until(holds func() bool) error {
-	for limit := time.After(patience); !holds(); {
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-limit:
-			return fmt.Errorf("gave up after %v:\n%s", patience, p.Log())
-		case <-p.exited:
-			if holds() {
-				return nil
-			}
-			return fmt.Errorf("the process has ended:\n%s", p.Log())
+func (p *Process) until(what string, holds func() bool) error {
+	return launch.Await(context.Background(), what, timeout, func(context.Context) error {
+		ended := p.process.Err() // Taken first, so that a process's last words count.
+		switch {
+		case holds():
+			return nil
+		case ended != nil:
+			return fmt.Errorf("wait for %s: %w", what, ended)
 		}
-	}
-	return nil
+		return fmt.Errorf("the log so far:\n%s", p.Log())
+	})
 }

@@ -62,7 +62,7 @@ func (b *bench) compareBacklogs(ctx context.Context, fromDeep int) error {
 }
 
 func (q *queued) fill(ctx context.Context, jobs int) error {
-	if err := q.dismiss(); err != nil {
+	if err := q.stopWorkers(); err != nil {
 		return err
 	}
 	q.ids = make([]string, jobs)
@@ -80,7 +80,7 @@ func (q *queued) fill(ctx context.Context, jobs int) error {
 
 // drain lets a worker take one round's jobs, and returns the time for each.
 func (q *queued) drain(ctx context.Context, slots int) (time.Duration, error) {
-	if err := q.hire(ctx, 1, slots); err != nil {
+	if err := q.startWorkers(ctx, 1, slots); err != nil {
 		return 0, err
 	}
 	// The worker began before it was seen to be ready, so find out how far it is.
@@ -103,7 +103,7 @@ func (q *queued) drain(ctx context.Context, slots int) (time.Duration, error) {
 		return 0, err
 	}
 	perJob := time.Since(started) / time.Duration(last-first)
-	if err := q.dismiss(); err != nil {
+	if err := q.stopWorkers(); err != nil {
 		return 0, err
 	}
 	// Reading every result would take as long as running the jobs.

@@ -100,7 +100,7 @@ func (r *root) ctrRun(socket string) launcher {
 
 // containerdSocket finds the daemon that the fleet started, so that both sides share it.
 func (f *fleet) containerdSocket() (socket string, err error) {
-	dir := f.bench.rig.Path(f.name)
+	dir := f.bench.launcher.Path(f.name)
 	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Name() == "containerd.sock" {
 			socket = path

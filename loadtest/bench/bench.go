@@ -13,8 +13,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/loadtest/internal/drive"
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
 	"github.com/sandfleet/sandfleet/loadtest/internal/workload"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -22,8 +22,8 @@ import (
 // bench holds what measures share. Fleets and baselines start on first use.
 type bench struct {
 	options
-	rig   *rig.Rig
-	table table
+	launcher *launch.Launcher
+	table    table
 	// corpora holds the cases of each path that a flag named.
 	corpora map[string][]workload.Case
 
@@ -45,7 +45,7 @@ func newBench(o options) (b *bench, err error) {
 			return nil, err
 		}
 	}
-	b.rig, err = rig.New("sandfleet-bench", o.programs)
+	b.launcher, err = launch.New("sandfleet-bench", o.programs)
 	return b, err
 }
 
@@ -53,7 +53,7 @@ func (b *bench) close(keepLogs bool) error {
 	for _, f := range b.fleets {
 		f.release()
 	}
-	return errors.Join(append(b.problems, b.rig.Close(keepLogs))...)
+	return errors.Join(append(b.problems, b.launcher.Close(keepLogs))...)
 }
 
 func (b *bench) count(n int) int { return int(math.Ceil(float64(n) * b.scale)) }

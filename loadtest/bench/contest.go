@@ -39,18 +39,18 @@ func (b *bench) contenders(ctx context.Context, tier schema.Tier, cases []worklo
 	}
 	all := []*contender{{name: sandfleet, target: f.RunJSON, cases: cases}}
 	for _, name := range baselines {
-		launch := root.bare
+		command := root.bare
 		switch name {
 		case bubblewrap:
-			launch = root.bubblewrap
+			command = root.bubblewrap
 		case ctrRun:
 			socket, err := f.containerdSocket()
 			if err != nil {
 				return nil, err
 			}
-			launch = root.ctrRun(socket)
+			command = root.ctrRun(socket)
 		}
-		all = append(all, &contender{name: name, target: root.target(launch), cases: cases})
+		all = append(all, &contender{name: name, target: root.target(command), cases: cases})
 	}
 	return all, nil
 }

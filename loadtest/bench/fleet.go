@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/client"
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// startPatience allows for a microVM's first boot and snapshot.
-const startPatience = 10 * time.Minute
+// startTimeout allows for a microVM's first boot and snapshot.
+const startTimeout = 10 * time.Minute
 
 // fleet is a running fleet of one tier.
 type fleet struct {
@@ -25,11 +25,11 @@ type fleet struct {
 	name               string
 	tier               schema.Tier
 	httpAddr, natsAddr string
-	servers, workforce []*rig.Process
+	servers, workers   []*launch.Process
 }
 
 func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
-	ports, err := rig.FreePorts(2)
+	ports, err := launch.FreePorts(2)
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +53,8 @@ func (b *bench) dev(ctx context.Context, tier schema.Tier) (*fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := f.sandboxArgs("dev", "--listen", f.httpAddr, "--nats-listen", f.natsAddr, "--data-dir", b.rig.Path(f.name))
-	if err := f.start(&f.workforce, "dev", b.rig.Sandfleet, args...); err != nil {
+	args := f.sandboxArgs("dev", "--listen", f.httpAddr, "--nats-listen", f.natsAddr, "--data-dir", b.launcher.Path(f.name))
+	if err := f.start(&f.workers, "dev", b.launcher.Sandfleet, args...); err != nil {
 		return nil, err
 	}
 	if err := f.awaitWorkers(ctx); err != nil {
@@ -71,29 +71,29 @@ func (b *bench) split(ctx context.Context, tier schema.Tier, workers, slots int)
 	if err != nil {
 		return nil, err
 	}
-	config := b.rig.Path(f.name + ".conf")
-	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, b.rig.Path(f.name, "nats"))
+	config := b.launcher.Path(f.name + ".conf")
+	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, b.launcher.Path(f.name, "nats"))
 	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
 		return nil, err
 	}
-	if err := f.start(&f.servers, "nats", b.rig.NATS, "--config", config); err != nil {
+	if err := f.start(&f.servers, "nats", b.launcher.NATS, "--config", config); err != nil {
 		return nil, err
 	}
-	err = f.start(&f.servers, "dispatcher", b.rig.Sandfleet, "dispatcher", "--nats", "nats://"+f.natsAddr, "--listen", f.httpAddr, "--max-queued", "1000000")
+	err = f.start(&f.servers, "dispatcher", b.launcher.Sandfleet, "dispatcher", "--nats", "nats://"+f.natsAddr, "--listen", f.httpAddr, "--max-queued", "1000000")
 	if err != nil {
 		return nil, err
 	}
-	return f, f.hire(ctx, workers, slots)
+	return f, f.startWorkers(ctx, workers, slots)
 }
 
-func (f *fleet) dispatcher() *rig.Process { return f.servers[len(f.servers)-1] }
+func (f *fleet) dispatcher() *launch.Process { return f.servers[len(f.servers)-1] }
 
-// hire starts workers on a fleet that has none, and waits until they take jobs.
-func (f *fleet) hire(ctx context.Context, workers, slots int) error {
-	for n := range workers {
+// startWorkers starts workers on a fleet that has none, and waits until they take jobs.
+func (f *fleet) startWorkers(ctx context.Context, count, slots int) error {
+	for n := range count {
 		name := fmt.Sprint("worker", n)
-		args := f.sandboxArgs("worker", "--nats", "nats://"+f.natsAddr, "--name", name, "--data-dir", f.bench.rig.Path(f.name, name), "--slots", strconv.Itoa(slots))
-		if err := f.start(&f.workforce, name, f.bench.rig.Sandfleet, args...); err != nil {
+		args := f.sandboxArgs("worker", "--nats", "nats://"+f.natsAddr, "--name", name, "--data-dir", f.bench.launcher.Path(f.name, name), "--slots", strconv.Itoa(slots))
+		if err := f.start(&f.workers, name, f.bench.launcher.Sandfleet, args...); err != nil {
 			return err
 		}
 	}
@@ -108,8 +108,8 @@ func (f *fleet) sandboxArgs(args ...string) []string {
 	return append(args, "--image", f.bench.image, "--vmm", f.bench.vmm)
 }
 
-func (f *fleet) start(among *[]*rig.Process, name, program string, args ...string) error {
-	p, err := f.bench.rig.Start(f.name+"-"+name, exec.Command(program, args...))
+func (f *fleet) start(among *[]*launch.Process, name, program string, args ...string) error {
+	p, err := f.bench.launcher.Start(f.name+"-"+name, exec.Command(program, args...))
 	if err == nil {
 		*among = append(*among, p)
 	}
@@ -117,8 +117,8 @@ func (f *fleet) start(among *[]*rig.Process, name, program string, args ...strin
 }
 
 func (f *fleet) awaitWorkers(ctx context.Context) error {
-	return rig.Await(ctx, "the workers of "+f.name, startPatience, func(ctx context.Context) error {
-		for _, p := range slices.Concat(f.servers, f.workforce) {
+	return launch.Await(ctx, "the workers of "+f.name, startTimeout, func(ctx context.Context) error {
+		for _, p := range slices.Concat(f.servers, f.workers) {
 			if err := p.Err(); err != nil {
 				return err
 			}
@@ -127,16 +127,16 @@ func (f *fleet) awaitWorkers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return rig.Staffed(status, len(f.workforce))
+		return launch.CheckWorkers(status, len(f.workers))
 	})
 }
 
-// dismiss stops the workers and leaves the queue.
-func (f *fleet) dismiss() error { return stopAll(&f.workforce) }
+// stopWorkers stops the workers and leaves the queue.
+func (f *fleet) stopWorkers() error { return stopAll(&f.workers) }
 
-func (f *fleet) stop() error { return errors.Join(f.Close(), f.dismiss(), stopAll(&f.servers)) }
+func (f *fleet) stop() error { return errors.Join(f.Close(), f.stopWorkers(), stopAll(&f.servers)) }
 
-func stopAll(processes *[]*rig.Process) (err error) {
+func stopAll(processes *[]*launch.Process) (err error) {
 	for _, p := range slices.Backward(*processes) {
 		err = errors.Join(err, p.Stop())
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/loadtest/internal/workload"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -46,7 +46,7 @@ var measures = []measure{
 }
 
 type options struct {
-	programs           rig.Programs
+	programs           launch.Programs
 	tiers              []schema.Tier
 	python, image, vmm string
 	humanEvalPath      string
@@ -90,7 +90,7 @@ func run(ctx context.Context, args []string) (err error) {
 	fmt.Printf("\n%s\n\n%s", b.conditions(), b.table.String())
 	keepLogs := len(failures) > 0 && ctx.Err() == nil
 	if keepLogs {
-		failures = append(failures, fmt.Errorf("logs are in %s", b.rig.Path("logs")))
+		failures = append(failures, fmt.Errorf("logs are in %s", b.launcher.Path("logs")))
 	}
 	return errors.Join(append(failures, b.table.missed(), b.close(keepLogs))...)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/loadtest/internal/drive"
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -49,7 +49,7 @@ func (b *bench) weighWorker(ctx context.Context, tier schema.Tier, slots int) (w
 	// A worker reports its pools only now and then.
 	const steady = 3 * time.Second
 	changed := time.Now()
-	err = rig.Await(ctx, "the pool to fill", 5*time.Minute, func(ctx context.Context) error {
+	err = launch.Await(ctx, "the pool to fill", 5*time.Minute, func(ctx context.Context) error {
 		status, err := f.Fleet(ctx)
 		if err != nil {
 			return err
@@ -69,7 +69,7 @@ func (b *bench) weighWorker(ctx context.Context, tier schema.Tier, slots int) (w
 	if err != nil {
 		return 0, 0, err
 	}
-	mib, err = f.workforce[0].MemoryMiB()
+	mib, err = f.workers[0].MemoryMiB()
 	return warm, mib, err
 }
 
@@ -85,9 +85,9 @@ func (b *bench) memory(ctx context.Context) error {
 	shape := drive.Shape{Concurrency: 8 * b.concurrency, Jobs: b.count(50_000 / stages)}
 	watched := []struct {
 		name    string
-		process *rig.Process
+		process *launch.Process
 		mib     []float64
-	}{{name: "dispatcher", process: f.dispatcher()}, {name: "worker", process: f.workforce[0]}}
+	}{{name: "dispatcher", process: f.dispatcher()}, {name: "worker", process: f.workers[0]}}
 	for range stages {
 		if _, _, err := load(ctx, f.RunJSON, builtin("trivial"), shape); err != nil {
 			return err

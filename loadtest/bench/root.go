@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/vmimages"
 )
@@ -27,7 +27,7 @@ type root struct {
 }
 
 func (b *bench) rootOf(ctx context.Context, tier schema.Tier) (r *root, err error) {
-	scratch := b.rig.Path("scratch")
+	scratch := b.launcher.Path("scratch")
 	if err := os.MkdirAll(scratch, 0o755); err != nil {
 		return nil, err
 	}
@@ -65,11 +65,11 @@ func (b *bench) mountImage(ctx context.Context, scratch string) (*root, error) {
 		echo mounted && exec sleep infinity`
 	command := exec.Command("sh", "-c", script, "sh", dir, scratch)
 	command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
-	holder, err := b.rig.Start("image", command)
+	holder, err := b.launcher.Start("image", command)
 	if err != nil {
 		return nil, err
 	}
-	err = rig.Await(ctx, "its mounts", time.Minute, func(context.Context) error {
+	err = launch.Await(ctx, "its mounts", time.Minute, func(context.Context) error {
 		if strings.HasSuffix(holder.Log(), "mounted\n") {
 			return nil
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sandfleet/sandfleet/client"
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 const (
@@ -28,12 +28,12 @@ type node struct {
 	address, routeAddress, monitorAddress string
 	healthURL                             string
 	argv, env                             []string
-	process                               *rig.Process
+	process                               *launch.Process
 }
 
 // cluster is a fleet set up as for production.
 type cluster struct {
-	rig                           *rig.Rig
+	launcher                      *launch.Launcher
 	network                       *network
 	servers, dispatchers, workers []*node
 	// passwords is keyed by NATS user. A tenant's is also its API key.
@@ -43,9 +43,9 @@ type cluster struct {
 	turns     map[string]*int
 }
 
-func newCluster(r *rig.Rig, isolated bool, storeMB int) (c *cluster, err error) {
-	c = &cluster{rig: r, storeMB: storeMB, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
-	if c.network, err = newNetwork(r, isolated); err != nil {
+func newCluster(l *launch.Launcher, isolated bool, storeMB int) (c *cluster, err error) {
+	c = &cluster{launcher: l, storeMB: storeMB, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+	if c.network, err = newNetwork(l, isolated); err != nil {
 		return nil, err
 	}
 	if err := c.addNodes(); err != nil {
@@ -58,7 +58,7 @@ func newCluster(r *rig.Rig, isolated bool, storeMB int) (c *cluster, err error) 
 }
 
 func (c *cluster) addNodes() error {
-	ports, err := rig.FreePorts(3 * 3 * nodesPerRole)
+	ports, err := launch.FreePorts(3 * 3 * nodesPerRole)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *cluster) withRole(role string) []*node {
 func (c *cluster) start(n *node) (err error) {
 	command := n.host.command(n.argv...)
 	command.Env = n.env
-	n.process, err = c.rig.Start(n.name, command)
+	n.process, err = c.launcher.Start(n.name, command)
 	return err
 }
 
@@ -138,7 +138,7 @@ func (c *cluster) doors(tenant string, silence time.Duration) (doors, error) {
 	}
 	for _, url := range append(urls, c.natsURL(tenant)) {
 		door, err := client.New(url, client.WithAPIKey(c.passwords[tenant]), client.WithRetries(0), client.WithNATSOptions(
-			nats.RootCAs(c.rig.Path(certificateFile)), nats.RetryOnFailedConnect(true),
+			nats.RootCAs(c.launcher.Path(certificateFile)), nats.RetryOnFailedConnect(true),
 		))
 		if err != nil {
 			return all, err

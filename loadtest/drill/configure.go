@@ -66,7 +66,7 @@ func (c *cluster) configure() error {
 	if err := c.write(policyFile, fmt.Appendf(nil, policy, loadTenant, hash(loadTenant), ballastTenant, hash(ballastTenant))); err != nil {
 		return err
 	}
-	printer := exec.Command(c.rig.Sandfleet, "nats-permissions", "--config", c.rig.Path(policyFile), "--tiers", "process")
+	printer := exec.Command(c.launcher.Sandfleet, "nats-permissions", "--config", c.launcher.Path(policyFile), "--tiers", "process")
 	printer.Stderr = os.Stderr
 	permissions, err := printer.Output()
 	if err != nil {
@@ -74,21 +74,21 @@ func (c *cluster) configure() error {
 	}
 	problems := []error{c.write("permissions.conf", permissions), c.writeCertificate()}
 	for _, n := range c.servers {
-		n.argv, n.env = []string{c.rig.NATS, "--config", c.rig.Path(n.name + ".conf")}, passwordEnv
+		n.argv, n.env = []string{c.launcher.NATS, "--config", c.launcher.Path(n.name + ".conf")}, passwordEnv
 		problems = append(problems, c.write(n.name+".conf", c.serverConfig(n)))
 	}
 	for _, n := range c.dispatchers {
 		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(c.storeMB))
 	}
 	for _, n := range c.workers {
-		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.rig.Path(n.name), "--tiers", "process",
+		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.launcher.Path(n.name), "--tiers", "process",
 			"--slots", strconv.Itoa(workerSlots), "--drain-timeout", "15s")
 	}
 	return errors.Join(problems...)
 }
 
 func (c *cluster) connect(n *node, user string, args ...string) {
-	n.argv = append([]string{c.rig.Sandfleet, n.role, "--config", c.rig.Path(policyFile), "--nats-ca", c.rig.Path(certificateFile)}, args...)
+	n.argv = append([]string{c.launcher.Sandfleet, n.role, "--config", c.launcher.Path(policyFile), "--nats-ca", c.launcher.Path(certificateFile)}, args...)
 	n.env = []string{"SANDFLEET_NATS_URL=" + c.natsURL(user)}
 }
 
@@ -97,8 +97,8 @@ func (c *cluster) serverConfig(n *node) []byte {
 	for _, peer := range c.servers {
 		routes = append(routes, fmt.Sprintf(`"nats://route:%s@%s"`, c.passwords["route"], peer.routeAddress))
 	}
-	return fmt.Appendf(nil, serverConfig, n.name, n.address, n.monitorAddress, c.rig.Path(certificateFile), c.rig.Path(keyFile),
-		c.rig.Path(n.name), c.storeMB<<20, n.routeAddress, strings.Join(routes, ", "), c.passwords["route"])
+	return fmt.Appendf(nil, serverConfig, n.name, n.address, n.monitorAddress, c.launcher.Path(certificateFile), c.launcher.Path(keyFile),
+		c.launcher.Path(n.name), c.storeMB<<20, n.routeAddress, strings.Join(routes, ", "), c.passwords["route"])
 }
 
 // writeCertificate makes one self-signed certificate that all servers share.
@@ -126,5 +126,5 @@ func (c *cluster) writeCertificate() error {
 }
 
 func (c *cluster) write(name string, content []byte) error {
-	return os.WriteFile(c.rig.Path(name), content, 0o600)
+	return os.WriteFile(c.launcher.Path(name), content, 0o600)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/client"
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -53,7 +53,7 @@ func (d doors) insist(ctx context.Context, first int, do call, final func(error)
 		if err == nil || refused && refusal.Code != schema.CodeUnavailable && !isFull(err) || final != nil && final(err) {
 			return result, err
 		}
-		if rig.Sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) != nil {
+		if launch.Sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) != nil {
 			return result, fmt.Errorf("no answer in %d tries, the last: %w", try+1, err)
 		}
 	}

@@ -12,12 +12,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
-// patience bounds every wait. It is far longer than any recovery should take:
+// waitLimit bounds every wait. It is far longer than any recovery should take:
 // the drill reports times, and fails only on a fleet that is stuck.
-const patience = 2 * time.Minute
+const waitLimit = 2 * time.Minute
 
 type drill struct {
 	options
@@ -32,11 +32,11 @@ func (d *drill) say(format string, args ...any) {
 	fmt.Printf("%6.1fs  %s\n", time.Since(d.started).Seconds(), fmt.Sprintf(format, args...))
 }
 
-func (d *drill) run(ctx context.Context, r *rig.Rig, isolated bool) (err error) {
+func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err error) {
 	// The store holds the drill's results, and yet fills in seconds.
 	const jobsPerFault, resultsPerMB = 400, 300
 	storeMB := 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB
-	if d.cluster, err = newCluster(r, isolated, storeMB); err != nil {
+	if d.cluster, err = newCluster(l, isolated, storeMB); err != nil {
 		return err
 	}
 	if d.ledger, err = newLedger(d.cluster); err != nil {
@@ -124,7 +124,7 @@ func (d *drill) awaitHealth(ctx context.Context, nodes ...*node) error {
 }
 
 func (d *drill) awaitNode(ctx context.Context, n *node) error {
-	return rig.Await(ctx, n.name+" to be healthy", patience, func(ctx context.Context) error {
+	return launch.Await(ctx, n.name+" to be healthy", waitLimit, func(ctx context.Context) error {
 		if err := n.process.Err(); err != nil {
 			return err
 		}

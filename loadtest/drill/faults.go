@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 type fault struct {
@@ -111,7 +111,7 @@ func kill(c *cluster, n *node) (func(context.Context) error, error) {
 	n.process.Kill()
 	return func(ctx context.Context) error {
 		// Before the restart, whose sweep would hide them.
-		err := rig.Await(ctx, "the sandboxes of "+n.name+" to die with it", patience, func(context.Context) error {
+		err := launch.Await(ctx, "the sandboxes of "+n.name+" to die with it", waitLimit, func(context.Context) error {
 			if alive := stillAlive(children); len(alive) > 0 {
 				return fmt.Errorf("still running: %s", strings.Join(alive, ", "))
 			}
@@ -147,7 +147,7 @@ func splitLeader(ctx context.Context, d *drill) (string, error) {
 	if err := victim.cutFrom(d.cluster.servers); err != nil {
 		return "", err
 	}
-	if err := rig.Sleep(ctx, lasts); err != nil {
+	if err := launch.Sleep(ctx, lasts); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("%s was alone with its clients for %v", label, lasts), victim.host.rejoin()

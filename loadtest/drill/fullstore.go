@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -16,7 +16,7 @@ import (
 // all that were accepted must still run.
 func fillStore(ctx context.Context, d *drill) (string, error) {
 	const ballastBytes, staysFull = 1 << 20, 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*waitLimit)
 	defer cancel()
 	doors := d.ledger.ballastDoors
 	forever := schema.Request{
@@ -45,7 +45,7 @@ func fillStore(ctx context.Context, d *drill) (string, error) {
 			full = true
 		}
 	}
-	if err := rig.Sleep(ctx, staysFull); err != nil {
+	if err := launch.Sleep(ctx, staysFull); err != nil {
 		return "", err
 	}
 

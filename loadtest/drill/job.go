@@ -77,7 +77,7 @@ func (j *job) request() schema.Request {
 	return schema.Request{
 		Code: code, Stdin: j.stdin(), IdempotencyKey: j.name,
 		Args:   []string{j.name, fmt.Sprint(j.sleepSeconds), fmt.Sprint(j.outputBytes), fmt.Sprint(j.exitCode)},
-		Limits: schema.Limits{MemoryMB: 64, TimeoutMS: patience.Milliseconds()},
+		Limits: schema.Limits{MemoryMB: 64, TimeoutMS: waitLimit.Milliseconds()},
 	}
 }
 

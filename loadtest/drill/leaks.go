@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 // traces remembers what nodes had made when they were ended. Other fleets may
@@ -24,13 +24,13 @@ type traces struct {
 }
 
 // note records the processes below p and their cgroups, and returns the processes.
-func (t *traces) note(p *rig.Process) (noted []procfs.ProcStat) {
+func (t *traces) note(p *launch.Process) (noted []procfs.ProcStat) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.cgroups == nil {
 		t.cgroups = map[string]bool{}
 	}
-	below, _ := rig.Descendants(p.PID()) // findLeaks notices if nothing was ever noted.
+	below, _ := launch.Descendants(p.PID()) // findLeaks notices if nothing was ever noted.
 	for _, each := range below {
 		if stat, err := each.Stat(); err == nil {
 			noted = append(noted, stat)
@@ -68,7 +68,7 @@ func stillAlive(processes []procfs.ProcStat) (alive []string) {
 // findLeaks looks into the queue, shuts the fleet down, and looks at the machine.
 func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
 	c := d.cluster
-	if err := rig.Await(ctx, "an empty queue", patience, d.queueIsEmpty); err != nil {
+	if err := launch.Await(ctx, "an empty queue", waitLimit, d.queueIsEmpty); err != nil {
 		leaks = append(leaks, err.Error())
 	}
 	for _, n := range slices.Backward(c.nodes()) {
@@ -91,7 +91,7 @@ func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
 		return append(leaks, err.Error())
 	}
 	for mount := range strings.Lines(string(mounts)) {
-		if strings.Contains(mount, c.rig.Dir) {
+		if strings.Contains(mount, c.launcher.Dir) {
 			leaks = append(leaks, "mount "+strings.TrimSpace(mount))
 		}
 	}

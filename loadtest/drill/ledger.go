@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -71,7 +71,7 @@ func (l *ledger) startLoad(ctx context.Context, rate float64) (stop func()) {
 // follow gets one job's result. A repeated request would replace a job that
 // the fleet had forgotten, so two jobs in three are followed by id alone.
 func (l *ledger) follow(ctx context.Context, n int, j *job) {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*waitLimit)
 	defer cancel()
 	if n%3 == 0 {
 		j.settle(l.doors.insist(ctx, n, execute(j.request()), nil))
@@ -95,7 +95,7 @@ func (l *ledger) sent() int {
 // awaitProgress returns once every job sent so far is answered, and a few more.
 func (l *ledger) awaitProgress(ctx context.Context) error {
 	mark := l.sent() + 10
-	return rig.Await(ctx, "answers", patience, func(context.Context) error {
+	return launch.Await(ctx, "answers", waitLimit, func(context.Context) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		late := slices.DeleteFunc(slices.Sorted(maps.Keys(l.underWay)), func(n int) bool { return n >= mark })
@@ -116,7 +116,7 @@ func (l *ledger) abandon() {
 // its chance: by id, and by repeating the request with its idempotency key.
 func (l *ledger) audit(ctx context.Context) {
 	l.callers.Wait()
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(len(l.jobs))*50*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit+time.Duration(len(l.jobs))*50*time.Millisecond)
 	defer cancel()
 	var auditors errgroup.Group
 	auditors.SetLimit(8)
@@ -158,7 +158,7 @@ func (l *ledger) seesWorker(ctx context.Context, name string) (err error) {
 		var fleet schema.Fleet
 		if fleet, err = door.Fleet(ctx); err == nil {
 			fleet.Workers = slices.DeleteFunc(fleet.Workers, func(w schema.WorkerStatus) bool { return w.Name != name })
-			return rig.Staffed(fleet, 1)
+			return launch.CheckWorkers(fleet, 1)
 		}
 	}
 	return err

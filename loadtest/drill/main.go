@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 type options struct {
-	programs     rig.Programs
+	programs     launch.Programs
 	jobs, faults int
 	rate         float64
 	stages       []stage
@@ -44,17 +44,17 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	r, err := rig.New("sandfleet-drill", o.programs)
+	l, err := launch.New("sandfleet-drill", o.programs)
 	if err != nil {
 		return err
 	}
 	d := &drill{options: o, started: time.Now()}
-	err = d.run(ctx, r, isolated)
+	err = d.run(ctx, l, isolated)
 	keepLogs := o.keepLogs || err != nil && ctx.Err() == nil
 	if keepLogs {
-		defer fmt.Println("Logs are in", r.Path("logs"))
+		defer fmt.Println("Logs are in", l.Path("logs"))
 	}
-	return errors.Join(err, r.Close(keepLogs))
+	return errors.Join(err, l.Close(keepLogs))
 }
 
 func parse(args []string) (o options, err error) {

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 // jetStream is the part of a NATS server's /jsz page that the drill reads.
@@ -50,7 +50,7 @@ func (n *node) jetStream(ctx context.Context) (meta group, streams []stream, err
 // leader returns the server whose loss hurts most. Each stream and consumer
 // elects its own leader, so it is the one that leads the most traffic.
 func (c *cluster) leader(ctx context.Context) (leader *node, label string, err error) {
-	err = rig.Await(ctx, "a NATS leader", patience, func(ctx context.Context) error {
+	err = launch.Await(ctx, "a NATS leader", waitLimit, func(ctx context.Context) error {
 		meta, streams, err := c.servers[0].jetStream(ctx)
 		if err != nil {
 			return err

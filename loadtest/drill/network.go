@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandfleet/sandfleet/loadtest/internal/rig"
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 const (
@@ -43,7 +43,7 @@ func enterOwnNetwork() (bool, error) {
 // network gives each node a host: a namespace on a bridge if it is isolated,
 // and otherwise the loopback address.
 type network struct {
-	rig      *rig.Rig
+	launcher *launch.Launcher
 	isolated bool
 	hosts    int
 }
@@ -55,8 +55,8 @@ type host struct {
 	enter []string
 }
 
-func newNetwork(r *rig.Rig, isolated bool) (*network, error) {
-	n := &network{rig: r, isolated: isolated}
+func newNetwork(l *launch.Launcher, isolated bool) (*network, error) {
+	n := &network{launcher: l, isolated: isolated}
 	if !isolated {
 		return n, nil
 	}
@@ -70,7 +70,7 @@ func (n *network) addHost(name string) (host, error) {
 	// The namespace has no name, and so ends with the process that holds it.
 	command := exec.Command("sleep", "infinity")
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	holder, err := n.rig.Start(name+"-host", command)
+	holder, err := n.launcher.Start(name+"-host", command)
 	if err != nil {
 		return host{}, err
 	}
@@ -91,7 +91,7 @@ func (h host) command(argv ...string) *exec.Cmd {
 func (h host) script(lines []string, argv ...string) error {
 	command := h.command(argv...)
 	command.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
-	return rig.Run(command)
+	return launch.Run(command)
 }
 
 func (h host) configure(lines ...string) error { return h.script(lines, "ip", "-batch", "-") }
@@ -113,4 +113,6 @@ func (n *node) cutFrom(others []*node) error {
 	}, "nft", "-f", "-")
 }
 
-func (h host) rejoin() error { return rig.Run(h.command("nft", "delete", "table", "ip", "partition")) }
+func (h host) rejoin() error {
+	return launch.Run(h.command("nft", "delete", "table", "ip", "partition"))
+}

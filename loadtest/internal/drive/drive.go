@@ -95,10 +95,10 @@ func (r *run) openLoop(ctx context.Context) {
 }
 
 func (r *run) send(ctx context.Context, job workload.Job, due time.Duration) {
-	patient, cancel := context.WithTimeout(ctx, cmp.Or(r.shape.Timeout, job.Patience))
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(r.shape.Timeout, job.Timeout))
 	defer cancel()
 	answer := workload.Answer{Sent: time.Now()}
-	answer.Body, answer.Err = r.target(patient, job.Body)
+	answer.Body, answer.Err = r.target(limited, job.Body)
 	answer.Received = time.Now()
 	if answer.Err != nil && ctx.Err() != nil {
 		return

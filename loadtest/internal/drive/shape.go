@@ -26,7 +26,7 @@ type Shape struct {
 	// Jobs and Duration each end the sending, unless zero.
 	Jobs     int
 	Duration time.Duration
-	// Timeout, unless zero, replaces each job's own patience.
+	// Timeout, unless zero, replaces each job's own timeout.
 	Timeout time.Duration
 }
 

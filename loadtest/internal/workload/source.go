@@ -18,8 +18,8 @@ type Job struct {
 	// Tier is empty when the fleet chooses.
 	Tier schema.Tier
 	Body json.RawMessage
-	// Patience is how long a working fleet may take to answer.
-	Patience time.Duration
+	// Timeout is how long a working fleet may take to answer.
+	Timeout time.Duration
 
 	expect *expectation
 	within time.Duration
@@ -98,11 +98,11 @@ func (c Case) job(tier schema.Tier, slow float64) Job {
 	queueMS := cmp.Or(get[float64](request, "queue_timeout_ms"), schema.DefaultQueueTimeoutMS)
 	programs := max(1, len(get[[]json.RawMessage](request, "cases")))
 	job := Job{
-		Name:     c.Name,
-		Body:     encode(request),
-		Patience: milliseconds(max(0, queueMS)+max(0, timeoutMS)*float64(programs)) + time.Minute,
-		expect:   &c.expect,
-		within:   milliseconds(c.expect.withinMS * slow),
+		Name:    c.Name,
+		Body:    encode(request),
+		Timeout: milliseconds(max(0, queueMS)+max(0, timeoutMS)*float64(programs)) + time.Minute,
+		expect:  &c.expect,
+		within:  milliseconds(c.expect.withinMS * slow),
 	}
 	if tier := get[schema.Tier](request, "tier"); slices.Contains(schema.Tiers(), tier) {
 		job.Tier = tier

@@ -1,4 +1,4 @@
-package rig
+package launch
 
 import (
 	"fmt"
@@ -6,8 +6,8 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// Staffed returns nil if at least that many workers take jobs, and else why not.
-func Staffed(fleet schema.Fleet, workers int) error {
+// CheckWorkers returns nil if at least that many workers take jobs, and else why not.
+func CheckWorkers(fleet schema.Fleet, workers int) error {
 	ready, problems := 0, ""
 	for _, w := range fleet.Workers {
 		takesJobs := !w.Draining && len(w.Pools) > 0

@@ -1,6 +1,6 @@
-// Package rig runs the real programs of a fleet as child processes, for the
-// benchmarks and the drill. It works on Linux.
-package rig
+// Package launch runs the real programs of a fleet as child processes, for tests,
+// the benchmarks and the drill.
+package launch
 
 import (
 	"cmp"
@@ -26,8 +26,8 @@ func (p *Programs) Flags(flags *pflag.FlagSet) {
 	flags.StringVar(&p.NATS, "nats-server", "nats-server", "`path` of the NATS server")
 }
 
-// Rig owns a folder and every process started through it.
-type Rig struct {
+// Launcher owns a folder and every process started through it.
+type Launcher struct {
 	Programs
 	Dir string
 
@@ -37,46 +37,46 @@ type Rig struct {
 
 // New makes the folder under $TMPDIR, else under /var/tmp: /tmp may be in
 // memory, where fsync costs nothing.
-func New(name string, programs Programs) (*Rig, error) {
+func New(name string, programs Programs) (*Launcher, error) {
 	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), name+"-")
 	if err != nil {
 		return nil, err
 	}
-	r := &Rig{Programs: programs, Dir: dir}
-	return r, errors.Join(os.Chmod(dir, 0o755), os.Mkdir(r.Path("logs"), 0o700))
+	l := &Launcher{Programs: programs, Dir: dir}
+	return l, errors.Join(os.Chmod(dir, 0o755), os.Mkdir(l.Path("logs"), 0o700))
 }
 
-// Path returns a path in the rig's folder.
-func (r *Rig) Path(elements ...string) string {
-	return filepath.Join(append([]string{r.Dir}, elements...)...)
+// Path returns a path in the launcher's folder.
+func (l *Launcher) Path(elements ...string) string {
+	return filepath.Join(append([]string{l.Dir}, elements...)...)
 }
 
 // Close stops what still runs, last first, and removes the folder. With
 // keepLogs it leaves Path("logs").
-func (r *Rig) Close(keepLogs bool) error {
+func (l *Launcher) Close(keepLogs bool) error {
 	var problems []error
-	for _, p := range slices.Backward(r.Processes()) {
+	for _, p := range slices.Backward(l.Processes()) {
 		if p.Running() {
 			problems = append(problems, p.Stop())
 		}
 	}
 	if !keepLogs {
-		return errors.Join(append(problems, os.RemoveAll(r.Dir))...)
+		return errors.Join(append(problems, os.RemoveAll(l.Dir))...)
 	}
-	entries, err := os.ReadDir(r.Dir)
+	entries, err := os.ReadDir(l.Dir)
 	for _, entry := range entries {
 		if entry.Name() != "logs" {
-			problems = append(problems, os.RemoveAll(r.Path(entry.Name())))
+			problems = append(problems, os.RemoveAll(l.Path(entry.Name())))
 		}
 	}
 	return errors.Join(append(problems, err)...)
 }
 
 // Processes lists every process that was started, ended or not.
-func (r *Rig) Processes() []*Process {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.processes)
+func (l *Launcher) Processes() []*Process {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.processes)
 }
 
 // FreePorts returns different loopback ports that nobody listens on.
@@ -93,11 +93,11 @@ func FreePorts(n int) ([]int, error) {
 	return ports, nil
 }
 
-// Await calls check until it returns nil. If patience runs out first, the
+// Await calls check until it returns nil. If the timeout runs out first, the
 // error names what was awaited and holds the last complaint.
-func Await(ctx context.Context, what string, patience time.Duration, check func(context.Context) error) error {
-	deadline := time.Now().Add(patience)
-	for {
+func Await(ctx context.Context, what string, timeout time.Duration, check func(context.Context) error) error {
+	deadline := time.Now().Add(timeout)
+	for pause := 10 * time.Millisecond; ; pause = min(pause+pause/8, 100*time.Millisecond) {
 		try, cancel := context.WithTimeout(ctx, 3*time.Second)
 		err := check(try)
 		cancel()
@@ -108,9 +108,9 @@ func Await(ctx context.Context, what string, patience time.Duration, check func(
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("waited %v for %s: %w", patience, what, err)
+			return fmt.Errorf("waited %v for %s: %w", timeout, what, err)
 		}
-		if err := Sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package rig
+package launch
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// stopPatience is longer than a worker's default time to drain.
-const stopPatience = 90 * time.Second
+// stopTimeout is longer than a worker's default time to drain.
+const stopTimeout = 90 * time.Second
 
 // Process is one start of a program.
 type Process struct {
@@ -24,8 +24,8 @@ type Process struct {
 
 // Start runs a command with its output added to the log of that name. The
 // caller's SANDFLEET_ settings, which describe some other fleet, do not reach it.
-func (r *Rig) Start(name string, cmd *exec.Cmd) (*Process, error) {
-	p := &Process{Name: name, cmd: cmd, log: r.Path("logs", name+".log"), ended: make(chan struct{})}
+func (l *Launcher) Start(name string, cmd *exec.Cmd) (*Process, error) {
+	p := &Process{Name: name, cmd: cmd, log: l.Path("logs", name+".log"), ended: make(chan struct{})}
 	log, err := os.OpenFile(p.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -35,9 +35,10 @@ func (r *Rig) Start(name string, cmd *exec.Cmd) (*Process, error) {
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "SANDFLEET_") && !strings.HasPrefix(setting, "SANDFLEET_IMAGE_STORE=")
 	}), cmd.Env...)
-	// Ctrl-C reaches only the rig, which then stops its processes in order.
+	// Ctrl-C reaches only the launcher, which then stops its processes in order.
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
-	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pdeathsig = true, syscall.SIGKILL
+	cmd.SysProcAttr.Setpgid = true
+	endWithParent(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
@@ -45,9 +46,9 @@ func (r *Rig) Start(name string, cmd *exec.Cmd) (*Process, error) {
 		_ = cmd.Wait() // The outcome stays in cmd.ProcessState.
 		close(p.ended)
 	}()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.processes = append(r.processes, p)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.processes = append(l.processes, p)
 	return p, nil
 }
 
@@ -65,7 +66,7 @@ func (p *Process) Running() bool {
 }
 
 // Signal does nothing to a process that has ended.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
 // Kill ends the process without warning, and waits for that.
 func (p *Process) Kill() {
@@ -73,16 +74,20 @@ func (p *Process) Kill() {
 	<-p.ended
 }
 
+// Wait returns the exit code, and false if the process had to be killed.
+func (p *Process) Wait(timeout time.Duration) (code int, inTime bool) {
+	kill := time.AfterFunc(timeout, func() { p.Signal(syscall.SIGKILL) })
+	<-p.ended
+	return p.cmd.ProcessState.ExitCode(), kill.Stop()
+}
+
 // Stop asks the process to end, and waits. It is an error if the process
 // fails, or takes so long that it has to be killed.
 func (p *Process) Stop() error {
 	p.Signal(syscall.SIGTERM)
 	p.Signal(syscall.SIGCONT)
-	select {
-	case <-p.ended:
-	case <-time.After(stopPatience):
-		p.Kill()
-		return fmt.Errorf("%s was still running %v after SIGTERM", p.Name, stopPatience)
+	if _, inTime := p.Wait(stopTimeout); !inTime {
+		return fmt.Errorf("%s was still running %v after SIGTERM", p.Name, stopTimeout)
 	}
 	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status == 0 || status.Signal() == syscall.SIGTERM {
 		return nil

@@ -1,0 +1,50 @@
+package fleettest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// build links the binary into the checkout, where the Go tool leaves it alone
+// while it is up to date. The lock keeps test packages from doing so at once.
+var build = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("SANDFLEET_BIN"); path != "" {
+		return path, nil
+	}
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(module)))
+	lock, err := os.Open(root)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, "bin", "test", "sandfleet")
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/sandfleet")
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build sandfleet: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// Binary returns $SANDFLEET_BIN, or else the binary built from this checkout.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
