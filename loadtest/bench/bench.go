@@ -27,7 +27,7 @@ type bench struct {
 	// corpora holds the cases of each path that a flag named.
 	corpora map[string][]workload.Case
 
-	devs      map[schema.Tier]*fleet
+	devs      map[devKey]*fleet
 	fleets    []*fleet
 	imageRoot *root
 	problems  []error
@@ -36,7 +36,7 @@ type bench struct {
 }
 
 func newBench(o options) (b *bench, err error) {
-	b = &bench{options: o, table: table{shortened: o.scale < 1}, corpora: map[string][]workload.Case{}, devs: map[schema.Tier]*fleet{}}
+	b = &bench{options: o, table: table{shortened: o.scale < 1}, corpora: map[string][]workload.Case{}, devs: map[devKey]*fleet{}}
 	for _, path := range []string{o.humanEvalPath, o.ds1000Path} {
 		if path == "" {
 			continue

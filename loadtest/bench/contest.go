@@ -16,6 +16,7 @@ const (
 	sandfleet  = "sandfleet"
 	bare       = "bare python3"
 	bubblewrap = "bubblewrap"
+	earlier    = "earlier release"
 	ctrRun     = "ctr run"
 )
 

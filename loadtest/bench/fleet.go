@@ -25,6 +25,7 @@ type fleet struct {
 	name               string
 	tier               schema.Tier
 	httpAddr, natsAddr string
+	env                []string
 	servers, workers   []*launch.Process
 }
 
@@ -44,23 +45,38 @@ func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
 	return f, nil
 }
 
+// build is a sandfleet binary, and its image store if it has its own.
+type build struct{ path, imageStore string }
+
+type devKey struct {
+	build
+	tier schema.Tier
+}
+
 // dev returns the tier's `sandfleet dev`, which has default settings.
 func (b *bench) dev(ctx context.Context, tier schema.Tier) (*fleet, error) {
-	if f := b.devs[tier]; f != nil {
+	return b.devOf(ctx, build{path: b.launcher.Sandfleet}, tier)
+}
+
+func (b *bench) devOf(ctx context.Context, of build, tier schema.Tier) (*fleet, error) {
+	if f := b.devs[devKey{of, tier}]; f != nil {
 		return f, nil
 	}
 	f, err := b.newFleet(tier)
 	if err != nil {
 		return nil, err
 	}
+	if of.imageStore != "" {
+		f.env = []string{"SANDFLEET_IMAGE_STORE=" + of.imageStore}
+	}
 	args := f.sandboxArgs("dev", "--listen", f.httpAddr, "--nats-listen", f.natsAddr, "--data-dir", b.launcher.Path(f.name))
-	if err := f.start(&f.workers, "dev", b.launcher.Sandfleet, args...); err != nil {
+	if err := f.start(&f.workers, "dev", of.path, args...); err != nil {
 		return nil, err
 	}
 	if err := f.awaitWorkers(ctx); err != nil {
 		return nil, err
 	}
-	b.devs[tier] = f
+	b.devs[devKey{of, tier}] = f
 	return f, nil
 }
 
@@ -109,7 +125,9 @@ func (f *fleet) sandboxArgs(args ...string) []string {
 }
 
 func (f *fleet) start(among *[]*launch.Process, name, program string, args ...string) error {
-	p, err := f.bench.launcher.Start(f.name+"-"+name, exec.Command(program, args...))
+	command := exec.Command(program, args...)
+	command.Env = f.env
+	p, err := f.bench.launcher.Start(f.name+"-"+name, command)
 	if err == nil {
 		*among = append(*among, p)
 	}

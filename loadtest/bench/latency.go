@@ -68,7 +68,11 @@ func (b *bench) cellOn(ctx context.Context, tier schema.Tier) error {
 	if err != nil {
 		return err
 	}
-	session, err := b.devs[tier].CreateSession(ctx, schema.SessionRequest{})
+	f, err := b.dev(ctx, tier)
+	if err != nil {
+		return err
+	}
+	session, err := f.CreateSession(ctx, schema.SessionRequest{})
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ var measures = []measure{
 	{name: "pandas", run: (*bench).pandas, about: "latency of a small pandas program"},
 	{name: "cell", run: (*bench).cell, about: "round trip of an empty cell in a session"},
 	{name: "cases", run: (*bench).cases, about: "one job of 100 cases against 100 starts"},
+	{name: "release", run: (*bench).againstEarlier, about: "latency and throughput of a plain job against --earlier"},
+	{name: "session", run: (*bench).sessionReady, about: "time until a new session is ready, against --earlier"},
 	{name: "humaneval", run: (*bench).humanEval, about: "throughput of plain Python programs"},
 	{name: "ds1000", run: (*bench).ds1000, about: "throughput of data programs"},
 	{name: "ctr", run: (*bench).ctr, about: "throughput of the container tier against ctr run"},
@@ -51,6 +53,7 @@ type options struct {
 	python, image, vmm string
 	humanEvalPath      string
 	ds1000Path         string
+	earlier            build
 	concurrency        int
 	scale              float64
 }
@@ -106,6 +109,8 @@ func parse(args []string) (o options, chosen []measure, err error) {
 	flags.StringVar(&o.python, "python", "/usr/bin/python3", "interpreter of the process tier and its baselines")
 	flags.StringVar(&o.image, "image", "data", "image of the other tiers and their baselines")
 	flags.StringVar(&o.vmm, "vmm", "firecracker", "monitor of the microvm tier")
+	flags.StringVar(&o.earlier.path, "earlier", "", "`path` of an earlier release's binary, for the release and session measures")
+	flags.StringVar(&o.earlier.imageStore, "earlier-image-store", "", "`folder` of that release's images (default the same store)")
 	o.programs.Flags(flags)
 	flags.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: make bench ARGS='[FLAGS] [MEASURE...]'\n\nMeasures:")

@@ -18,6 +18,10 @@ func atMost(bound float64) target {
 	return target{fmt.Sprintf("<= %g", bound), func(x float64) bool { return x <= bound }}
 }
 
+func below(bound float64) target {
+	return target{fmt.Sprintf("< %g", bound), func(x float64) bool { return x < bound }}
+}
+
 func atLeast(bound float64) target {
 	return target{fmt.Sprintf(">= %g", bound), func(x float64) bool { return x >= bound }}
 }

@@ -70,10 +70,14 @@ func (b *bench) race(ctx context.Context, tier schema.Tier, r race, targets tier
 	if err != nil {
 		return err
 	}
+	return b.timeRace(ctx, tier, all, r, targets[tier])
+}
+
+func (b *bench) timeRace(ctx context.Context, tier schema.Tier, all []*contender, r race, targets map[string]target) error {
 	if err := b.warmUp(ctx, all, func(*contender) []workload.Case { return builtin(r.warmUp...) }); err != nil {
 		return err
 	}
-	err = b.interleave(len(r.rounds), all, func(c *contender, round int) error {
+	err := b.interleave(len(r.rounds), all, func(c *contender, round int) error {
 		cases, started := r.rounds[round], time.Now()
 		shape := drive.Shape{Concurrency: b.concurrency, Jobs: b.count(len(cases))}
 		_, _, err := load(ctx, c.target, cases, shape)
@@ -86,6 +90,6 @@ func (b *bench) race(ctx context.Context, tier schema.Tier, r race, targets tier
 	if err != nil {
 		return err
 	}
-	b.compareAll(fmt.Sprintf("%s, %s, %d at a time", tier, r.name, b.concurrency), "jobs/s", all, (*contender).perSecond, targets[tier])
+	b.compareAll(fmt.Sprintf("%s, %s, %d at a time", tier, r.name, b.concurrency), "jobs/s", all, (*contender).perSecond, targets)
 	return nil
 }
