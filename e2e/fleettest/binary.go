@@ -48,3 +48,17 @@ func Binary(t testing.TB) string {
 	}
 	return path
 }
+
+// Release starts the parts of a fleet from one binary.
+type Release struct{ binary func() (string, error) }
+
+// Earlier returns the release whose binary $SANDFLEET_EARLIER_BIN names, and
+// skips the test if there is none.
+func Earlier(t testing.TB) Release {
+	t.Helper()
+	path := os.Getenv("SANDFLEET_EARLIER_BIN")
+	if path == "" {
+		t.Skip("set SANDFLEET_EARLIER_BIN to the binary of a release that reads only format 1")
+	}
+	return Release{func() (string, error) { return path, nil }}
+}

@@ -39,7 +39,7 @@ func DevWithEnv(t testing.TB, env []string, args ...string) *Fleet {
 func StartDev(args ...string) (*Fleet, error) { return startDev(nil, args) }
 
 func startDev(env, args []string) (*Fleet, error) {
-	f, err := serve(env, slices.Concat([]string{"dev", "--nats-listen", "127.0.0.1:0"}, args))
+	f, err := serve(build, env, slices.Concat([]string{"dev", "--nats-listen", "127.0.0.1:0"}, args))
 	if err == nil {
 		f.NATSURL, err = f.Await(`NATS API: (\S+)\n`)
 	}
@@ -49,7 +49,13 @@ func startDev(env, args []string) (*Fleet, error) {
 // Dispatcher runs `sandfleet dispatcher`, and returns once it is ready.
 func Dispatcher(t testing.TB, natsURL string, args ...string) *Fleet {
 	t.Helper()
-	f, err := serve(nil, slices.Concat([]string{"dispatcher", "--nats", natsURL}, args))
+	return Release{build}.Dispatcher(t, natsURL, args...)
+}
+
+// Dispatcher runs the release's dispatcher, and returns once it is ready.
+func (r Release) Dispatcher(t testing.TB, natsURL string, args ...string) *Fleet {
+	t.Helper()
+	f, err := serve(r.binary, nil, slices.Concat([]string{"dispatcher", "--nats", natsURL}, args))
 	f.NATSURL = natsURL
 	own(t, f.Process, err)
 	return f
@@ -58,7 +64,14 @@ func Dispatcher(t testing.TB, natsURL string, args ...string) *Fleet {
 // Worker runs `sandfleet worker`, and returns once it can make a sandbox.
 func Worker(t testing.TB, natsURL string, args ...string) *Process {
 	t.Helper()
-	p := Start(t, nil, slices.Concat([]string{"worker", "--nats", natsURL, "--drain-timeout", "2s"}, args)...)
+	return Release{build}.Worker(t, natsURL, args...)
+}
+
+// Worker runs the release's worker, and returns once it can make a sandbox.
+func (r Release) Worker(t testing.TB, natsURL string, args ...string) *Process {
+	t.Helper()
+	p, err := start(r.binary, nil, slices.Concat([]string{"worker", "--nats", natsURL, "--drain-timeout", "2s"}, args))
+	own(t, p, err)
 	if _, err := p.Await("taking jobs"); err != nil {
 		t.Fatal(err)
 	}
@@ -70,9 +83,9 @@ var probe = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
 	DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 }}
 
-func serve(env, args []string) (f *Fleet, err error) {
+func serve(binary func() (string, error), env, args []string) (f *Fleet, err error) {
 	f = &Fleet{}
-	if f.Process, err = start(env, slices.Insert(args, 1, "--listen", "127.0.0.1:0", "--drain-timeout", "2s")); err != nil {
+	if f.Process, err = start(binary, env, slices.Insert(args, 1, "--listen", "127.0.0.1:0", "--drain-timeout", "2s")); err != nil {
 		return f, err
 	}
 	if f.URL, err = f.Await(`HTTP API: (\S+)\n`); err == nil {

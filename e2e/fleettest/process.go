@@ -32,12 +32,12 @@ type Process struct {
 // Start runs a sandfleet command with more NAME=value settings, until the test ends.
 func Start(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p, err := start(env, args)
+	p, err := start(build, env, args)
 	return own(t, p, err)
 }
 
-func start(env, args []string) (*Process, error) {
-	path, err := build()
+func start(binary func() (string, error), env, args []string) (*Process, error) {
+	path, err := binary()
 	if err != nil {
 		return nil, err
 	}
