@@ -3,8 +3,10 @@ package vmimages
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // preset is an image that Sandfleet knows how to build.
@@ -16,15 +18,23 @@ type preset struct {
 // scipyCompiler is needed only to build scipy, yet Debian's scipy depends on it.
 const scipyCompiler = "python3-pythran"
 
-var basePackages = []string{"ca-certificates", "curl", "netbase", "python-is-python3", "python3", "python3-pip", "python3-venv", "tzdata"}
+var basePackages = []string{
+	"apt", "ca-certificates", "curl", "git", "netbase", "python-is-python3", "python3", "python3-pip", "python3-venv", "sudo", "tzdata",
+}
 
-var presets = map[string]preset{
-	"base": {debianSystem: debianSystem{Packages: basePackages}},
-	"data": {
+var presets = map[string]preset{"base": basePreset(12), "data": dataPreset(12), "base-13": basePreset(13), "data-13": dataPreset(13)}
+
+func basePreset(release int) preset {
+	return preset{debianSystem: debianSystem{Release: release, Packages: basePackages}}
+}
+
+func dataPreset(release int) preset {
+	return preset{
 		debianSystem: debianSystem{
+			Release: release,
 			Packages: slices.Concat(basePackages, []string{
-				"fontconfig", "libopenblas0-pthread", "nodejs",
-				"python3-matplotlib", "python3-numpy", "python3-pandas", "python3-requests", "python3-scipy",
+				"fontconfig", "fonts-wqy-microhei", "libopenblas0-pthread", "nodejs", "python3-jinja2", "python3-matplotlib",
+				"python3-numpy", "python3-openpyxl", "python3-pandas", "python3-requests", "python3-scipy",
 			}),
 			// These bring a C++ toolchain, a window system and a font editor.
 			Omit: []string{
@@ -33,40 +43,42 @@ var presets = map[string]preset{
 			},
 		},
 		Preload: []string{"numpy", "pandas", "matplotlib.pyplot"},
-	},
+	}
 }
 
-// Build installs the image "base" or "data". If it is already installed from
-// the same inputs, Build returns it at once.
+// Presets returns the names that Build takes, in order.
+func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
+
+// Build installs one of the Presets. If it is already installed from the same
+// inputs, Build returns it at once.
 func (s *Store) Build(ctx context.Context, name string) (Image, error) {
 	p, ok := presets[name]
 	if !ok {
-		return Image{}, fmt.Errorf("cannot build %q: choose base or data", name)
+		return Image{}, fmt.Errorf("cannot build %q: choose among %s", name, strings.Join(Presets(), ", "))
 	}
-	rec := record{Source: "Debian 12", Manifest: Manifest{Preload: p.Preload}, Recipe: p.fingerprint()}
-	return s.build(ctx, name, rec, func(layer string) ([]string, error) {
-		return nil, s.bootstrap(ctx, p.debianSystem, layer)
+	rec := record{Source: fmt.Sprint("Debian ", p.Release), Manifest: Manifest{Preload: p.Preload}, Recipe: p.fingerprint()}
+	return s.build(ctx, name, rec, func(in installation) (content, error) {
+		layer := filepath.Join(in.dir, "layer.tar")
+		if err := s.bootstrap(ctx, p.debianSystem, layer); err != nil {
+			return content{}, err
+		}
+		return tarContent([]string{layer}, nil, nil)
 	})
 }
 
-// build installs the tar file that pack writes, unless name already stands for
-// rec.Recipe. pack returns the image's environment, and may use the file's folder.
-func (s *Store) build(ctx context.Context, name string, rec record, pack func(layer string) ([]string, error)) (image Image, err error) {
-	err = s.installing(ctx, name, func(dir string) error {
-		if old, err := s.read(name); err == nil && old.Recipe == rec.Recipe && exists(s.derived(layoutKey(old.ID))) {
+// build installs what pack returns, unless name already stands for rec.Recipe.
+func (s *Store) build(ctx context.Context, name string, rec record, pack func(installation) (content, error)) (image Image, err error) {
+	err = s.installing(ctx, name, func(in installation) error {
+		old, err := s.read(name)
+		if err == nil && old.Format == storeFormat && old.Recipe == rec.Recipe && old.KeepsOwners == in.keepsOwners && exists(s.derived(layoutKey(old.ID))) {
 			image = old.image(name)
 			return nil
 		}
-		layer := filepath.Join(dir, "layer.tar")
-		env, err := pack(layer)
+		c, err := pack(in)
 		if err != nil {
 			return err
 		}
-		c, err := tarContent(layer, env)
-		if err != nil {
-			return err
-		}
-		image, err = s.install(ctx, name, c, rec)
+		image, err = in.finish(ctx, c, rec)
 		return err
 	})
 	return image, err

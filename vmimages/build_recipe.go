@@ -3,11 +3,8 @@ package vmimages
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/containerd/containerd/v2/pkg/archive"
 )
 
 // BuildRecipe installs the image that r describes under name. If it is already
@@ -34,14 +31,22 @@ func (s *Store) BuildRecipe(ctx context.Context, name string, r Recipe) (Image, 
 		}
 	}
 	rec := record{Source: "recipe on " + r.From, Manifest: Manifest{Preload: preload}, Recipe: fingerprint(from.Digest, r, wheels)}
-	return s.build(ctx, name, rec, func(layer string) ([]string, error) {
-		return r.env(from.Manifest.Env), s.cook(ctx, from, r.Pip, layer)
+	return s.build(ctx, name, rec, func(in installation) (content, error) {
+		return in.extend(ctx, from, r.env(from.Manifest.Env), s.pipStep(ctx, from, r.Pip))
 	})
+}
+
+// pipStep returns the change that installs the requirements, or nil if there are none.
+func (s *Store) pipStep(ctx context.Context, from Image, requirements []string) func(chroot) error {
+	if len(requirements) == 0 {
+		return nil
+	}
+	return func(c chroot) error { return s.pipInstall(ctx, from, c, requirements) }
 }
 
 // parent returns the image that pip adds to. One with more Debian packages has
 // no name, and is kept so that a change to the rest of the recipe is quick.
-func (s *Store) parent(ctx context.Context, r Recipe) (Image, error) {
+func (s *Store) parent(ctx context.Context, r Recipe) (image Image, err error) {
 	p, isPreset := presets[r.From]
 	if len(r.Debian) == 0 {
 		image, err := s.Get(r.From)
@@ -51,39 +56,21 @@ func (s *Store) parent(ctx context.Context, r Recipe) (Image, error) {
 		return image, err
 	}
 	// An added package may need what the preset omits, except a compiler for scipy.
-	system := debianSystem{Packages: slices.Concat(p.Packages, r.Debian), Omit: []string{scipyCompiler}}
+	system := debianSystem{Release: p.Release, Packages: slices.Concat(p.Packages, r.Debian), Omit: []string{scipyCompiler}}
 	dir, err := s.Derive(ctx, "debian-"+system.fingerprint(), func(dir string) error {
 		return s.bootstrap(ctx, system, filepath.Join(dir, "layer.tar"))
 	})
 	if err != nil {
 		return Image{}, err
 	}
-	c, err := tarContent(filepath.Join(dir, "layer.tar"), nil)
+	c, err := tarContent([]string{filepath.Join(dir, "layer.tar")}, nil, nil)
 	if err != nil {
 		return Image{}, err
 	}
-	rec, err := s.admit(ctx, c, record{Manifest: Manifest{Preload: p.Preload}})
-	return rec.image(r.From), err
-}
-
-// cook writes the files of from, with the requirements installed, to the tar file layer.
-func (s *Store) cook(ctx context.Context, from Image, requirements []string, layer string) error {
-	root, tmp := filepath.Join(filepath.Dir(layer), "root"), filepath.Join(filepath.Dir(layer), "tmp")
-	if err := os.Mkdir(root, 0o755); err != nil {
+	err = s.installing(ctx, r.From, func(in installation) error {
+		rec, err := in.admit(ctx, c, record{Manifest: Manifest{Preload: p.Preload}})
+		image = rec.image(r.From)
 		return err
-	}
-	if err := s.unpack(ctx, from.ID, root); err != nil {
-		return err
-	}
-	if len(requirements) > 0 {
-		if err := s.pipInstall(ctx, from, root, tmp, requirements); err != nil {
-			return err
-		}
-	}
-	file, err := os.Create(layer)
-	if err != nil {
-		return err
-	}
-	s.sayf("Packing the files")
-	return errors.Join(archive.WriteDiff(ctx, file, "", root), file.Close())
+	})
+	return image, err
 }

@@ -15,19 +15,17 @@ import (
 // in a build. It holds a URL, or apt's "deb" lines.
 const MirrorEnv = "SANDFLEET_DEBIAN_MIRROR"
 
-const (
-	debianSuite   = "bookworm"
-	debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-	debianSources = "deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian bookworm main\n" +
-		"deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian-security bookworm-security main"
-)
+const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+// debianSuites gives the code name of each release of Debian.
+var debianSuites = map[int]string{12: "bookworm", 13: "trixie"}
 
 //go:embed debian_finish.sh
 var finishScript string
 
 // dpkgOptions leave out manuals, translations and test suites, but no licence.
 var dpkgOptions = []string{
-	"force-unsafe-io",
+	"force-unsafe-io", "force-confdef", "force-confold",
 	"path-exclude=/usr/share/doc/*",
 	"path-include=/usr/share/doc/*/copyright",
 	"path-exclude=/usr/share/info/*",
@@ -35,6 +33,8 @@ var dpkgOptions = []string{
 	"path-exclude=/usr/share/locale/*",
 	"path-exclude=/usr/share/man/*",
 	"path-include=/usr/share/man/man[1-9]",
+	// A sandbox is thrown away, so there is no system for pip to break.
+	"path-exclude=/usr/lib/python3*/EXTERNALLY-MANAGED",
 	"path-exclude=/usr/lib/python3/dist-packages/matplotlib/tests/*",
 	"path-exclude=/usr/lib/python3/dist-packages/pandas/tests/*",
 	"path-exclude=/usr/lib/python3/dist-packages/scipy/*/tests/*",
@@ -42,6 +42,7 @@ var dpkgOptions = []string{
 
 // debianSystem is a minimal Debian with some packages added.
 type debianSystem struct {
+	Release  int
 	Packages []string
 	// Omit lists dependencies that are declared installed instead of fetched.
 	Omit []string
@@ -49,7 +50,17 @@ type debianSystem struct {
 
 // fingerprint covers all that goes into the system but the mirror's contents.
 func (d debianSystem) fingerprint() string {
-	return fingerprint(d, debianSuite, dpkgOptions, finishScript)
+	return fingerprint(d, dpkgOptions, finishScript)
+}
+
+// sources returns apt's "deb" lines for a build, or the URL of a mirror.
+func (d debianSystem) sources() []string {
+	const line = "deb [signed-by=" + debianKeyring + "] http://deb.debian.org/"
+	if mirror := strings.TrimSpace(os.Getenv(MirrorEnv)); mirror != "" {
+		return strings.Split(mirror, "\n")
+	}
+	suite := debianSuites[d.Release]
+	return []string{line + "debian " + suite + " main", line + "debian-security " + suite + "-security main"}
 }
 
 // bootstrap writes the system's files to the tar file at target.
@@ -58,23 +69,23 @@ func (s *Store) bootstrap(ctx context.Context, system debianSystem, target strin
 		return fmt.Errorf("building from Debian's packages needs mmdebstrap and Debian's keys: " +
 			"run `apt-get install mmdebstrap debian-archive-keyring uidmap`, or use `sandfleet image import`")
 	}
+	suite := debianSuites[system.Release]
 	args := []string{
 		"--variant=essential", "--format=tar",
 		"--include=" + strings.Join(system.Packages, ","),
 		`--aptopt=Acquire::Retries "3"`,
 		`--essential-hook=printf %s "$OMITTED" >> "$1/var/lib/dpkg/status" && touch "$1/var/lib/dpkg/info/sandfleet-omitted.list"`,
+		// No package may start a service, in the build or in a sandbox.
+		"--skip=chroot/policy-rc.d",
+		`--essential-hook=printf '#!/bin/sh\nexit 101\n' > "$1/usr/sbin/policy-rc.d" && chmod 755 "$1/usr/sbin/policy-rc.d"`,
 		// Packages would stumble over their own excluded files. The finish compiles all at once.
 		`--essential-hook=ln -s /bin/true "$1/usr/sbin/py3compile"`,
-		`--customize-hook=chroot "$1" env -i PATH=` + defaultPath + ` sh -c "$FINISH"`,
+		`--customize-hook=chroot "$1" env -i PATH=` + defaultPath + ` SUITE=` + suite + ` sh -c "$FINISH"`,
 	}
 	for _, option := range dpkgOptions {
 		args = append(args, "--dpkgopt="+option)
 	}
-	sources := debianSources
-	if mirror := os.Getenv(MirrorEnv); mirror != "" {
-		sources = mirror
-	}
-	args = append(append(args, debianSuite, target), strings.Split(strings.TrimSpace(sources), "\n")...)
+	args = append(append(args, suite, target), system.sources()...)
 
 	s.sayf("Installing Debian packages: %s", strings.Join(system.Packages, " "))
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)

@@ -46,10 +46,10 @@ func (s *Store) Derive(ctx context.Context, key string, build func(tmpDir string
 	})
 }
 
-// derived keeps colons out of paths, since mount options give them a meaning.
-func (s *Store) derived(key string) string {
-	return filepath.Join(s.dir, "derived", strings.ReplaceAll(key, ":", "-"))
-}
+func (s *Store) derived(key string) string { return filepath.Join(s.dir, "derived", folderName(key)) }
+
+// folderName keeps colons out of paths, since mount options give them a meaning.
+func folderName(key string) string { return strings.ReplaceAll(key, ":", "-") }
 
 // work calls do with an empty folder, while holding the lock of that name.
 func (s *Store) work(ctx context.Context, name string, do func(dir string) error) error {
@@ -66,16 +66,6 @@ func (s *Store) work(ctx context.Context, name string, do func(dir string) error
 		return err
 	}
 	return errors.Join(os.Chmod(dir, 0o755), do(dir), os.RemoveAll(dir))
-}
-
-// installing is work on the image of that name, during which nothing is pruned.
-func (s *Store) installing(ctx context.Context, name string, do func(dir string) error) error {
-	lock, err := s.lock(ctx, "installs", syscall.LOCK_SH)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return s.work(ctx, "build-"+name, do)
 }
 
 // lock waits for a lock of the kind how, which lasts until the file is closed.

@@ -15,12 +15,15 @@ type Image struct {
 	// Source says where the image came from.
 	Source   string
 	Manifest Manifest
+	// KeepsOwners says that Layers have the image's own owners, modes and file
+	// capabilities. It takes a store that belongs to root, and a record of format 2.
+	KeepsOwners bool
 }
 
 // Manifest is what Sandfleet needs to know beyond the OCI image.
 type Manifest struct {
 	// Languages gives the absolute path of each interpreter in the image.
-	// Python is always there, since the guest runner needs it.
+	// It may be empty.
 	Languages map[schema.Language]string `json:"languages"`
 	// Preload lists the modules that the data template imports.
 	Preload []string `json:"preload,omitempty"`

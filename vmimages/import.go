@@ -41,8 +41,8 @@ func (s *Store) Import(ctx context.Context, source string, o ImportOptions) (ima
 	if err := errors.Join(checkName(o.Name), checkPreload(o.Preload)); err != nil {
 		return Image{}, err
 	}
-	err = s.installing(ctx, o.Name, func(dir string) error {
-		found, err := s.find(ctx, source, o.Tag, dir)
+	err = s.installing(ctx, o.Name, func(in installation) error {
+		found, err := s.find(ctx, source, o.Tag, in.dir)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (s *Store) Import(ctx context.Context, source string, o ImportOptions) (ima
 		if err != nil {
 			return err
 		}
-		image, err = s.install(ctx, o.Name, c, record{Source: source, Manifest: Manifest{Preload: o.Preload}})
+		image, err = in.finish(ctx, c, record{Source: source, Manifest: Manifest{Preload: o.Preload}})
 		return err
 	})
 	if err != nil {

@@ -33,12 +33,7 @@ func (s *Store) findInArchive(ctx context.Context, source, tag, scratch string) 
 	if manifest, err := tarball.LoadManifest(open); err == nil {
 		return findInDockerArchive(open, manifest, tag)
 	}
-	tree, err := rootfs.Open(scratch)
-	if err != nil {
-		return nil, err
-	}
-	defer tree.Close()
-	if err := s.applyLayer(ctx, tree, plain, "Unpacking the archive"); err != nil {
+	if err := s.applyTar(ctx, rootfs.Tree{Dir: scratch}, plain, "Unpacking the archive"); err != nil {
 		return nil, fmt.Errorf("it is not a whole archive from `docker save` or of an OCI layout: %w", err)
 	}
 	return findInLayout(scratch, tag)

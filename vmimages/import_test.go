@@ -8,11 +8,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	continuity "github.com/containerd/continuity/fs"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -118,7 +120,7 @@ func TestEverySourceGivesTheSameImage(t *testing.T) {
 				Languages: map[schema.Language]string{schema.Python: "/opt/venv/bin/python3", schema.Bash: "/bin/bash"},
 				Preload:   []string{"numpy"}, Env: []string{"PATH=/opt/venv/bin"},
 			}
-			if got.Digest != fingerprint(must(image.ConfigName())(t).String(), want) {
+			if got.ID != must(image.ConfigName())(t).String() || !reflect.DeepEqual(got.Manifest, want) {
 				t.Errorf("got %+v, want the image's own ID and %+v", got, want)
 			}
 			if root := must(s.Root(t.Context(), got))(t); exists(root+"/gone") || !exists(root+"/added") {
@@ -153,19 +155,18 @@ func TestAFailedImportChangesNothing(t *testing.T) {
 
 	swapped := pythonImage(t, map[string]string{"a": "1"})
 	damaged, layers := saveLayout(t, swapped), must(swapped.Layers())(t)
-	check(t, copyFile(blobPath(damaged, must(layers[0].Digest())(t)), blobPath(damaged, must(layers[1].Digest())(t))))
+	check(t, continuity.CopyFile(blobPath(damaged, must(layers[1].Digest())(t)), blobPath(damaged, must(layers[0].Digest())(t))))
 	text := saveFile(t, "notes.txt", func(w io.Writer) error { _, err := io.WriteString(w, "no tar"); return err })
 
 	for source, want := range map[string]string{
 		damaged: "layer 2 is damaged",
-		saveLayout(t, pythonImage(t, map[string]string{"../out": ""})):           "outside the image's root",
-		saveLayout(t, newImage(t, runtime.GOARCH, map[string]string{"app": ""})): "no python3",
-		saveLayout(t, newImage(t, "s390x")):                                      "linux/s390x",
-		text:                                                                     "not a whole archive",
-		t.TempDir():                                                              "index.json",
-		"missing.tar":                                                            "no such file",
-		"Not A Reference":                                                        "no file, folder or registry reference",
-		hosttest.Registry(t) + "/absent":                                         "MANIFEST_UNKNOWN",
+		saveLayout(t, pythonImage(t, map[string]string{"../out": ""})): "outside the image's root",
+		saveLayout(t, newImage(t, "s390x")):                            "linux/s390x",
+		text:                                                           "not a whole archive",
+		t.TempDir():                                                    "index.json",
+		"missing.tar":                                                  "no such file",
+		"Not A Reference":                                              "no file, folder or registry reference",
+		hosttest.Registry(t) + "/absent":                               "MANIFEST_UNKNOWN",
 	} {
 		_, err := s.Import(t.Context(), source, ImportOptions{Name: "app"})
 		wantError(t, err, want)

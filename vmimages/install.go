@@ -5,128 +5,106 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
-	"path/filepath"
-	"regexp"
+	"os"
 	"slices"
-	"strings"
+	"syscall"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages/internal/rootfs"
 )
 
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
-
-var userVariable = regexp.MustCompile(`^(HOME|USER|LOGNAME|HOSTNAME)=`)
-
-// interpreters lists the commands that run each language, best first.
-var interpreters = map[schema.Language][]string{
-	schema.Python:     {"python3", "python"},
-	schema.Bash:       {"bash"},
-	schema.JavaScript: {"node", "nodejs"},
+// installation is work on the image of one name, during which nothing is pruned.
+type installation struct {
+	store *Store
+	name  string
+	// dir is an empty folder, which lasts as long as the work.
+	dir         string
+	keepsOwners bool
+	// installs is share-locked by every installation.
+	installs *os.File
 }
 
-// install stores c, and only then points name at it.
-func (s *Store) install(ctx context.Context, name string, c content, rec record) (Image, error) {
-	isNew := !exists(s.derived(layoutKey(c.id())))
-	rec, err := s.admit(ctx, c, rec)
-	if err == nil {
-		return rec.image(name), s.write(name, rec)
+func (s *Store) installing(ctx context.Context, name string, do func(installation) error) error {
+	installs, err := s.lock(ctx, "installs", syscall.LOCK_SH)
+	if err != nil {
+		return err
 	}
-	if isNew {
-		err = errors.Join(err, s.discard(rootKey(c.id())), s.discard(layoutKey(c.id())))
-	}
-	return Image{}, err
+	defer installs.Close()
+	return s.work(ctx, "build-"+name, func(dir string) error {
+		// No other user of the host may reach a setuid program.
+		if err := os.Chmod(dir, 0o700); err != nil {
+			return err
+		}
+		return do(installation{s, name, dir, s.canKeepOwners(dir), installs})
+	})
 }
 
-// admit stores c and its root, and completes rec from what they hold.
-func (s *Store) admit(ctx context.Context, c content, rec record) (record, error) {
-	config, err := v1.ParseConfigFile(bytes.NewReader(c.config))
+// finish stores c, and only then points the name at it.
+func (in installation) finish(ctx context.Context, c content, rec record) (Image, error) {
+	config, err := c.parse()
 	if err != nil {
-		return rec, fmt.Errorf("read the image's configuration: %w", err)
+		return Image{}, err
 	}
-	if config.OS != hostPlatform.OS || config.Architecture != hostPlatform.Architecture {
-		return rec, fmt.Errorf("the image is for %s/%s; this host needs one for %s", config.OS, config.Architecture, hostPlatform)
+	fresh := slices.DeleteFunc(imageKeys(c.id(), config), func(key string) bool { return exists(in.store.derived(key)) })
+	if rec, err = in.admit(ctx, c, rec); err != nil {
+		return Image{}, errors.Join(err, in.abandon(fresh))
 	}
-	if err := s.keep(ctx, c, config); err != nil {
+	return rec.image(in.name), in.store.write(in.name, rec)
+}
+
+// admit stores and unpacks c, and completes rec from what it holds.
+func (in installation) admit(ctx context.Context, c content, rec record) (record, error) {
+	config, err := c.parse()
+	if err != nil {
 		return rec, err
 	}
-	rec.ID = c.id()
-	root, err := s.unpacked(ctx, rec.ID)
+	if err := in.store.keep(ctx, c, config); err != nil {
+		return rec, err
+	}
+	rec.ID, rec.KeepsOwners = c.id(), in.keepsOwners
+	layers := make([]string, 1)
+	if rec.KeepsOwners {
+		layers, err = in.store.stack(ctx, rec.ID)
+	} else {
+		layers[0], err = in.store.unpacked(ctx, rec.ID)
+	}
 	if err != nil {
 		return rec, err
 	}
-	// The user that an image was made for is not the one that runs it here.
-	rec.Manifest.Env = slices.DeleteFunc(config.Config.Env, userVariable.MatchString)
-	if rec.Manifest.Preload == nil {
-		rec.Manifest.Preload = findPreload(root)
+	err = view(layers, func(root string) error {
+		rec.Manifest.inspect(root, config.Config.Env)
+		return nil
+	})
+	if err == nil && len(rec.Manifest.Preload) > 0 && rec.Manifest.Languages[schema.Python] == "" {
+		err = fmt.Errorf("cannot preload %s: the image has no python3 on its PATH", rec.Manifest.Preload[0])
 	}
-	rec.Manifest.Languages, err = findLanguages(root, rec.Manifest.Env)
 	return rec, err
 }
 
-// findPreload returns those of the data image's modules that root has too.
-func findPreload(root string) []string {
-	installed := map[string]bool{}
-	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() || !strings.HasSuffix(filepath.Dir(file), "-packages") {
-			return nil // a folder that cannot be read holds nothing to preload
+// abandon deletes the folders that a failed installation made. If another is
+// under way, which may be about to share them, they are left for Prune.
+func (in installation) abandon(keys []string) error {
+	if syscall.Flock(int(in.installs.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil
+	}
+	unused, err := in.store.unused()
+	for _, key := range keys {
+		if slices.Contains(unused, folderName(key)) {
+			err = errors.Join(err, in.store.discard(key))
 		}
-		installed[entry.Name()] = true
-		return fs.SkipDir
-	})
-	return slices.DeleteFunc(slices.Clone(presets["data"].Preload), func(module string) bool {
-		top, _, _ := strings.Cut(module, ".")
-		return !installed[top]
-	})
+	}
+	return err
 }
 
-// findLanguages looks for each interpreter as the image's own shell would.
-func findLanguages(root string, env []string) (map[schema.Language]string, error) {
-	tree, err := rootfs.Open(root)
+// parse returns c's configuration, if it is for this host.
+func (c content) parse() (*v1.ConfigFile, error) {
+	config, err := v1.ParseConfigFile(bytes.NewReader(c.config))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the image's configuration: %w", err)
 	}
-	defer tree.Close()
-	search := defaultPath
-	for _, setting := range env {
-		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
-			search = value + ":" + defaultPath
-		}
+	if config.OS != hostPlatform.OS || config.Architecture != hostPlatform.Architecture {
+		return nil, fmt.Errorf("the image is for %s/%s; this host needs one for %s", config.OS, config.Architecture, hostPlatform)
 	}
-	found := map[schema.Language]string{}
-	for language, commands := range interpreters {
-		if file := lookPath(tree, search, commands); file != "" {
-			found[language] = file
-		}
-	}
-	if found[schema.Python] == "" {
-		return nil, errors.New("the image has no python3 on its PATH; every image needs one, since programs of all languages are started from it")
-	}
-	return found, nil
-}
-
-func lookPath(tree *rootfs.Tree, search string, commands []string) string {
-	for _, command := range commands {
-		for dir := range strings.SplitSeq(search, ":") {
-			if file := path.Join(dir, command); path.IsAbs(file) && tree.Executable(file) {
-				return file
-			}
-		}
-	}
-	return ""
-}
-
-func checkPreload(modules []string) error {
-	for _, module := range modules {
-		if !modulePattern.MatchString(module) {
-			return fmt.Errorf("cannot preload %q: give the name that `import` takes, such as matplotlib.pyplot", module)
-		}
-	}
-	return nil
+	return config, nil
 }

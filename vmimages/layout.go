@@ -11,7 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
+	continuity "github.com/containerd/continuity/fs"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
@@ -25,18 +27,23 @@ type content struct {
 
 func (c content) id() string { return fmt.Sprintf("sha256:%x", sha256.Sum256(c.config)) }
 
-// tarContent describes the image whose only layer is the tar file at path.
-func tarContent(path string, env []string) (content, error) {
-	diffID, err := hashFile(path)
-	if err != nil {
-		return content{}, err
+// tarContent describes the image whose layers are the tar files at paths, lowest
+// first. The leading ones have the known digests, and the rest are hashed.
+func tarContent(paths []string, known []v1.Hash, env []string) (content, error) {
+	diffIDs := slices.Clone(known)
+	for _, path := range paths[len(known):] {
+		diffID, err := hashFile(path)
+		if err != nil {
+			return content{}, err
+		}
+		diffIDs = append(diffIDs, diffID)
 	}
 	config, err := json.Marshal(v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH,
-		RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{diffID}},
+		RootFS: v1.RootFS{Type: "layers", DiffIDs: diffIDs},
 		Config: v1.Config{Env: env},
 	})
-	return content{config, func(int) (io.ReadCloser, error) { return os.Open(path) }}, err
+	return content{config, func(i int) (io.ReadCloser, error) { return os.Open(paths[i]) }}, err
 }
 
 func hashFile(path string) (v1.Hash, error) {
@@ -55,36 +62,59 @@ func (s *Store) Layout(image Image) string { return s.derived(layoutKey(image.ID
 
 func layoutKey(id string) string { return "oci-" + id }
 
-// keep stores c as an OCI layout. Layers are kept
-// uncompressed, so an image is stored once whichever way it arrived.
+func blobKey(diffID v1.Hash) string { return "blob-" + diffID.String() }
+
+// keep stores c as an OCI layout. Layers are kept uncompressed, so an image is
+// stored once whichever way it arrived, and layouts share them by hard links.
 func (s *Store) keep(ctx context.Context, c content, config *v1.ConfigFile) error {
 	_, err := s.Derive(ctx, layoutKey(c.id()), func(dir string) error {
 		manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}
 		for i, diffID := range config.RootFS.DiffIDs {
-			title := fmt.Sprintf("Storing layer %d of %d", i+1, len(config.RootFS.DiffIDs))
-			layer, err := s.keepLayer(ctx, dir, c, i, title)
+			shared, err := s.Derive(ctx, blobKey(diffID), func(dir string) error {
+				return s.keepLayer(ctx, dir, c, config.RootFS.DiffIDs, i)
+			})
 			if err != nil {
-				return fmt.Errorf("layer %d: %w", i+1, err)
+				return err
 			}
-			if layer.Digest != diffID {
-				return fmt.Errorf("layer %d is damaged: it hashes to %s and the image says %s", i+1, layer.Digest, diffID)
+			size, err := linkBlob(blobPath(shared, diffID), blobPath(dir, diffID))
+			if err != nil {
+				return err
 			}
-			manifest.Layers = append(manifest.Layers, layer)
+			manifest.Layers = append(manifest.Layers, v1.Descriptor{MediaType: types.OCIUncompressedLayer, Digest: diffID, Size: size})
 		}
 		return writeIndex(dir, manifest, c.config)
 	})
 	return err
 }
 
-func (s *Store) keepLayer(ctx context.Context, dir string, c content, i int, title string) (v1.Descriptor, error) {
+func (s *Store) keepLayer(ctx context.Context, dir string, c content, diffIDs []v1.Hash, i int) error {
 	layer, err := c.open(i)
 	if err != nil {
-		return v1.Descriptor{}, err
+		return fmt.Errorf("layer %d: %w", i+1, err)
 	}
 	defer layer.Close()
-	watched, done := s.watch(ctx, layer, -1, title)
+	watched, done := s.watch(ctx, layer, -1, fmt.Sprintf("Storing layer %d of %d", i+1, len(diffIDs)))
 	defer done()
-	return writeBlob(dir, types.OCIUncompressedLayer, watched)
+	blob, err := writeBlob(dir, types.OCIUncompressedLayer, watched)
+	if err != nil {
+		return fmt.Errorf("layer %d: %w", i+1, err)
+	}
+	if blob.Digest != diffIDs[i] {
+		return fmt.Errorf("layer %d is damaged: it hashes to %s and the image says %s", i+1, blob.Digest, diffIDs[i])
+	}
+	return nil
+}
+
+// linkBlob gives a blob a second name, or a copy where it can have no more names.
+func linkBlob(source, target string) (size int64, err error) {
+	info, err := os.Stat(source)
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o755)); err != nil {
+		return 0, err
+	}
+	if exists(target) || os.Link(source, target) == nil { // an image may list a layer twice
+		return info.Size(), nil
+	}
+	return info.Size(), continuity.CopyFile(target, source)
 }
 
 func writeIndex(dir string, manifest v1.Manifest, config []byte) (err error) {

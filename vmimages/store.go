@@ -16,8 +16,9 @@ import (
 // StoreEnv names the environment variable that moves the store.
 const StoreEnv = "SANDFLEET_IMAGE_STORE"
 
-// storeFormat is the version of the store's layout and of its records.
-const storeFormat = 1
+// storeFormat is the version of the records that are written. Format 1 is still
+// read: its images all have Python, and none keeps its owners.
+const storeFormat = 2
 
 // ErrNotInstalled is wrapped by the error for a name that the store lacks.
 var ErrNotInstalled = errors.New("not installed")
@@ -28,7 +29,7 @@ var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 // Store holds one user's images. Any number of processes may use it at once.
 //
 //	names/NAME.json   a record: the image that NAME stands for
-//	derived/KEY/      a finished, immutable folder: an OCI layout, a root, a disk
+//	derived/KEY/      a finished, immutable folder: an OCI layout, a layer, a disk
 //	work/KEY/         the same, while it is made; work/KEY.lock guards it
 type Store struct {
 	// Progress, if set, is told what slow steps are doing.
@@ -43,6 +44,8 @@ type record struct {
 	ID       string   `json:"id"`
 	Source   string   `json:"source"`
 	Manifest Manifest `json:"manifest"`
+	// KeepsOwners is as in Image.
+	KeepsOwners bool `json:"keeps_owners,omitempty"`
 	// Recipe fingerprints the inputs of a build.
 	Recipe string `json:"recipe,omitempty"`
 }
@@ -130,8 +133,8 @@ func (s *Store) read(name string) (record, error) {
 	if err := json.Unmarshal(data, &rec); err != nil {
 		return rec, fmt.Errorf("%s is damaged; install the image again: %w", s.recordPath(name), err)
 	}
-	if rec.Format != storeFormat {
-		return rec, fmt.Errorf("image %q is stored in format %d and this release reads format %d: upgrade sandfleet", name, rec.Format, storeFormat)
+	if rec.Format < 1 || rec.Format > storeFormat {
+		return rec, fmt.Errorf("image %q is stored in format %d and this release reads formats 1 to %d: upgrade sandfleet", name, rec.Format, storeFormat)
 	}
 	return rec, nil
 }
@@ -166,7 +169,11 @@ func (r record) image(name string) Image {
 	if len(r.Manifest.Env) == 0 {
 		r.Manifest.Env = nil
 	}
-	return Image{Name: name, Digest: fingerprint(r.ID, r.Manifest), ID: r.ID, Source: r.Source, Manifest: r.Manifest}
+	digest := fingerprint(r.ID, r.Manifest)
+	if r.KeepsOwners { // the same layers then give another tree
+		digest = fingerprint(lastLayerKey(r.ID), r.Manifest)
+	}
+	return Image{Name: name, Digest: digest, ID: r.ID, Source: r.Source, Manifest: r.Manifest, KeepsOwners: r.KeepsOwners}
 }
 
 // fingerprint hashes plain data: strings, and slices, maps and structs of them.

@@ -59,7 +59,7 @@ func TestReadsAStoreOfFormat1(t *testing.T) {
 func TestGetSaysWhatToDo(t *testing.T) {
 	s := newStore(t)
 	check(t, os.Mkdir(filepath.Join(s.dir, "names"), 0o755))
-	check(t, os.WriteFile(s.recordPath("newer"), []byte(`{"format": 2}`), 0o644))
+	check(t, os.WriteFile(s.recordPath("newer"), []byte(`{"format": 3}`), 0o644))
 	check(t, os.WriteFile(s.recordPath("torn"), []byte(`{"for`), 0o644))
 	for name, want := range map[string]string{
 		"data": "sandfleet image build data", "other": "sandfleet image import", "../x": "lower-case letters",
@@ -139,7 +139,7 @@ func TestPruneSparesWhatIsNamedOrInUse(t *testing.T) {
 		t.Errorf("only %v is left", stored(t, s))
 	}
 	for name, image := range images {
-		if want := name != "unused"; exists(s.Layout(image)) != want || exists(s.derived(rootKey(image.ID))) != want {
+		if want := name != "unused"; exists(s.Layout(image)) != want {
 			t.Errorf("%s: want its files kept: %v", name, want)
 		}
 	}

@@ -52,14 +52,14 @@ func installing(install func(*cobra.Command, *vmimages.Store, string) (vmimages.
 func imageBuildCommand() *cobra.Command {
 	var name string
 	cmd := &cobra.Command{
-		Use:     "build base|data|RECIPE.hcl",
+		Use:     "build " + strings.Join(vmimages.Presets(), "|") + "|RECIPE.hcl",
 		Short:   "Build an image from Debian's packages and pip's",
 		Example: "  sandfleet image build data\n  sandfleet image build reports.hcl",
 		Args:    oneArg("image to build", "data"),
 		RunE: installing(func(cmd *cobra.Command, store *vmimages.Store, what string) (vmimages.Image, error) {
-			if what == "base" || what == "data" {
+			if slices.Contains(vmimages.Presets(), what) {
 				if name != "" {
-					return vmimages.Image{}, errors.New("--name is for recipes; base and data keep their names")
+					return vmimages.Image{}, errors.New("--name is for recipes; the standard images keep their names")
 				}
 				return store.Build(cmd.Context(), what)
 			}

@@ -14,17 +14,20 @@ import (
 
 const blockBytes = 4096
 
-// Disk returns the path of an ext4 file system with the image's files, and
-// makes it on first use. Guests share it, so it must be attached read-only.
+// Disk returns the path of an ext4 file system with the tree of the image's
+// Layers, and makes it on first use. Guests share it, so it must be attached
+// read-only. Any uid can read the file, but only the store's owner can reach it.
 func Disk(ctx context.Context, store *vmimages.Store, image vmimages.Image) (string, error) {
 	const name = "root.ext4"
 	dir, err := store.Derive(ctx, "disk-v1-"+strings.TrimPrefix(image.Digest, "sha256:"), func(dir string) error {
-		root, err := store.Root(ctx, image)
-		if err != nil {
+		// The disk may hold files that only root should read.
+		if err := os.Chmod(dir, 0o700); err != nil {
 			return err
 		}
-		say(store, "Making the root disk of image "+image.Name)
-		return format(ctx, filepath.Join(dir, name), root)
+		return store.View(ctx, image, func(root string) error {
+			say(store, "Making the root disk of image "+image.Name)
+			return format(ctx, filepath.Join(dir, name), root)
+		})
 	})
 	if err != nil {
 		return "", fmt.Errorf("root disk of image %s: %w", image.Name, err)

@@ -52,10 +52,6 @@ func gather(ctx context.Context, o options) (c contents, err error) {
 	if err != nil {
 		return c, err
 	}
-	root, err := store.Root(ctx, image)
-	if err != nil {
-		return c, err
-	}
 	if c.disk, err = guestos.Disk(ctx, store, image); err != nil {
 		return c, err
 	}
@@ -74,7 +70,7 @@ func gather(ctx context.Context, o options) (c contents, err error) {
 		}
 	}
 	argv := append([]string{filepath.Join(binDir, filepath.Base(o.argv[0]))}, o.argv[1:]...)
-	c.initramfs.Data[planPath], err = json.Marshal(plan{Argv: argv, Root: inside(root), Disk: inside(c.disk)})
+	c.initramfs.Data[planPath], err = json.Marshal(plan{Argv: argv, Root: inside(store.StandIn(image)), Disk: inside(c.disk)})
 	return c, err
 }
 

@@ -3,14 +3,15 @@ package rootfs
 import (
 	"archive/tar"
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/containerd/containerd/v2/pkg/archive"
 )
 
 // An entry with one of these names hides files of lower layers.
@@ -23,115 +24,131 @@ var errOutside = errors.New("it points outside the image's root")
 
 // layer is one tar on its way into a tree.
 type layer struct {
-	*Tree
-	// own holds what this layer wrote, with its parents. Whiteouts spare those.
+	Tree
+	// own holds what this layer wrote, with its parents. Whiteouts spare those,
+	// wherever in the tar they stand.
 	own map[string]bool
+	// unlisted holds the folders that the layer changes but has no entry for.
+	unlisted dirTimes
 }
 
 // Apply lays an uncompressed tar over the tree. Files keep their times, which
-// Python's compiled modules depend on. They lose owners, attributes and special
-// bits, and become readable by all. Devices and pipes are left out.
-func (t *Tree) Apply(r io.Reader) error {
-	l := layer{t, map[string]bool{}}
-	archive := tar.NewReader(bufio.NewReaderSize(r, 1<<20))
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
+// Python's compiled modules depend on. Devices and pipes are left out.
+func (t Tree) Apply(ctx context.Context, r io.Reader) error {
+	l := layer{t, map[string]bool{}, dirTimes{}}
+	options := []archive.ApplyOpt{archive.WithFilter(func(header *tar.Header) (bool, error) {
+		unpack, err := l.admit(header)
 		if err != nil {
-			return err
+			err = fmt.Errorf("entry %q: %w", header.Name, err)
 		}
-		if err := l.apply(header, archive); err != nil {
-			return fmt.Errorf("entry %q: %w", header.Name, err)
-		}
+		return unpack, err
+	})}
+	if !t.KeepOwners {
+		options = append(options, archive.WithNoSameOwner())
 	}
-}
-
-func (l layer) apply(header *tar.Header, body io.Reader) error {
-	name, err := l.locate(header.Name)
-	if err != nil || name == "." || header.Typeflag == tar.TypeXGlobalHeader {
+	if _, err := archive.Apply(ctx, t.Dir, bufio.NewReaderSize(r, 1<<20), options...); err != nil {
 		return err
 	}
-	dir, base := path.Dir(name), path.Base(name)
-	if hidden, ok := strings.CutPrefix(base, whiteoutPrefix); ok {
-		switch {
-		case base == opaqueWhiteout:
-			return l.hideChildren(dir)
-		case hidden == "" || hidden == "." || hidden == "..":
-			return errors.New("a whiteout must name a file in its own folder")
-		}
-		return l.hide(path.Join(dir, hidden))
-	}
-	for own := name; own != "." && !l.own[own]; own = path.Dir(own) {
-		l.own[own] = true
-	}
-	if header.Typeflag == tar.TypeDir {
-		l.dirTimes[name] = header.ModTime
-		return l.makeDir(name)
-	}
-	if err := errors.Join(l.makeDir(dir), l.root.RemoveAll(name)); err != nil {
-		return err
-	}
-	return l.create(name, header, body)
+	return t.restore(l.unlisted)
 }
 
-// locate returns where a name from the tar lies in the tree.
+// admit makes way for an entry, and reports whether it is still to be unpacked.
+func (l layer) admit(header *tar.Header) (bool, error) {
+	path, err := l.locate(header.Name)
+	if err != nil || path == l.Dir || header.Typeflag == tar.TypeXGlobalHeader {
+		return false, err
+	}
+	if strings.HasPrefix(filepath.Base(path), whiteoutPrefix) {
+		return false, l.whiteout(path)
+	}
+	l.claim(path, header.Typeflag == tar.TypeDir)
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return false, err
+	}
+	switch header.Typeflag {
+	case tar.TypeGNUSparse:
+		header.Typeflag = tar.TypeReg
+	case tar.TypeReg, tar.TypeDir, tar.TypeSymlink:
+	case tar.TypeLink:
+		// archive would set the file's owner again, which drops its capabilities.
+		return false, l.link(header.Linkname, path)
+	default:
+		return false, os.RemoveAll(path)
+	}
+	if l.KeepOwners {
+		confine(header)
+	} else {
+		flatten(header)
+	}
+	return true, nil
+}
+
+// locate returns the path for a name from the tar, whose last part may be a link.
 func (l layer) locate(name string) (string, error) {
-	name = path.Clean(strings.TrimLeft(name, "/"))
+	name = filepath.Clean(strings.TrimLeft(name, "/"))
 	if !filepath.IsLocal(name) {
 		return "", errOutside
 	}
-	return l.place(name)
+	dir, err := l.resolve(filepath.Dir(name))
+	return filepath.Join(dir, filepath.Base(name)), err
 }
 
-func (l layer) create(name string, header *tar.Header, body io.Reader) error {
-	switch header.Typeflag {
-	case tar.TypeSymlink:
-		return l.root.Symlink(header.Linkname, name)
-	case tar.TypeLink:
-		target, err := l.locate(header.Linkname)
-		if err != nil {
-			return err
-		}
-		return l.root.Link(target, name)
-	case tar.TypeReg, tar.TypeGNUSparse:
-		mode := fs.FileMode(0o644)
-		if header.Mode&0o111 != 0 {
-			mode = 0o755
-		}
-		if err := l.writeFile(name, mode, body); err != nil {
-			return err
-		}
-		return l.root.Chtimes(name, header.ModTime, header.ModTime)
+// claim notes that the layer writes at path.
+func (l layer) claim(path string, listed bool) {
+	for own := path; own != l.Dir && !l.own[own]; own = filepath.Dir(own) {
+		l.own[own] = true
+		l.unlisted.note(own)
 	}
-	return nil
+	if listed {
+		delete(l.unlisted, path)
+	}
 }
 
-func (t *Tree) writeFile(name string, mode fs.FileMode, body io.Reader) error {
-	file, err := t.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+func (l layer) link(name, path string) error {
+	target, err := l.locate(name)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, body)
-	return errors.Join(err, file.Chmod(mode), file.Close())
+	return errors.Join(os.RemoveAll(path), os.Link(target, path))
 }
 
-// hide removes what lower layers put at name or beneath it.
-func (l layer) hide(name string) error {
-	if l.own[name] {
-		return l.hideChildren(name)
+func (l layer) whiteout(path string) error {
+	dir, base := filepath.Dir(path), filepath.Base(path)
+	if !l.own[dir] {
+		l.unlisted.note(dir)
 	}
-	return l.root.RemoveAll(name)
+	switch hidden := strings.TrimPrefix(base, whiteoutPrefix); {
+	case base == opaqueWhiteout:
+		return l.hideChildren(dir)
+	case hidden == "" || hidden == "." || hidden == "..":
+		return errors.New("a whiteout must name a file in its own folder")
+	case !isDir(dir):
+		return nil
+	default:
+		return l.hide(filepath.Join(dir, hidden))
+	}
+}
+
+// hide removes what lower layers put at path or beneath it.
+func (l layer) hide(path string) error {
+	if l.own[path] {
+		return l.hideChildren(path)
+	}
+	return os.RemoveAll(path)
 }
 
 func (l layer) hideChildren(dir string) error {
-	if info, err := l.root.Lstat(dir); err != nil || !info.IsDir() {
+	if !isDir(dir) {
 		return nil
 	}
-	entries, err := fs.ReadDir(l.root.FS(), dir)
+	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		err = errors.Join(err, l.hide(path.Join(dir, entry.Name())))
+		err = errors.Join(err, l.hide(filepath.Join(dir, entry.Name())))
 	}
 	return err
+}
+
+func isDir(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }

@@ -3,20 +3,34 @@ package rootfs
 import (
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 )
+
+// userID is the uid and the gid that programs run under.
+const userID = 1000
 
 // mountPoints are real folders in every root, parents first. Were one a link,
 // the image could steer a mount that a tier makes from the host.
 var mountPoints = []string{"dev", "etc", "home", "home/user", "proc", "run", "run/sandfleet", "sys", "tmp"}
 
+// sudoers keeps the caller's variables, since those lead to the network's proxy.
+const sudoers = `Defaults !env_reset, !env_delete, always_set_home, !use_pty, !lecture, !fqdn
+user ALL=(ALL:ALL) NOPASSWD: ALL
+`
+
 // Finish adds what every sandbox expects: its mount points, and regular files
-// in /etc that name the user and the host. Call it after the last layer.
-func (t *Tree) Finish() error {
+// in /etc that name the user and the host. Call it after the last layer. On an
+// Overlay, all of these end up in the upper folder.
+func (t Tree) Finish() error {
+	times := dirTimes{}
 	for _, dir := range mountPoints {
-		if err := t.makeDir(dir); err != nil {
+		if err := makeDir(t.path(dir)); err != nil {
 			return err
 		}
+		times.note(t.path(dir))
 	}
 	passwd, err := t.withUser("etc/passwd", "root:x:0:0:root:/root:/bin/sh", "user:x:1000:1000::/home/user:"+t.shell())
 	if err != nil {
@@ -33,14 +47,34 @@ func (t *Tree) Finish() error {
 		"etc/hosts":       "127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost ip6-loopback\n",
 		"etc/resolv.conf": "",
 	} {
-		if err := errors.Join(t.root.RemoveAll(name), t.writeFile(name, 0o644, strings.NewReader(text))); err != nil {
+		if err := t.replace(t.path(name), text, 0o644, 0, 0); err != nil {
 			return err
 		}
 	}
-	return t.restoreDirTimes()
+	if t.KeepOwners {
+		if err := t.grantUser(); err != nil {
+			return err
+		}
+	}
+	return t.restore(times)
 }
 
-func (t *Tree) shell() string {
+// path is for a name whose parents are among the mountPoints.
+func (t Tree) path(name string) string { return filepath.Join(t.Dir, name) }
+
+// replace puts a regular file at path, whatever was there.
+func (t Tree) replace(path, text string, mode fs.FileMode, uid, gid int) error {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chmod(path, mode))
+	if err != nil || !t.KeepOwners {
+		return err
+	}
+	return os.Chown(path, uid, gid)
+}
+
+func (t Tree) shell() string {
 	if t.Executable("/bin/bash") {
 		return "/bin/bash"
 	}
@@ -49,33 +83,61 @@ func (t *Tree) shell() string {
 
 // withUser returns an account file in which user replaces any entry that has
 // its name or its id. An image without the file starts from root's entry.
-func (t *Tree) withUser(name, root, user string) (string, error) {
-	name, err := t.resolve(name)
+func (t Tree) withUser(name, root, user string) (string, error) {
+	path, err := t.resolve(name)
 	if err != nil {
 		return "", err
 	}
-	data, err := t.root.ReadFile(name)
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		data, err = []byte(root), nil
 	}
+	return withEntry(data, user, func(fields []string) bool { return fields[0] == "user" || fields[2] == "1000" }), err
+}
+
+func withEntry(accounts []byte, entry string, replaces func(fields []string) bool) string {
 	var kept []string
-	for line := range strings.SplitSeq(string(data), "\n") {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] != "user" && fields[2] != "1000" {
+	for line := range strings.SplitSeq(string(accounts), "\n") {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && !replaces(fields) {
 			kept = append(kept, line)
 		}
 	}
-	return strings.Join(append(kept, user, ""), "\n"), err
+	return strings.Join(append(kept, entry, ""), "\n")
 }
 
-// restoreDirTimes keeps caches valid that go by a folder's time, as fontconfig's does.
-func (t *Tree) restoreDirTimes() error {
-	for name, when := range t.dirTimes {
-		if info, err := t.root.Lstat(name); err != nil || !info.IsDir() {
-			continue // a higher layer replaced it
-		}
-		if err := t.root.Chtimes(name, when, when); err != nil {
-			return err
-		}
+// grantUser gives the user a home, a share in /tmp and the use of sudo.
+func (t Tree) grantUser() error {
+	rules, err := t.resolve("etc/sudoers.d")
+	if err != nil {
+		return err
 	}
-	return nil
+	if err := makeDir(rules); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.Chown(t.path("home/user"), userID, userID),
+		os.Chmod(t.path("tmp"), fs.ModeSticky|0o777),
+		t.replace(filepath.Join(rules, "sandfleet"), sudoers, 0o440, 0, 0),
+		t.addShadow("etc/shadow", "user:*:::::::"),
+		t.addShadow("etc/gshadow", "user:*::"))
+}
+
+// addShadow adds an entry with no password, without which PAM takes the account
+// for broken. An image that lacks the file does not get one.
+func (t Tree) addShadow(name, entry string) error {
+	path, err := t.resolve(name)
+	if err != nil {
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	text := withEntry(data, entry, func(fields []string) bool { return fields[0] == "user" })
+	owner := info.Sys().(*syscall.Stat_t)
+	return t.replace(t.path(name), text, info.Mode().Perm(), int(owner.Uid), int(owner.Gid))
 }

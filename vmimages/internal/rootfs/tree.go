@@ -1,98 +1,79 @@
-// Package rootfs turns image layers, which nobody vouches for, into a folder
-// that is safe to use as a sandbox's root. No entry reaches outside that folder.
+// Package rootfs turns image layers, which nobody vouches for, into folders
+// that are safe to use as a sandbox's root. No entry reaches outside its folder.
 package rootfs
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"path"
-	"strings"
-	"syscall"
+	"path/filepath"
 	"time"
+
+	continuity "github.com/containerd/continuity/fs"
 )
 
-// maxLinks is how many symbolic links Linux follows in one path.
-const maxLinks = 40
-
-// Tree is a root file system in a folder.
+// Tree is a root file system in a folder, which may be an Overlay's mount.
+// Nothing else may change the folder while the tree is written.
 type Tree struct {
-	// root refuses any path that leaves the folder, should resolve ever err.
-	root *os.Root
-	// dirTimes is applied last, since adding an entry moves its folder's time.
-	dirTimes map[string]time.Time
+	// Dir is the folder's clean, absolute path.
+	Dir string
+	// KeepOwners keeps owners, modes and file capabilities, which takes root.
+	// Without it, files belong to the caller, and all can read them.
+	KeepOwners bool
 }
-
-// Open opens an existing folder.
-func Open(dir string) (*Tree, error) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	return &Tree{root: root, dirTimes: map[string]time.Time{}}, nil
-}
-
-// Close releases the folder.
-func (t *Tree) Close() error { return t.root.Close() }
 
 // Executable reports whether name leads to a program.
-func (t *Tree) Executable(name string) bool {
-	name, err := t.resolve(name)
+func (t Tree) Executable(name string) bool {
+	path, err := t.resolve(name)
 	if err != nil {
 		return false
 	}
-	info, err := t.root.Lstat(name)
+	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-// resolve follows links as a process inside the root would: an absolute target
-// starts again at the root, and ".." stops there. The result is relative, holds
-// no link, and need not exist.
-func (t *Tree) resolve(name string) (string, error) {
-	done, todo := "/", strings.Split(name, "/")
-	for links := 0; len(todo) > 0; {
-		next := path.Join(done, todo[0])
-		todo = todo[1:]
-		target, err := t.root.Readlink(relative(next))
-		switch {
-		case errors.Is(err, syscall.EINVAL), errors.Is(err, fs.ErrNotExist):
-			done = next
-			continue
-		case err != nil:
-			return "", err
-		case path.IsAbs(target):
-			done = "/"
-		}
-		if links++; links > maxLinks {
-			return "", fmt.Errorf("%q: %w", name, syscall.ELOOP)
-		}
-		todo = append(strings.Split(target, "/"), todo...)
-	}
-	return relative(done), nil
-}
+// resolve follows links as a process inside the root would. The result is a
+// path on the host, which holds no link and need not exist.
+func (t Tree) resolve(name string) (string, error) { return continuity.RootPath(t.Dir, name) }
 
-// place is resolve for all but the last element, which may itself be a link.
-func (t *Tree) place(name string) (string, error) {
-	dir, err := t.resolve(path.Dir(name))
-	return path.Join(dir, path.Base(name)), err
-}
-
-// makeDir makes name a folder, whatever it was. Its parent must be resolved.
-func (t *Tree) makeDir(name string) error {
-	info, err := t.root.Lstat(name)
+// makeDir makes a resolved path a folder, whatever it was.
+func makeDir(path string) error {
+	info, err := os.Lstat(path)
 	switch {
 	case err == nil && info.IsDir():
 		return nil
 	case err == nil:
-		err = t.root.Remove(name)
+		err = os.Remove(path)
 	default:
-		err = t.makeDir(path.Dir(name))
+		err = makeDir(filepath.Dir(path))
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(t.root.Mkdir(name, 0o755), t.root.Chmod(name, 0o755))
+	return errors.Join(os.Mkdir(path, 0o755), os.Chmod(path, 0o755))
 }
 
-func relative(name string) string { return path.Join(".", path.Clean("/"+name)) }
+// dirTimes holds the times that folders had before entries came and went in
+// them. Some caches, such as fontconfig's, go by a folder's time.
+type dirTimes map[string]time.Time
+
+func (d dirTimes) note(path string) {
+	if _, noted := d[path]; noted {
+		return
+	}
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		d[path] = info.ModTime()
+	}
+}
+
+func (t Tree) restore(times dirTimes) error {
+	for path, when := range times {
+		// The folder may be gone, or a link may have taken its place or a parent's.
+		if now, err := t.resolve(path[len(t.Dir):]); err != nil || now != path || !isDir(path) {
+			continue
+		}
+		if err := os.Chtimes(path, when, when); err != nil {
+			return err
+		}
+	}
+	return nil
+}
