@@ -37,7 +37,10 @@ func TestBrokenWorkerStopsPullingUntilItIsMended(t *testing.T) {
 		fleet, err := c.Fleet(t.Context())
 		return err == nil && fleet.Workers[0].Pools[0].Problem == errBroken.Error() && fleet.Tiers[0].Backlog == 1
 	})
-	r.none()
+	r.eventually("the pool is checked again", func() bool { return s.failedChecks.Load() >= 2 })
+	if tries := s.failedRuns.Load(); tries != 1 {
+		t.Errorf("the broken pool was given the job %d times", tries)
+	}
 	s.broken.Store(false)
 	c.expect(id, schema.StatusOK)
 }

@@ -40,6 +40,7 @@ type rig struct {
 type held struct {
 	name    string
 	release chan struct{}
+	job     engine.Job
 }
 
 func newRig(t testing.TB, hcl string, options ...func(*dispatcher.Options)) *rig {
@@ -165,14 +166,32 @@ func (r *rig) next() *held {
 	}
 }
 
-// none fails if a job starts in the time in which a wrong scheduler would start it.
-func (r *rig) none() {
+// noneStarted fails if a job has started that next did not return. Call it once
+// the workers are seen to have decided.
+func (r *rig) noneStarted() {
 	r.Helper()
-	select {
-	case h := <-r.started:
-		r.Fatalf("job %q started", h.name)
-	case <-time.After(3 * slotWait):
+	if len(r.started) > 0 {
+		r.Fatalf("job %q started", r.next().name)
 	}
+}
+
+// awaitGivenBack waits until a worker has had a job of the process tier, and did not start it.
+func (r *rig) awaitGivenBack(w *Worker, tenant, id string) {
+	r.Helper()
+	r.eventually("the job is given back", func() bool {
+		record, err := w.queue.Results.Record(r.Context(), queue.Ref{Tier: schema.TierProcess, Tenant: tenant, ID: id})
+		return err == nil && record.State == queue.Waiting
+	})
+}
+
+// inStage counts the workers' jobs in a stage.
+func inStage(stage stage, workers ...*Worker) (n int) {
+	for _, w := range workers {
+		w.scheduler.mu.Lock()
+		n += len(w.scheduler.tasks[stage])
+		w.scheduler.mu.Unlock()
+	}
+	return n
 }
 
 func (r *rig) eventually(what string, holds func() bool) {
@@ -199,12 +218,17 @@ type stub struct {
 	languages []schema.Language
 	broken    atomic.Bool
 	runs      atomic.Int64
+	// While it is broken, these count the calls of Run and of Ready.
+	failedRuns, failedChecks atomic.Int64
+	// samples counts the readings of the clocks of jobs that are awake.
+	samples atomic.Int64
 }
 
 var errBroken = errors.New("the stub is broken")
 
 func (s *stub) Run(ctx context.Context, job engine.Job) (schema.Result, error) {
 	if s.broken.Load() {
+		s.failedRuns.Add(1)
 		return schema.Result{}, errBroken
 	}
 	if job.Starting != nil {
@@ -218,6 +242,7 @@ func (s *stub) Run(ctx context.Context, job engine.Job) (schema.Result, error) {
 		if req.Env["asleep"] != "" {
 			return 0, nil
 		}
+		s.samples.Add(1)
 		return time.Since(began), nil
 	})
 	result := schema.Result{Isolation: req.Image, Outcome: schema.Outcome{Status: schema.StatusOK, Stdout: req.Stdin}}
@@ -227,8 +252,10 @@ func (s *stub) Run(ctx context.Context, job engine.Job) (schema.Result, error) {
 	switch req.Code {
 	case "fault":
 		return result, errBroken
+	case "refused":
+		return schema.Result{}, schema.Errorf(schema.CodeForbidden, "this host has no disk to give")
 	case "hold":
-		h := &held{name: req.Stdin, release: make(chan struct{})}
+		h := &held{name: req.Stdin, job: job, release: make(chan struct{})}
 		s.started <- h
 		select {
 		case <-h.release:
@@ -241,6 +268,7 @@ func (s *stub) Run(ctx context.Context, job engine.Job) (schema.Result, error) {
 
 func (s *stub) Ready(context.Context) error {
 	if s.broken.Load() {
+		s.failedChecks.Add(1)
 		return errBroken
 	}
 	return nil

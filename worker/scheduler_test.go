@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"slices"
 	"sync"
 	"testing"
 
@@ -13,21 +14,27 @@ import (
 func TestBacklogDoesNotStarveAnotherTenant(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tenant("big", "")+tenant("small", ""))
-	r.worker(Options{Slots: 1})
+	w, _ := r.worker(Options{Slots: 1})
 	big := r.as("big")
 	for range 2000 {
 		big.hold("big")
 	}
-	running := r.next()
-	r.as("small").hold("small")
-	for ahead := 0; running.name != "small"; ahead++ {
+	active := r.next()
+	small := r.as("small").hold("small")
+	r.eventually("the worker knows both lanes", func() bool {
+		w.scheduler.mu.Lock()
+		defer w.scheduler.mu.Unlock()
+		return len(w.scheduler.lanes) == 2
+	})
+	for ahead := 0; active.name != "small"; ahead++ {
 		if ahead > 5 {
 			t.Fatal("the small tenant's job is not getting a turn")
 		}
-		close(running.release)
-		running = r.next()
-		if running.name == "big" {
-			r.none() // This leaves time for the other job to arrive, and even to be given back.
+		close(active.release)
+		active = r.next()
+		if active.name == "big" {
+			r.awaitGivenBack(w, "small", small)
+			r.eventually("the worker has let go of it", func() bool { return inStage(waiting, w) == 0 })
 		}
 	}
 }
@@ -36,26 +43,29 @@ func TestMaxRunningHoldsAcrossWorkersAndTiers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tenant("capped", "max_running = 2")+tenant("free", ""))
 	tiers := []schema.Tier{schema.TierProcess, schema.TierMicroVM}
-	for _, tier := range tiers {
-		r.worker(Options{Slots: 4}, queue.Pool{Tier: tier})
-		r.worker(Options{Slots: 4}, queue.Pool{Tier: tier})
+	var workers []*Worker
+	for _, tier := range slices.Concat(tiers, tiers) {
+		w, _ := r.worker(Options{Slots: 4}, queue.Pool{Tier: tier})
+		workers = append(workers, w)
 	}
 	capped := r.as("capped")
 	var ids []string
 	for i := range 6 {
 		ids = append(ids, capped.submit(schema.Request{Code: "hold", Tier: tiers[i%2]}))
 	}
-	running := []*held{r.next(), r.next()}
-	r.none()
+	active := []*held{r.next(), r.next()}
+	// Each of the two lanes lets out two jobs.
+	r.eventually("two jobs wait for a seat", func() bool { return inStage(awaitingSeat, workers...) == 2 })
+	r.noneStarted()
 	free := r.as("free")
 	free.expect(free.submit(schema.Request{}), schema.StatusOK)
 	for i := range 4 {
-		close(running[i].release)
-		running = append(running, r.next())
+		close(active[i].release)
+		active = append(active, r.next())
+		r.noneStarted()
 	}
-	r.none()
-	close(running[4].release)
-	close(running[5].release)
+	close(active[4].release)
+	close(active[5].release)
 	for _, id := range ids {
 		if result := capped.expect(id, schema.StatusOK); result.Attempt != 1 {
 			t.Errorf("waiting for a seat counted as an attempt: %d", result.Attempt)
@@ -66,12 +76,13 @@ func TestMaxRunningHoldsAcrossWorkersAndTiers(t *testing.T) {
 func TestWorkerAdmitsByMemory(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
-	r.worker(Options{Slots: 8, MemoryMB: 1000})
+	w, _ := r.worker(Options{Slots: 8, MemoryMB: 1000})
 	c := r.as("")
 	c.submit(schema.Request{Code: "hold", Limits: schema.Limits{MemoryMB: 300}})
 	large := c.submit(schema.Request{Code: "hold", Limits: schema.Limits{MemoryMB: 4000}})
 	small := r.next()
-	r.none()
+	r.awaitGivenBack(w, "default", large)
+	r.noneStarted()
 	if status := c.status(large); status != schema.StatusQueued {
 		t.Errorf("a job that waits for memory is %s", status)
 	}
@@ -85,7 +96,7 @@ func TestWorkerAdmitsByMemory(t *testing.T) {
 func TestDefaultSlotsHoldBusyJobsToTheProcessorsButNotSleepers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
-	r.worker(Options{})
+	_, s := r.worker(Options{})
 	c := r.as("")
 	all, awake := capacity(0)
 	for range all / 2 {
@@ -98,7 +109,10 @@ func TestDefaultSlotsHoldBusyJobsToTheProcessorsButNotSleepers(t *testing.T) {
 	for range awake {
 		r.next()
 	}
-	r.none()
+	// A job is judged by two samples, and a third round shows that this was acted on.
+	enough := s.samples.Load() + 4*int64(awake)
+	r.eventually("the busy jobs were sampled", func() bool { return s.samples.Load() >= enough })
+	r.noneStarted()
 }
 
 func TestBusyWorkerGivesAJobToAnIdleOne(t *testing.T) {
