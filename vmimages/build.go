@@ -46,6 +46,8 @@ func dataPreset(release int) preset {
 	}
 }
 
+func (p preset) source() string { return fmt.Sprint("Debian ", p.Release) }
+
 // Presets returns the names that Build takes, in order.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
@@ -56,7 +58,7 @@ func (s *Store) Build(ctx context.Context, name string) (Image, error) {
 	if !ok {
 		return Image{}, fmt.Errorf("cannot build %q: choose among %s", name, strings.Join(Presets(), ", "))
 	}
-	rec := record{Source: fmt.Sprint("Debian ", p.Release), Manifest: Manifest{Preload: p.Preload}, Recipe: p.fingerprint()}
+	rec := record{Source: p.source(), Manifest: Manifest{Preload: p.Preload}, Recipe: p.fingerprint()}
 	return s.build(ctx, name, rec, func(in installation) (content, error) {
 		layer := filepath.Join(in.dir, "layer.tar")
 		if err := s.bootstrap(ctx, p.debianSystem, layer); err != nil {

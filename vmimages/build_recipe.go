@@ -47,30 +47,60 @@ func (s *Store) pipStep(ctx context.Context, from Image, requirements []string) 
 // parent returns the image that pip adds to. One with more Debian packages has
 // no name, and is kept so that a change to the rest of the recipe is quick.
 func (s *Store) parent(ctx context.Context, r Recipe) (image Image, err error) {
-	p, isPreset := presets[r.From]
 	if len(r.Debian) == 0 {
-		image, err := s.Get(r.From)
-		if isPreset && errors.Is(err, ErrNotInstalled) {
-			return s.Build(ctx, r.From)
+		return s.getOrBuild(ctx, r.From)
+	}
+	err = s.installing(ctx, "debian."+digestIn(fingerprint(r.From, r.Debian)), func(in installation) error {
+		c, err := in.withDebian(ctx, r.From, r.Debian)
+		if err != nil {
+			return err
 		}
-		return image, err
-	}
-	// An added package may need what the preset omits, except a compiler for scipy.
-	system := debianSystem{Release: p.Release, Packages: slices.Concat(p.Packages, r.Debian), Omit: []string{scipyCompiler}}
-	dir, err := s.Derive(ctx, "debian-"+system.fingerprint(), func(dir string) error {
-		return s.bootstrap(ctx, system, filepath.Join(dir, "layer.tar"))
-	})
-	if err != nil {
-		return Image{}, err
-	}
-	c, err := tarContent([]string{filepath.Join(dir, "layer.tar")}, nil, nil)
-	if err != nil {
-		return Image{}, err
-	}
-	err = s.installing(ctx, r.From, func(in installation) error {
-		rec, err := in.admit(ctx, c, record{Manifest: Manifest{Preload: p.Preload}})
+		rec, err := in.admit(ctx, c, record{Manifest: Manifest{Preload: presets[r.From].Preload}})
 		image = rec.image(r.From)
 		return err
 	})
 	return image, err
+}
+
+func (s *Store) getOrBuild(ctx context.Context, name string) (Image, error) {
+	image, err := s.Get(name)
+	if _, isPreset := presets[name]; isPreset && errors.Is(err, ErrNotInstalled) {
+		return s.Build(ctx, name)
+	}
+	return image, err
+}
+
+// withDebian returns the preset of that name with more packages. They are a
+// layer on the installed preset if that keeps its owners, which apt needs.
+func (in installation) withDebian(ctx context.Context, name string, packages []string) (content, error) {
+	s, p := in.store, presets[name]
+	if in.keepsOwners {
+		from, err := s.getOrBuild(ctx, name)
+		if err != nil {
+			return content{}, err
+		}
+		if from.KeepsOwners && from.Source == p.source() {
+			layer, err := s.debianLayer(ctx, fingerprint(from.Digest, packages, cachesScript), func(layer string) error {
+				return in.writeChange(ctx, from, layer, func(c chroot) error { return s.aptInstall(ctx, p.debianSystem, c, packages) })
+			})
+			if err != nil {
+				return content{}, err
+			}
+			return s.contentOver(from, nil, layer)
+		}
+	}
+	// An added package may need what the preset omits, except a compiler for scipy.
+	system := debianSystem{Release: p.Release, Packages: slices.Concat(p.Packages, packages), Omit: []string{scipyCompiler}}
+	layer, err := s.debianLayer(ctx, system.fingerprint(), func(layer string) error { return s.bootstrap(ctx, system, layer) })
+	if err != nil {
+		return content{}, err
+	}
+	return tarContent([]string{layer}, nil, nil)
+}
+
+// debianLayer returns the tar file that write makes once from those inputs.
+func (s *Store) debianLayer(ctx context.Context, inputs string, write func(layer string) error) (string, error) {
+	const name = "layer.tar"
+	dir, err := s.Derive(ctx, "debian-"+inputs, func(dir string) error { return write(filepath.Join(dir, name)) })
+	return filepath.Join(dir, name), err
 }

@@ -25,12 +25,6 @@ for file in /etc/resolv.conf /etc/hosts; do
 done
 exec chroot "$root" /usr/bin/env -i "$@"`
 
-// hostAuthorities holds the certificates that the build host trusts.
-const hostAuthorities = "/etc/ssl/certs/ca-certificates.crt"
-
-// proxyVariables are settings of the build host that every installer gets.
-var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}
-
 // chroot is a private, writable tree of an image, in which its own programs run.
 type chroot struct {
 	rootfs.Tree
@@ -81,14 +75,4 @@ func (c chroot) lendFile(name, source string) error {
 	}
 	defer file.Close()
 	return c.lend(name, file, 0o644)
-}
-
-// hostSettings returns those of the named variables that this process has.
-func hostSettings(names []string) (env []string) {
-	for _, name := range names {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, name+"="+value)
-		}
-	}
-	return env
 }

@@ -23,6 +23,9 @@ var debianSuites = map[int]string{12: "bookworm", 13: "trixie"}
 //go:embed debian_finish.sh
 var finishScript string
 
+//go:embed debian_caches.sh
+var cachesScript string
+
 // dpkgOptions leave out manuals, translations and test suites, but no licence.
 var dpkgOptions = []string{
 	"force-unsafe-io", "force-confdef", "force-confold",
@@ -50,7 +53,7 @@ type debianSystem struct {
 
 // fingerprint covers all that goes into the system but the mirror's contents.
 func (d debianSystem) fingerprint() string {
-	return fingerprint(d, dpkgOptions, finishScript)
+	return fingerprint(d, dpkgOptions, finishScript, cachesScript)
 }
 
 // sources returns apt's "deb" lines for a build, or the URL of a mirror.
@@ -63,18 +66,25 @@ func (d debianSystem) sources() []string {
 	return []string{line + "debian " + suite + " main", line + "debian-security " + suite + "-security main"}
 }
 
-// bootstrap writes the system's files to the tar file at target.
-func (s *Store) bootstrap(ctx context.Context, system debianSystem, target string) error {
+func needDebianTools() error {
 	if _, err := exec.LookPath("mmdebstrap"); err != nil || !exists(debianKeyring) {
 		return fmt.Errorf("building from Debian's packages needs mmdebstrap and Debian's keys: " +
 			"run `apt-get install mmdebstrap debian-archive-keyring uidmap`, or use `sandfleet image import`")
+	}
+	return nil
+}
+
+// bootstrap writes the system's files to the tar file at target.
+func (s *Store) bootstrap(ctx context.Context, system debianSystem, target string) error {
+	if err := needDebianTools(); err != nil {
+		return err
 	}
 	suite := debianSuites[system.Release]
 	args := []string{
 		"--variant=essential", "--format=tar",
 		"--include=" + strings.Join(system.Packages, ","),
 		`--aptopt=Acquire::Retries "3"`,
-		`--essential-hook=printf %s "$OMITTED" >> "$1/var/lib/dpkg/status" && touch "$1/var/lib/dpkg/info/sandfleet-omitted.list"`,
+		`--essential-hook=printf %s "$OMITTED" >> "$1/var/lib/dpkg/status" && cd "$1/var/lib/dpkg/info" && touch sandfleet-omitted.list sandfleet-omitted.md5sums`,
 		// No package may start a service, in the build or in a sandbox.
 		"--skip=chroot/policy-rc.d",
 		`--essential-hook=printf '#!/bin/sh\nexit 101\n' > "$1/usr/sbin/policy-rc.d" && chmod 755 "$1/usr/sbin/policy-rc.d"`,
@@ -90,7 +100,7 @@ func (s *Store) bootstrap(ctx context.Context, system debianSystem, target strin
 	s.sayf("Installing Debian packages: %s", strings.Join(system.Packages, " "))
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
 	cmd.Dir = filepath.Dir(target)
-	cmd.Env = append(os.Environ(), "OMITTED="+system.omitted(), "FINISH="+finishScript)
+	cmd.Env = append(os.Environ(), "OMITTED="+system.omitted(), "FINISH="+finishScript+cachesScript)
 	return runTool(cmd, "mmdebstrap")
 }
 

@@ -32,11 +32,13 @@ func (s *Store) installing(ctx context.Context, name string, do func(installatio
 	}
 	defer installs.Close()
 	return s.work(ctx, "build-"+name, func(dir string) error {
-		// No other user of the host may reach a setuid program.
-		if err := os.Chmod(dir, 0o700); err != nil {
-			return err
+		in := installation{s, name, dir, s.canKeepOwners(dir), installs}
+		if in.keepsOwners { // no other user of the host may reach a setuid program
+			if err := os.Chmod(dir, 0o700); err != nil {
+				return err
+			}
 		}
-		return do(installation{s, name, dir, s.canKeepOwners(dir), installs})
+		return do(in)
 	})
 }
 

@@ -15,7 +15,8 @@ import (
 
 // pipVariables are the settings of the build host that pip gets.
 var pipVariables = []string{
-	"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT", "PIP_ONLY_BINARY", "PIP_PRE",
+	"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT",
+	"PIP_ONLY_BINARY", "PIP_PRE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
 }
 
 // pipInstall runs the pip of the image from, whose files c holds.
@@ -24,9 +25,14 @@ func (s *Store) pipInstall(ctx context.Context, from Image, c chroot, requiremen
 	if python == "" {
 		return fmt.Errorf("the recipe lists pip packages, but the image %q has no Python, and so no pip", from.Name)
 	}
-	env := slices.Concat([]string{"PATH=" + defaultPath}, from.Manifest.Env, hostSettings(pipVariables), hostSettings(proxyVariables),
+	env := slices.Concat([]string{"PATH=" + defaultPath}, from.Manifest.Env,
 		[]string{"HOME=/tmp", "LANG=C.UTF-8", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_ROOT_USER_ACTION=ignore"})
-	authorities := cmp.Or(os.Getenv("PIP_CERT"), os.Getenv("SSL_CERT_FILE"), hostAuthorities)
+	for _, name := range pipVariables {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	authorities := cmp.Or(os.Getenv("PIP_CERT"), os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt")
 	if err := c.lendFile("ca.pem", authorities); err == nil {
 		env = append(env, "PIP_CERT=/tmp/ca.pem")
 	} else if !errors.Is(err, os.ErrNotExist) {

@@ -15,9 +15,9 @@ import (
 
 // Recipe describes an image as another one with packages added.
 type Recipe struct {
-	// From is "base", "data" or the name of an installed image.
+	// From is one of the Presets, or the name of an installed image.
 	From string `hcl:"from"`
-	// Debian lists packages from Debian. It needs From to be "base" or "data".
+	// Debian lists packages from Debian. It needs From to be one of the Presets.
 	Debian []string `hcl:"debian,optional"`
 	// Pip lists requirements, such as "polars==1.9.0", and paths of wheels.
 	Pip []string `hcl:"pip,optional"`
@@ -37,7 +37,7 @@ var (
 func ReadRecipe(path string) (r Recipe, name string, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return r, "", fmt.Errorf("give base, data or a recipe file: %w", err)
+		return r, "", fmt.Errorf("give %s or a recipe file: %w", strings.Join(Presets(), ", "), err)
 	}
 	if filepath.Ext(path) != ".hcl" {
 		return r, "", fmt.Errorf("the name of a recipe file ends in .hcl, and %s does not", path)
@@ -61,7 +61,7 @@ func isWheel(requirement string) bool {
 func (r Recipe) check() error {
 	problems := []error{checkName(r.From), checkPreload(r.Preload)}
 	if _, ok := presets[r.From]; !ok && len(r.Debian) > 0 {
-		problems = append(problems, fmt.Errorf("debian packages need from = \"base\" or \"data\"; add them to %q where it was built", r.From))
+		problems = append(problems, fmt.Errorf("debian packages need from = \"base\" or \"data\", or one of those with -13; add them to %q where it was built", r.From))
 	}
 	for _, name := range r.Debian {
 		if !debianPattern.MatchString(name) {

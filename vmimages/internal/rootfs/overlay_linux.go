@@ -26,7 +26,7 @@ func (o Overlay) Mount(do func(root string) error) error {
 			return err
 		}
 		root := filepath.Join(dir, "root")
-		if err := unix.Mount("overlay", root, "overlay", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
+		if err := unix.Mount("overlay", root, "overlay", unix.MS_NODEV, options); err != nil {
 			return fmt.Errorf("mount an overlay of %d layers: %w", len(o.Lower), err)
 		}
 		return errors.Join(do(root), unix.Unmount(root, unix.MNT_DETACH))
