@@ -1,11 +1,15 @@
 PACKAGES += image-tools
 TOOLS += images
 
+# The tests need base and data, and also check a Debian 13 image that is there.
+# data-13 has every package of base-13.
+IMAGES ?= data data-13 base
+
 .PHONY: image-tools images
 
 image-tools:
 	scripts/need-debs mmdebstrap debian-archive-keyring uidmap docker-registry
 
-# Most of a build is dpkg on one core, so the two run side by side.
+# Most of a build is dpkg on one core, so two run side by side.
 images: build image-tools
-	printf '%s\n' base data | xargs -P2 -n1 bin/sandfleet image build
+	printf '%s\n' $(IMAGES) | xargs -P2 -n1 bin/sandfleet image build

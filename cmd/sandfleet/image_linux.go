@@ -104,14 +104,18 @@ func imageListCommand() *cobra.Command {
 				return err
 			}
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tDIGEST\tLANGUAGES\tPRELOAD\tSOURCE")
+			fmt.Fprintln(table, "NAME\tDIGEST\tLANGUAGES\tPRELOAD\tSOURCE\tOWNERS")
 			for _, image := range images {
 				var languages []string
 				for _, language := range slices.Sorted(maps.Keys(image.Manifest.Languages)) {
 					languages = append(languages, string(language))
 				}
-				fmt.Fprintf(table, "%s\t%.19s\t%s\t%s\t%s\n", image.Name, image.Digest,
-					strings.Join(languages, ","), cmp.Or(strings.Join(image.Manifest.Preload, ","), "-"), image.Source)
+				owners := "flattened"
+				if image.KeepsOwners {
+					owners = "kept"
+				}
+				fmt.Fprintf(table, "%s\t%.19s\t%s\t%s\t%s\t%s\n", image.Name, image.Digest,
+					cmp.Or(strings.Join(languages, ","), "-"), cmp.Or(strings.Join(image.Manifest.Preload, ","), "-"), image.Source, owners)
 			}
 			return table.Flush()
 		}),
