@@ -119,7 +119,15 @@ func TestIdempotencyKeyGivesOneExecution(t *testing.T) {
 	req := schema.Request{Stdin: "once", IdempotencyKey: "a key. with * and >"}
 	var id atomic.Value
 	var callers sync.WaitGroup
-	for _, c := range []caller{r.as("a"), r.through(r.dispatcher(), "a")} {
+	doors := []caller{r.as("a"), r.through(r.dispatcher(), "a")}
+	for _, c := range doors {
+		// Until then the two may disagree on the default tier.
+		r.eventually("both tiers are known", func() bool {
+			fleet, err := c.Fleet(t.Context())
+			return err == nil && len(fleet.Tiers) == 2
+		})
+	}
+	for _, c := range doors {
 		for range 8 {
 			callers.Go(func() {
 				result, err := c.Run(t.Context(), req)
