@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
+	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -47,6 +48,10 @@ func TestEarlierWorkerUnderThisDispatcher(t *testing.T) {
 	logged(t, old, "left a job for another worker.*"+id)
 	expect(t, c, submit(t, c, schema.Request{Command: []string{"true"}, QueueTimeoutMS: 500}), schema.StatusExpired)
 	fleettest.Worker(t, bus, "--name", "upgraded")
+	eventually(t, "the dispatcher knows that both are ready", func() bool {
+		fleet, err := c.Fleet(t.Context())
+		return err == nil && launch.CheckWorkers(fleet, 2) == nil
+	})
 	if info, err := open(t, c, schema.SessionRequest{}).Info(t.Context()); err != nil || info.Worker != "upgraded" || info.Limits.DiskMB != schema.DefaultDiskLimits().DiskMB {
 		t.Errorf("the next session is %+v, with error %v", info, err)
 	}
