@@ -25,14 +25,18 @@ var basePackages = []string{
 var presets = map[string]preset{"base": basePreset(12), "data": dataPreset(12), "base-13": basePreset(13), "data-13": dataPreset(13)}
 
 func basePreset(release int) preset {
-	return preset{debianSystem: debianSystem{Release: release, Packages: basePackages}}
+	packages := basePackages
+	if release >= 13 { // useradd and /etc/shadow no longer come by themselves
+		packages = append(slices.Clone(packages), "passwd")
+	}
+	return preset{debianSystem: debianSystem{Release: release, Packages: packages}}
 }
 
 func dataPreset(release int) preset {
 	return preset{
 		debianSystem: debianSystem{
 			Release: release,
-			Packages: slices.Concat(basePackages, []string{
+			Packages: slices.Concat(basePreset(release).Packages, []string{
 				"fontconfig", "fonts-wqy-microhei", "libopenblas0-pthread", "nodejs", "python3-jinja2", "python3-matplotlib",
 				"python3-numpy", "python3-openpyxl", "python3-pandas", "python3-requests", "python3-scipy",
 			}),

@@ -135,15 +135,24 @@ func TestAptInstallsQuietly(t *testing.T) {
 	}
 }
 
+func wantSudo(t *testing.T, s *Store, image Image) {
+	needOwners(t, image)
+	out := inImage(t, s, image, `http_proxy=http://proxy:1/ PYTHONPATH=/x setpriv --reuid 1000 --regid 1000 --clear-groups \
+		sudo -n sh -c 'echo $(id -u) $HOME $http_proxy $PYTHONPATH'`)
+	if want := "0 /root http://proxy:1/ /x\n"; out != want {
+		t.Errorf("got %q, want %q", out, want)
+	}
+}
+
 func TestSudoKeepsTheCallersVariables(t *testing.T) {
-	eachBuilt(t, "base", func(t *testing.T, s *Store, image Image) {
-		needOwners(t, image)
-		out := inImage(t, s, image, `http_proxy=http://proxy:1/ PYTHONPATH=/x setpriv --reuid 1000 --regid 1000 --clear-groups \
-			sudo -n sh -c 'echo $(id -u) $HOME $http_proxy $PYTHONPATH'`)
-		if want := "0 /root http://proxy:1/ /x\n"; out != want {
-			t.Errorf("got %q, want %q", out, want)
-		}
-	})
+	eachBuilt(t, "base", wantSudo)
+	eachBuilt(t, "data", wantSudo)
+}
+
+func TestSudoNeedsNoShadowFile(t *testing.T) {
+	home, base := built(t, "base")
+	s := rootsStore(t)
+	wantSudo(t, s, install(t, s, "bare", withLayer(t, must(findInLayout(home.Layout(base), ""))(t), map[string]string{"etc/.wh.shadow": ""})))
 }
 
 func writeRecipe(t *testing.T, dir, text string) string {

@@ -114,12 +114,21 @@ func (t Tree) grantUser() error {
 	if err := makeDir(rules); err != nil {
 		return err
 	}
+	rule := sudoers
+	if shadow, err := t.resolve("etc/shadow"); err != nil || !isFile(shadow) {
+		rule = "Defaults !pam_acct_mgmt\n" + rule // PAM would take the account for broken
+	}
 	return errors.Join(
 		os.Chown(t.path("home/user"), userID, userID),
 		os.Chmod(t.path("tmp"), fs.ModeSticky|0o777),
-		t.replace(filepath.Join(rules, "sandfleet"), sudoers, 0o440, 0, 0),
+		t.replace(filepath.Join(rules, "sandfleet"), rule, 0o440, 0, 0),
 		t.addShadow("etc/shadow", "user:*:::::::"),
 		t.addShadow("etc/gshadow", "user:*::"))
+}
+
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // addShadow adds an entry with no password, without which PAM takes the account
