@@ -12,6 +12,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // runner is the part of an engine that the worker uses. Tests and benchmarks of
@@ -33,7 +34,18 @@ type liveSandbox interface {
 	Close()
 }
 
-type engineRunner struct{ *engine.Engine }
+type engineRunner struct {
+	*engine.Engine
+	// driver is set for the one runner that closes it.
+	driver sandbox.Driver
+}
+
+func (e engineRunner) Close() error {
+	if e.Engine.Close(); e.driver != nil {
+		return e.driver.Close()
+	}
+	return nil
+}
 
 func (e engineRunner) Host(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool) (liveSandbox, error) {
 	return e.Open(ctx, req, network, allowRoot)

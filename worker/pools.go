@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -21,13 +20,8 @@ func openPools(ctx context.Context, o Options) (pools []*pool, err error) {
 		o.Log.Warn("this worker mixes the process tier with stronger ones: an escape from a process sandbox would reach their jobs too; in production give each tier its own hosts")
 	}
 	for _, tier := range o.Tiers {
-		images, err := imagesOf(tier, o.Images)
-		for i := 0; err == nil && i < len(images); i++ {
-			var p *pool
-			if p, err = openPool(ctx, o, queue.Pool{Tier: tier, Image: images[i]}); err == nil {
-				pools = append(pools, p)
-			}
-		}
+		opened, err := openTier(ctx, o, tier)
+		pools = append(pools, opened...)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("open the %s tier: %w", tier, err), closePools(pools))
 		}
@@ -52,17 +46,35 @@ func imagesOf(tier schema.Tier, named []string) (images []string, err error) {
 	return []string{image}, err
 }
 
-func openPool(ctx context.Context, o Options, name queue.Pool) (*pool, error) {
-	dir, log := filepath.Join(o.Dir, string(name.Tier), name.Token()), o.Log.Named(string(name.Tier))
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+// openTier returns a pool for each of a tier's images, after an error too. They
+// share one driver, which the first owns.
+func openTier(ctx context.Context, o Options, tier schema.Tier) (pools []*pool, err error) {
+	names, err := imagesOf(tier, o.Images)
+	if err != nil {
 		return nil, err
 	}
-	tier, err := tiers.Open(ctx, o.Sandbox, name.Tier, name.Image, dir, log)
+	log := o.Log.Named(string(tier))
+	driver, err := tiers.Open(ctx, o.Sandbox, tier, filepath.Join(o.Dir, string(tier)), log)
 	if err != nil {
 		return nil, err
 	}
 	slots, awake := capacity(o.Slots)
-	return newPool(name, engineRunner{engine.New(tier, min(slots, awake), log)}), nil
+	for _, name := range names {
+		image, err := tiers.Load(ctx, o.Sandbox, driver, name)
+		if err != nil && pools == nil {
+			err = errors.Join(err, driver.Close())
+		}
+		if err != nil {
+			return pools, err
+		}
+		r := engineRunner{Engine: engine.New(driver, image, min(slots, awake), log)}
+		if pools == nil {
+			r.driver = driver
+		}
+		r.SessionsHaveRoot = tier == schema.TierMicroVM || o.Policy == nil || len(o.Policy.Tenants) == 0
+		pools = append(pools, newPool(queue.Pool{Tier: tier, Image: name}, r))
+	}
+	return pools, nil
 }
 
 func closePools(pools []*pool) (err error) {

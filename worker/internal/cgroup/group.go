@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,11 +16,13 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// Group is one sandbox's cgroup. It is a guest.Meter for all but the disk.
+// Group is one sandbox's cgroup. It is a meter.Controller for all but the disk.
 type Group struct {
 	at layout
 	// adopted is set for a group that holds the platform's processes too.
 	adopted bool
+	// cached is set for a group whose files are on a disk, and so fill the page cache.
+	cached bool
 
 	mu      sync.Mutex
 	applied schema.Limits
@@ -28,15 +31,18 @@ type Group struct {
 	// peak stays open once the peak has been reset, which v2 does per open file.
 	peak     int
 	oomKills int64
+	// mostHeld and mostCached are the largest readings since the peak was reset.
+	mostHeld, mostCached int64
 }
 
-// Of adopts the groups that a process is already in.
-func Of(pid int) (*Group, error) {
+// Of adopts the groups that a process is already in. With cached, their page cache is left out of the peak.
+func Of(pid int, cached bool) (*Group, error) {
 	at, err := locate(strconv.Itoa(pid))
 	if err != nil {
 		return nil, err
 	}
-	return &Group{at: at, adopted: true, peak: -1}, nil
+	at.freezer = ""
+	return &Group{at: at, adopted: true, cached: cached, peak: -1}, nil
 }
 
 // Add moves a process into the group.
@@ -96,6 +102,7 @@ func (g *Group) Remove() error {
 			if err := g.Kill(); err != nil {
 				return err
 			}
+			_ = g.Freeze(context.Background(), false) // under v1, the frozen cannot die
 			time.Sleep(pause)
 			err = unix.Rmdir(dir)
 		}

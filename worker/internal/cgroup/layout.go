@@ -5,6 +5,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,17 +18,23 @@ import (
 type layout struct {
 	v2                         bool
 	memory, pids, cpu, cpuacct string
+	// freezer is empty for a group that cannot be frozen.
+	freezer string
 }
 
-func unified(dir string) layout { return layout{true, dir, dir, dir, dir} }
+func unified(dir string) layout { return layout{true, dir, dir, dir, dir, dir} }
 
 func (l layout) child(name string) layout {
-	return layout{l.v2, l.memory + "/" + name, l.pids + "/" + name, l.cpu + "/" + name, l.cpuacct + "/" + name}
+	child := layout{l.v2, l.memory + "/" + name, l.pids + "/" + name, l.cpu + "/" + name, l.cpuacct + "/" + name, ""}
+	if l.freezer != "" {
+		child.freezer = l.freezer + "/" + name
+	}
+	return child
 }
 
 // dirs lists each distinct folder, the memory controller's first.
 func (l layout) dirs() []string {
-	return slices.Compact([]string{l.memory, l.pids, l.cpu, l.cpuacct})
+	return slices.Compact([]string{l.memory, l.pids, l.cpu, l.cpuacct, cmp.Or(l.freezer, l.cpuacct)})
 }
 
 // pick returns the name that this cgroup version has for a file.
@@ -71,7 +78,7 @@ func parseLayout(groups, mounts string) (layout, error) {
 			return layout{}, fmt.Errorf("the %s cgroup controller is not mounted", controller)
 		}
 	}
-	return layout{false, dirs["memory"], dirs["pids"], dirs["cpu"], dirs["cpuacct"]}, nil
+	return layout{false, dirs["memory"], dirs["pids"], dirs["cpu"], dirs["cpuacct"], dirs["freezer"]}, nil
 }
 
 // mounted returns the folder of a controller's group, or "" if no mount shows it.

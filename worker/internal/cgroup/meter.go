@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
 )
 
 const (
@@ -46,6 +46,7 @@ func (g *Group) Limit(_ context.Context, limits schema.Limits) error {
 	g.applied = limits
 	if !first || g.adopted {
 		g.resetPeak()
+		g.mostHeld, g.mostCached = 0, 0
 		g.oomKills, _ = g.countKills() // those went with the old peak
 	}
 	return err
@@ -61,12 +62,27 @@ func (g *Group) begin() error {
 		return nil
 	}
 	// The page cache is left out: it gives way, and would add to the limit.
+	held, err1 := g.held()
+	tasks, err2 := number(g.at.pids+"/pids.current", "")
+	// One of the tasks is the interpreter that waits to become the program.
+	g.ownBytes, g.ownTasks = held, max(tasks-1, 0)
+	return errors.Join(err1, err2)
+}
+
+// held returns the memory that the kernel cannot take back.
+func (g *Group) held() (int64, error) {
 	anonymous, err1 := number(g.at.memory+"/memory.stat", g.at.pick("total_rss", "anon"))
 	files, err2 := number(g.at.memory+"/memory.stat", g.at.pick("total_shmem", "shmem"))
-	tasks, err3 := number(g.at.pids+"/pids.current", "")
-	// One of the tasks is the interpreter that waits to become the program.
-	g.ownBytes, g.ownTasks = anonymous+files, max(tasks-1, 0)
-	return errors.Join(err1, err2, err3)
+	return anonymous + files, errors.Join(err1, err2)
+}
+
+// withoutCache takes a disk's page cache out of a peak. The kernel keeps no peak
+// for the rest, so this goes by what each reading saw.
+func (g *Group) withoutCache(peak int64) int64 {
+	held, _ := g.held()
+	used, _ := number(g.at.memory+g.at.pick("/memory.usage_in_bytes", "/memory.current"), "")
+	g.mostHeld, g.mostCached = max(g.mostHeld, held), max(g.mostCached, used-held)
+	return max(peak-g.mostCached, g.mostHeld)
 }
 
 func (g *Group) limitMemory(bytes int64) error {
@@ -116,19 +132,19 @@ func (g *Group) resetPeak() {
 
 // Count reads the group's counters. It fails if the host, and not the group's
 // own limit, has killed one of its processes.
-func (g *Group) Count(context.Context) (guest.Counters, error) {
+func (g *Group) Count(context.Context) (meter.Counters, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	cpu, err := number(g.at.cpuacct+g.at.pick("/cpuacct.usage", "/cpu.stat"), g.at.pick("", "usage_usec"))
 	if err != nil {
-		return guest.Counters{}, err
+		return meter.Counters{}, err
 	}
 	if g.at.v2 {
 		cpu *= 1000
 	}
 	kills, err := g.countKills()
 	if err != nil {
-		return guest.Counters{}, err
+		return meter.Counters{}, err
 	}
 	// v2 has had a peak only since Linux 5.19. Before that it reads as zero.
 	var peak int64
@@ -141,7 +157,10 @@ func (g *Group) Count(context.Context) (guest.Counters, error) {
 		err = errHostMemory
 	}
 	g.oomKills = kills
-	return guest.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
+	if g.cached {
+		peak = g.withoutCache(peak)
+	}
+	return meter.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
 }
 
 func (g *Group) countKills() (int64, error) {

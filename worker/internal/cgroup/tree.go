@@ -55,6 +55,9 @@ func (t *Tree) prepare(own layout) (err error) {
 		return err
 	}
 	if !own.v2 {
+		if t.at.freezer != "" && makeDirs([]string{t.at.freezer}) != nil {
+			t.at.freezer = "" // the others may have been delegated without it
+		}
 		return makeDirs(t.at.dirs()[1:])
 	}
 	if err := delegate(own.memory); err != nil {
@@ -65,7 +68,18 @@ func (t *Tree) prepare(own layout) (err error) {
 
 // New makes an empty group with no limits.
 func (t *Tree) New(name string) (*Group, error) {
-	g := &Group{at: t.at.child(name), peak: -1}
+	at := t.at.child(name)
+	at.freezer = "" // under v1 that is one more folder to make for every job
+	return create(&Group{at: at, peak: -1})
+}
+
+// NewForPrograms is New for the programs of an agent that is process 1. The group
+// can be frozen, and neither its page cache nor a template inside it counts as used.
+func (t *Tree) NewForPrograms(name string) (*Group, error) {
+	return create(&Group{at: t.at.child(name), peak: -1, adopted: true, cached: true})
+}
+
+func create(g *Group) (*Group, error) {
 	if err := makeDirs(g.at.dirs()); err != nil {
 		return nil, errors.Join(err, g.Remove())
 	}

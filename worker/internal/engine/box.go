@@ -6,51 +6,45 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-// kind is what a warm sandbox must have in common with the job that takes it.
-type kind struct {
-	size     sandbox.Size
-	template guest.Template
-}
-
-// box is a sandbox with an interpreter waiting in it.
+// box is a sandbox whose agent has answered, with an interpreter waiting in it.
 type box struct {
-	kind    kind
-	guest   *guest.Client
-	meter   guest.Meter
-	destroy func() error
-	// env points programs at the proxy, if there is one.
+	spec    sandbox.Spec
+	sandbox sandbox.Sandbox
+	agent   *agentclient.Client
+	meter   meter.Meter
+	// env holds the variables of its network, if it has one.
 	env map[string]string
 }
 
-func newBox(ctx context.Context, tier sandbox.Tier, k kind) (*box, error) {
-	made, err := tier.Create(ctx, k.size, k.template)
+func newBox(ctx context.Context, driver sandbox.Driver, spec sandbox.Spec) (*box, error) {
+	made, err := driver.Create(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("create a sandbox: %w", err)
 	}
-	client, err := guest.NewClient(made.Conn)
+	client, err := agentclient.Connect(ctx, made.Dial)
 	if err != nil {
 		return nil, errors.Join(err, made.Destroy())
 	}
-	b := &box{kind: k, guest: client, meter: made.Meter, destroy: func() error {
-		defer client.Close()
-		return made.Destroy()
-	}}
-	if b.meter == nil {
-		b.meter = client
-	}
-	if err := client.Prepare(ctx, k.template); err != nil {
+	b := &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}
+	if err := client.Prepare(ctx, spec.Template); err != nil {
 		return nil, errors.Join(fmt.Errorf("warm a sandbox: %w", err), b.destroy())
 	}
 	return b, nil
 }
 
+func (b *box) destroy() error {
+	b.agent.Close()
+	return b.sandbox.Destroy()
+}
+
 func (b *box) alive() bool {
 	select {
-	case <-b.guest.Done():
+	case <-b.agent.Done():
 		return false
 	default:
 		return true
@@ -62,12 +56,16 @@ func (b *box) connect(ctx context.Context, network *Network) (err error) {
 	if network == nil {
 		return nil
 	}
-	if b.env, err = b.guest.Proxy(ctx, network.CA, network.Serve); err != nil {
+	if network.Inside != nil {
+		network.Inside(b.agent.Dial)
+	}
+	if b.env, err = b.agent.Proxy(ctx, network.CA, network.Serve); err != nil {
 		return fmt.Errorf("connect the network: %w", err)
 	}
 	if !network.ListsLoopback {
 		b.env = merge(b.env, map[string]string{"no_proxy": loopback, "NO_PROXY": loopback})
 	}
+	b.env = merge(b.env, network.Env)
 	return nil
 }
 

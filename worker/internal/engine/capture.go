@@ -66,7 +66,9 @@ func decode(data []byte) (text string, exact []byte) {
 type splitter struct{ held []byte }
 
 func (s *splitter) whole(data []byte) []byte {
-	data = append(s.held, data...)
+	if len(s.held) > 0 {
+		data = slices.Concat(s.held, data)
+	}
 	cut := len(data) - unfinished(data)
 	s.held = slices.Clone(data[cut:])
 	return data[:cut]

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,10 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
-// unresponsive is how long a guest has for any step of its own. It is generous,
+// unresponsive is how long an agent has for any step of its own. It is generous,
 // since neither load nor an emulated CPU may change a verdict.
 const unresponsive = 2 * time.Minute
 
@@ -28,15 +31,18 @@ type execution struct {
 	budget  *budget
 	// index is that of the case, in a batch.
 	index *int
-	// used is set if an earlier case ran in the sandbox.
-	used bool
 }
 
-func (x execution) program(mode guest.Mode) guest.Program {
-	return guest.Program{
-		Mode: mode, Language: x.request.Language, Args: x.request.Args, Env: merge(x.box.env, x.request.Env),
-		Cold: isFalse(x.request.Warm), Context: x.request.Context, Processes: x.limits.Processes, Batch: x.index != nil,
+func (x execution) program(mode pb.Program_Mode) *pb.Program {
+	req := x.request
+	program := &pb.Program{
+		Mode: mode, Args: slices.Concat(req.Command, req.Args), Env: merge(x.box.env, req.Env), Root: req.User == schema.Root,
+		Dir: req.Cwd, Cold: isFalse(req.Warm), Context: req.Context, Processes: x.limits.Processes, Batch: x.index != nil,
 	}
+	if len(req.Command) == 0 {
+		program.Language = string(cmp.Or(req.Language, schema.Python))
+	}
+	return program
 }
 
 // code mends a bash program that was saved on Windows. The other interpreters
@@ -53,7 +59,7 @@ func (x execution) code() string {
 }
 
 // run supplies the files, runs the program under watch, and collects what it made.
-func (x execution) run(ctx context.Context, program guest.Program) (schema.Outcome, guest.Exit, error) {
+func (x execution) run(ctx context.Context, program *pb.Program) (schema.Outcome, *pb.Exit, error) {
 	// Once it may have started, the program is stopped and heard out, never abandoned.
 	hearing, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
@@ -62,7 +68,7 @@ func (x execution) run(ctx context.Context, program guest.Program) (schema.Outco
 
 	var err error
 	if w.before, err = x.box.meter.Count(hearing); err != nil {
-		return schema.Outcome{}, guest.Exit{}, fmt.Errorf("read the counters: %w", err)
+		return schema.Outcome{}, nil, fmt.Errorf("read the counters: %w", err)
 	}
 	output := newRecorder(x)
 	exit, err := x.attend(ctx, hearing, program, w, output)
@@ -71,24 +77,24 @@ func (x execution) run(ctx context.Context, program guest.Program) (schema.Outco
 	defer cancel()
 	after, countErr := x.box.meter.Count(reading)
 	outOfMemory := countErr == nil && after.OOMKills > w.before.OOMKills
-	// Memory may run out for the runner too, and a guest that ignores a stop has still passed its limit.
+	// Memory may run out for the agent too, and an agent that ignores a stop has still passed its limit.
 	if err != nil && !outOfMemory && stoppedFor == "" {
 		return schema.Outcome{}, exit, err
 	}
 	if err != nil {
-		exit = guest.Exit{Signal: int(syscall.SIGKILL), Stopped: true, StateLost: true, Wall: time.Since(w.began)}
+		exit = &pb.Exit{Signal: int32(syscall.SIGKILL), Stopped: true, StateLost: true, WallNanos: int64(time.Since(w.began))}
 	} else if countErr != nil {
 		return schema.Outcome{}, exit, fmt.Errorf("read the counters: %w", countErr)
 	}
 
 	cpu := time.Duration(max(after.CPUNanos-w.before.CPUNanos, 0))
 	outcome := output.outcome()
-	outcome.Usage = schema.Usage{WallMS: milliseconds(exit.Wall), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
+	outcome.Usage = schema.Usage{WallMS: milliseconds(time.Duration(exit.WallNanos)), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
 	outcome.Status = verdict(exit, stoppedFor, outOfMemory, w.overCPU(cpu))
 	if exit.Signal != 0 {
 		outcome.Signal = signalName(syscall.Signal(exit.Signal))
 	} else if !exit.Stopped {
-		outcome.ExitCode = &exit.Code
+		outcome.ExitCode = new(int(exit.Code))
 	}
 	if err == nil && len(x.request.Collect) > 0 {
 		if outcome.Files, err = x.collect(reading); err != nil && !outOfMemory {
@@ -99,35 +105,45 @@ func (x execution) run(ctx context.Context, program guest.Program) (schema.Outco
 }
 
 // attend starts the program and waits for its end.
-func (x execution) attend(ctx, hearing context.Context, program guest.Program, w *watch, output guest.Sink) (guest.Exit, error) {
+func (x execution) attend(ctx, hearing context.Context, program *pb.Program, w *watch, output agentclient.Sink) (*pb.Exit, error) {
 	w.began = time.Now()
 	for _, file := range x.request.Files {
-		var content io.Reader = bytes.NewReader(file.Bytes)
-		if file.Text != "" {
-			content = strings.NewReader(file.Text)
-		}
 		w.deadline.Reset(unresponsive)
-		if _, err := x.box.guest.Write(hearing, file.Path, content); err != nil {
-			return guest.Exit{}, err
+		if err := x.supply(hearing, file); err != nil {
+			return nil, err
 		}
 	}
 	if err := ctx.Err(); err != nil {
-		return guest.Exit{}, err
+		return nil, err
 	}
 	stdin := x.request.StdinBytes
 	if x.request.Stdin != "" {
 		stdin = []byte(x.request.Stdin)
 	}
-	process, err := x.box.guest.Start(hearing, program, x.code(), stdin)
+	process, err := x.box.agent.Start(hearing, program, x.code(), stdin)
 	if err != nil {
-		return guest.Exit{}, err
+		return nil, err
 	}
-	w.start(ctx, hearing, process.PID)
-	return process.Wait(output)
+	w.start(ctx, hearing, process)
+	return process.Wait(hearing, output)
+}
+
+func (x execution) supply(ctx context.Context, file schema.InputFile) (err error) {
+	var content io.Reader = bytes.NewReader(file.Bytes)
+	if file.Text != "" {
+		content = strings.NewReader(file.Text)
+	}
+	files := x.box.agent.Files(x.request.User)
+	if mode, set := file.Perm(); set {
+		_, err = files.WriteMode(ctx, file.Path, mode, content)
+	} else {
+		_, err = files.Write(ctx, file.Path, content)
+	}
+	return err
 }
 
 // verdict rests on the wait status and the kernel's counters, never on what the program said.
-func verdict(exit guest.Exit, stoppedFor schema.Status, outOfMemory, overCPU bool) schema.Status {
+func verdict(exit *pb.Exit, stoppedFor schema.Status, outOfMemory, overCPU bool) schema.Status {
 	switch {
 	case exit.Stopped && stoppedFor == schema.StatusCanceled:
 		return schema.StatusCanceled
@@ -152,7 +168,7 @@ func signalName(signal syscall.Signal) string {
 
 func (x execution) collect(ctx context.Context) (files []schema.File, err error) {
 	leave := func(path string) { x.budget.omit(x.name("files/" + path)) }
-	err = x.box.guest.Collect(ctx, x.request.Collect, x.budget.room/4*3, func(file schema.File) {
+	err = x.box.agent.Files(x.request.User).Collect(ctx, x.request.Collect, x.budget.room/4*3, func(file schema.File) {
 		if x.budget.spend(encodedSize(file.Path) + base64Size(len(file.Bytes)) + fieldOverhead) {
 			files = append(files, file)
 		} else {

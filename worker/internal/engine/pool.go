@@ -16,10 +16,10 @@ import (
 const (
 	// shrinkEvery is how often a pool gives back what it has not needed.
 	shrinkEvery = 30 * time.Second
-	// breather keeps refills and teardowns from competing with a reply on its way out.
-	breather = 2 * time.Millisecond
-	// patience is how long a refill waits for the job that caused it to end.
-	patience = 25 * time.Millisecond
+	// afterReply keeps refills and teardowns from competing with a reply on its way out.
+	afterReply = 2 * time.Millisecond
+	// refillDelay is how long a refill waits for the job that caused it to end.
+	refillDelay = 25 * time.Millisecond
 	// createTimeout allows for the first boot of a microVM on an emulated CPU.
 	createTimeout = 20 * time.Minute
 )
@@ -28,9 +28,9 @@ var errClosed = errors.New("the worker is stopping")
 
 // pools keeps sandboxes warm ahead of demand, and destroys used ones off the reply path.
 type pools struct {
-	tier  sandbox.Tier
-	slots int
-	log   hclog.Logger
+	driver sandbox.Driver
+	slots  int
+	log    hclog.Logger
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -39,7 +39,9 @@ type pools struct {
 	dying chan struct{}
 
 	mu     sync.Mutex
-	byKind map[kind]*pool
+	bySpec map[sandbox.Spec]*pool
+	// favoured is the one kind of sandbox with a disk that stays warm without demand.
+	favoured *pool
 }
 
 type pool struct {
@@ -52,13 +54,21 @@ type pool struct {
 	fewest int
 }
 
+// unused is 1 for a pool that wants a sandbox and cannot make one, so that it too shrinks.
+func (p *pool) unused() int {
+	if len(p.idle)+p.making == 0 {
+		return 1
+	}
+	return 0
+}
+
 type delivery struct {
 	box *box
 	err error
 }
 
-func newPools(tier sandbox.Tier, slots int, log hclog.Logger) *pools {
-	ps := &pools{tier: tier, slots: slots, log: log, byKind: map[kind]*pool{}, dying: make(chan struct{}, 2*slots+4)}
+func newPools(driver sandbox.Driver, slots int, log hclog.Logger) *pools {
+	ps := &pools{driver: driver, slots: slots, log: log, bySpec: map[sandbox.Spec]*pool{}, dying: make(chan struct{}, 2*slots+4)}
 	ps.ctx, ps.cancel = context.WithCancel(context.Background())
 	ps.work.Go(func() {
 		for ps.sleep(shrinkEvery) {
@@ -78,15 +88,15 @@ func (ps *pools) sleep(d time.Duration) bool {
 	}
 }
 
-func (ps *pools) of(k kind) *pool {
-	if ps.byKind[k] == nil {
-		ps.byKind[k] = &pool{}
+func (ps *pools) of(k sandbox.Spec) *pool {
+	if ps.bySpec[k] == nil {
+		ps.bySpec[k] = &pool{}
 	}
-	return ps.byKind[k]
+	return ps.bySpec[k]
 }
 
 // take returns a sandbox that no job has used, waiting for one if it must.
-func (ps *pools) take(ctx context.Context, k kind) (*box, error) {
+func (ps *pools) take(ctx context.Context, k sandbox.Spec) (*box, error) {
 	ps.mu.Lock()
 	p := ps.of(k)
 	if len(p.idle) > 0 {
@@ -96,7 +106,7 @@ func (ps *pools) take(ctx context.Context, k kind) (*box, error) {
 		if len(p.idle) == 0 {
 			ps.fill(k)
 		} else {
-			time.AfterFunc(patience, func() { ps.refill(k) })
+			time.AfterFunc(refillDelay, func() { ps.refill(k) })
 		}
 		ps.mu.Unlock()
 		return b, nil
@@ -106,7 +116,7 @@ func (ps *pools) take(ctx context.Context, k kind) (*box, error) {
 }
 
 // await is called with the lock held, and releases it.
-func (ps *pools) await(ctx context.Context, k kind) (*box, error) {
+func (ps *pools) await(ctx context.Context, k sandbox.Spec) (*box, error) {
 	p, mine := ps.of(k), make(chan delivery, 1)
 	p.waiters = append(p.waiters, mine)
 	ps.fill(k)
@@ -132,7 +142,7 @@ func (ps *pools) await(ctx context.Context, k kind) (*box, error) {
 }
 
 // keep has a pool stay warm from now on, and waits until it is.
-func (ps *pools) keep(ctx context.Context, k kind) error {
+func (ps *pools) keep(ctx context.Context, k sandbox.Spec) error {
 	ps.mu.Lock()
 	p := ps.of(k)
 	p.floor = min(2, ps.slots)
@@ -147,22 +157,42 @@ func (ps *pools) keep(ctx context.Context, k kind) error {
 	return nil
 }
 
-func (ps *pools) keepLater(d time.Duration, k kind) {
+// later calls do after a while, unless the pools close first.
+func (ps *pools) later(d time.Duration, do func(context.Context)) {
 	ps.work.Go(func() {
 		if ps.sleep(d) {
-			_ = ps.keep(ps.ctx, k) // a job that needs it will hear of the failure
+			do(ps.ctx)
 		}
 	})
 }
 
-func (ps *pools) refill(k kind) {
+// favour has a pool stay warm in place of the last one that was favoured. A guess
+// that is not sure gives way to any such pool.
+func (ps *pools) favour(k sandbox.Spec, sure bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.favoured != nil {
+		if !sure {
+			return
+		}
+		ps.favoured.floor = 0
+	}
+	p := ps.of(k)
+	p.floor = min(2, ps.slots)
+	ps.favoured, p.target = p, max(p.target, p.floor)
+	if !sure {
+		ps.fill(k)
+	}
+}
+
+func (ps *pools) refill(k sandbox.Spec) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.fill(k)
 }
 
 // fill starts making what is lacking: side by side for jobs that wait, else one at a time.
-func (ps *pools) fill(k kind) {
+func (ps *pools) fill(k sandbox.Spec) {
 	p := ps.of(k)
 	atOnce := min(max(len(p.waiters), 1), runtime.GOMAXPROCS(0))
 	if len(p.idle) == 0 && p.target > 2 {
@@ -174,10 +204,10 @@ func (ps *pools) fill(k kind) {
 	}
 }
 
-func (ps *pools) make(k kind) {
+func (ps *pools) make(k sandbox.Spec) {
 	ctx, cancel := context.WithTimeout(ps.ctx, createTimeout)
 	defer cancel()
-	b, err := newBox(ctx, ps.tier, k)
+	b, err := newBox(ctx, ps.driver, k)
 	if err != nil && ps.ctx.Err() == nil {
 		ps.log.Error("cannot make a sandbox", "error", err)
 	}
@@ -192,7 +222,7 @@ func (ps *pools) make(k kind) {
 	}
 }
 
-func (ps *pools) deliver(k kind, d delivery) {
+func (ps *pools) deliver(k sandbox.Spec, d delivery) {
 	if p := ps.of(k); len(p.waiters) > 0 {
 		p.waiters[0] <- d
 		p.waiters = slices.Delete(p.waiters, 0, 1)
@@ -206,8 +236,8 @@ func (ps *pools) release(b *box) {
 	ps.dying <- struct{}{}
 	ps.work.Go(func() {
 		defer func() { <-ps.dying }()
-		ps.sleep(breather)
-		ps.refill(b.kind)
+		ps.sleep(afterReply)
+		ps.refill(b.spec)
 		ps.destroy(b)
 	})
 }
@@ -221,13 +251,15 @@ func (ps *pools) destroy(b *box) {
 func (ps *pools) shrink() {
 	var surplus []*box
 	ps.mu.Lock()
-	for _, p := range ps.byKind {
-		p.target = max(p.target-(p.fewest+1)/2, p.floor)
+	for k, p := range ps.bySpec {
+		p.target = max(p.target-max((p.fewest+1)/2, p.unused()), p.floor)
 		if extra := len(p.idle) - p.target; extra > 0 {
 			surplus = append(surplus, p.idle[:extra]...)
 			p.idle = slices.Delete(p.idle, 0, extra)
 		}
-		p.fewest = len(p.idle)
+		if p.fewest = len(p.idle); p.target+p.floor+p.making+len(p.idle)+len(p.waiters) == 0 {
+			delete(ps.bySpec, k) // callers choose the sizes, so there is no end to the kinds
+		}
 	}
 	ps.mu.Unlock()
 	for _, b := range surplus {
@@ -238,7 +270,7 @@ func (ps *pools) shrink() {
 func (ps *pools) warm() (n int) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	for _, p := range ps.byKind {
+	for _, p := range ps.bySpec {
 		n += len(p.idle)
 	}
 	return n
@@ -252,7 +284,7 @@ func (ps *pools) close() {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	var teardowns sync.WaitGroup
-	for _, p := range ps.byKind {
+	for _, p := range ps.bySpec {
 		for _, b := range p.idle {
 			teardowns.Go(func() { ps.destroy(b) })
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// recorder is the guest.Sink of one execution. It keeps what fits in the
+// recorder is the agentclient.Sink of one execution. It keeps what fits in the
 // result, and streams it meanwhile.
 type recorder struct {
 	x              execution

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -11,19 +12,26 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // Run runs a job in a sandbox of its own. If ctx ends first, the result says
 // "canceled" and has the output so far. An error is the platform's fault.
 func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
-	began, limits := time.Now(), job.Request.Limits.Or(schema.DefaultLimits())
-	result := schema.Result{Isolation: e.Isolation()}
-	b, err := e.acquire(ctx, templateFor(job.Request, e.tier.Preload()...), limits, job.Network)
+	began, req, defaults := time.Now(), job.Request, schema.DefaultLimits()
+	if req.HasDisk() {
+		defaults = schema.DefaultDiskLimits()
+	}
+	limits, result := req.Limits.Or(defaults), schema.Result{Isolation: e.Isolation()}
+	spec := e.spec(templateFor(req, e.image.Runtime.Preload...), limits, req.HasDisk(), job.AllowRoot)
+	b, err := e.acquire(ctx, spec, limits, job.Network)
 	if err != nil {
 		return conclude(ctx, result, err)
 	}
-	defer e.pools.release(b)
+	var current atomic.Pointer[box]
+	current.Store(b)
+	defer func() { e.pools.release(current.Load()) }()
 	if job.Starting != nil {
 		if err := job.Starting(); err != nil {
 			return result, err
@@ -31,7 +39,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	}
 	if job.Metered != nil {
 		job.Metered(func(ctx context.Context) (time.Duration, error) {
-			counters, err := b.meter.Count(ctx)
+			counters, err := current.Load().meter.Count(ctx)
 			return time.Duration(counters.CPUNanos), err
 		})
 	}
@@ -41,10 +49,16 @@ func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	ctx, span := tracer.Start(ctx, "run")
 	x := execution{box: b, request: job.Request, limits: limits, emit: job.Emit, budget: newBudget(len(job.Request.Cases))}
 	if len(job.Request.Cases) > 0 {
-		result.Cases, result.Status, err = x.runCases(ctx)
+		result.Cases, result.Status, err = x.runCases(ctx, func() (*box, error) {
+			next, err := e.renew(ctx, current.Load(), limits, job.Network)
+			if err == nil {
+				current.Store(next)
+			}
+			return next, err
+		})
 		result.Usage = total(result.Cases)
 	} else {
-		result.Outcome, _, err = x.run(ctx, x.program(guest.Script))
+		result.Outcome, _, err = x.run(ctx, x.program(pb.Program_SCRIPT))
 	}
 	result.Omitted, result.Timing.RunMS = x.budget.omissions(), milliseconds(time.Since(began))
 	result, err = conclude(ctx, result, err)
@@ -59,9 +73,7 @@ func conclude(ctx context.Context, result schema.Result, err error) (schema.Resu
 	case err == nil:
 	case ctx.Err() != nil:
 		result.Status = schema.StatusCanceled
-	case refused && refusal.Code == schema.CodeUnavailable:
-		result.Status, result.Reason = schema.StatusLost, refusal.Message
-	case refused: // its own files do not fit
+	case refused: // its own files do not fit, or it asks for what the sandbox lacks
 		result.Status, result.Reason, result.Stderr = schema.StatusError, refusal.Message, refusal.Message+"\n"
 	default:
 		return result, err
@@ -70,14 +82,14 @@ func conclude(ctx context.Context, result schema.Result, err error) (schema.Resu
 }
 
 // acquire returns a sandbox with its limits set and its network connected.
-func (e *Engine) acquire(ctx context.Context, template guest.Template, limits schema.Limits, network *Network) (b *box, err error) {
+func (e *Engine) acquire(ctx context.Context, spec sandbox.Spec, limits schema.Limits, network *Network) (b *box, err error) {
 	ctx, span := tracer.Start(ctx, "sandbox")
 	defer func() {
-		endSpan(span, err, attribute.String("sandfleet.isolation", e.Isolation()), attribute.String("sandfleet.template", string(template)))
+		endSpan(span, err, attribute.String("sandfleet.isolation", e.Isolation()), attribute.String("sandfleet.template", string(spec.Template)))
 	}()
 	// Every warm sandbox may have died while it waited, but a new one must work.
 	for range e.pools.slots + 3 {
-		if b, err = e.pools.take(ctx, kind{e.tier.Size(limits), template}); err != nil {
+		if b, err = e.pools.take(ctx, spec); err != nil {
 			return nil, err
 		}
 		if err = b.setUp(ctx, limits, network); err == nil {
@@ -103,17 +115,38 @@ func (b *box) setUp(ctx context.Context, limits schema.Limits, network *Network)
 	return b.connect(ctx, network)
 }
 
+// renew returns a sandbox as clean as a new one, for the next case. A disk can
+// have changed anywhere, so a sandbox with one is replaced.
+func (e *Engine) renew(ctx context.Context, used *box, limits schema.Limits, network *Network) (*box, error) {
+	if used.spec.Disk {
+		next, err := e.acquire(ctx, used.spec, limits, network)
+		if err == nil {
+			e.pools.release(used)
+		}
+		return next, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, unresponsive)
+	defer cancel()
+	if err := used.agent.Reset(ctx); err != nil {
+		return nil, fmt.Errorf("reset the sandbox: %w", err)
+	}
+	if err := used.meter.Limit(ctx, limits); err != nil {
+		return nil, fmt.Errorf("set limits: %w", err)
+	}
+	return used, nil
+}
+
 // runCases runs the program on each input. The status is the first that is not ok.
-func (x execution) runCases(ctx context.Context) (outcomes []schema.Outcome, status schema.Status, err error) {
+func (x execution) runCases(ctx context.Context, renew func() (*box, error)) (outcomes []schema.Outcome, status schema.Status, err error) {
 	status = schema.StatusOK
 	for i, input := range x.request.Cases {
 		one := x
-		one.index, one.used = &i, i > 0
+		one.index = &i
 		one.request.Stdin, one.request.StdinBytes = input.Stdin, input.StdinBytes
 		if input.Args != nil {
 			one.request.Args = input.Args
 		}
-		outcome, err := one.runCase(ctx)
+		outcome, err := one.runCase(ctx, renew)
 		if ctx.Err() != nil {
 			outcome.Status, status = schema.StatusCanceled, schema.StatusCanceled
 		} else if err != nil {
@@ -126,21 +159,15 @@ func (x execution) runCases(ctx context.Context) (outcomes []schema.Outcome, sta
 	return outcomes, status, nil
 }
 
-func (x execution) runCase(ctx context.Context) (schema.Outcome, error) {
-	if err := ctx.Err(); err != nil {
+func (x execution) runCase(ctx context.Context, renew func() (*box, error)) (schema.Outcome, error) {
+	err := ctx.Err()
+	if err == nil && *x.index > 0 {
+		x.box, err = renew()
+	}
+	if err != nil {
 		return schema.Outcome{}, err
 	}
-	if x.used {
-		setUp, cancel := context.WithTimeout(ctx, unresponsive)
-		defer cancel()
-		if err := x.box.guest.Reset(setUp); err != nil {
-			return schema.Outcome{}, fmt.Errorf("reset the sandbox: %w", err)
-		}
-		if err := x.box.meter.Limit(setUp, x.limits); err != nil {
-			return schema.Outcome{}, fmt.Errorf("set limits: %w", err)
-		}
-	}
-	outcome, _, err := x.run(ctx, x.program(guest.Script))
+	outcome, _, err := x.run(ctx, x.program(pb.Program_SCRIPT))
 	return outcome, err
 }
 

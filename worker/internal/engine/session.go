@@ -15,7 +15,9 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
 )
 
 const mostContexts = 64
@@ -28,9 +30,9 @@ type Session struct {
 	env    map[string]string
 	close  sync.Once
 
-	mu       sync.Mutex
-	contexts map[string]*cellContext
-	commands map[int]*command
+	mu        sync.Mutex
+	contexts  map[string]*cellContext
+	bookmarks map[uint64]bookmark
 }
 
 // cellContext is one of a session's sets of variables.
@@ -46,14 +48,16 @@ var _ session.Session = (*Session)(nil)
 
 // Open starts a session. The caller decides when it ends, and calls Close.
 func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *Network, allowRoot bool) (*Session, error) {
-	limits := req.Limits.Or(schema.DefaultLimits())
-	b, err := e.acquire(ctx, guest.Data, limits, network)
+	limits := req.Limits.Or(schema.DefaultDiskLimits())
+	spec := e.spec(forkserver.Data, limits, true, allowRoot)
+	b, err := e.acquire(ctx, spec, limits, network)
 	if err != nil {
 		return nil, err
 	}
+	e.pools.favour(spec, true)
 	return &Session{
-		sessionFiles: sessionFiles{b}, engine: e, limits: limits, env: req.Env,
-		contexts: map[string]*cellContext{}, commands: map[int]*command{},
+		sessionFiles: sessionFiles{b, b.agent.Files(schema.Unprivileged)}, engine: e, limits: limits, env: req.Env,
+		contexts: map[string]*cellContext{}, bookmarks: map[uint64]bookmark{},
 	}, nil
 }
 
@@ -61,7 +65,7 @@ func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *N
 func (s *Session) Close() { s.close.Do(func() { s.engine.pools.destroy(s.box) }) }
 
 // Done is closed once the sandbox has gone, for whatever reason.
-func (s *Session) Done() <-chan struct{} { return s.box.guest.Done() }
+func (s *Session) Done() <-chan struct{} { return s.box.agent.Done() }
 
 // Exec implements session.Cells.
 func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
@@ -72,7 +76,8 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	}
 	settings := s.describe(c)
 	req.Language, req.Env = cmp.Or(req.Language, settings.Language, schema.Python), merge(s.env, req.Env)
-	if guest.Keeps(req.Language) {
+	keeps := len(req.Command) == 0 && languages.Keeps(req.Language)
+	if keeps {
 		if err := s.awaitTurn(ctx, c); err != nil {
 			return s.conclude(ctx, result, err)
 		}
@@ -87,16 +92,16 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	limits.CPUMS = cmp.Or(req.Limits.CPUMS, limits.CPUMS)
 	limits.OutputBytes = cmp.Or(req.Limits.OutputBytes, limits.OutputBytes)
 	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(0)}
-	program := x.program(guest.Cell)
-	program.Dir = settings.Dir
-	var exit guest.Exit
+	program := x.program(pb.Program_CELL)
+	program.Dir, program.CellDir = settings.Dir, req.Cwd
+	var exit *pb.Exit
 	result.Outcome, exit, err = x.run(ctx, program)
-	exit.StateLost = exit.StateLost && guest.Keeps(req.Language)
-	if guest.Keeps(req.Language) && err == nil {
-		exit.StateLost = c.unheard.Swap(exit.StateLost && result.Status == schema.StatusCanceled) || exit.StateLost
+	lost := exit.GetStateLost() && keeps
+	if keeps && err == nil {
+		lost = c.unheard.Swap(lost && result.Status == schema.StatusCanceled) || lost
 	}
-	result.StateKept, result.Omitted, result.Timing.RunMS = new(!exit.StateLost), x.budget.omissions(), milliseconds(time.Since(began))
-	if exit.StateLost {
+	result.StateKept, result.Omitted, result.Timing.RunMS = new(!lost), x.budget.omissions(), milliseconds(time.Since(began))
+	if lost {
 		result.Reason = "the interpreter ended, so earlier variables are gone; files remain"
 	}
 	endSpan(span, err, attribute.String("sandfleet.status", string(result.Status)))
@@ -149,7 +154,7 @@ func (s *Session) PutContext(ctx context.Context, settings session.Context) erro
 	s.mu.Lock()
 	c.Context = settings
 	s.mu.Unlock()
-	return s.explain(s.box.guest.Forget(ctx, settings.Name))
+	return s.explain(s.box.agent.Forget(ctx, settings.Name))
 }
 
 // DeleteContext implements session.Cells.
@@ -161,7 +166,7 @@ func (s *Session) DeleteContext(ctx context.Context, name string) error {
 	if !found {
 		return schema.Errorf(schema.CodeNotFound, "the session has no context %q", name)
 	}
-	return s.explain(s.box.guest.Forget(ctx, name))
+	return s.explain(s.box.agent.Forget(ctx, name))
 }
 
 // Contexts implements session.Cells.

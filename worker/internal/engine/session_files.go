@@ -6,10 +6,14 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 )
 
 // sessionFiles implements session.Files.
-type sessionFiles struct{ box *box }
+type sessionFiles struct {
+	box   *box
+	files agentclient.Files
+}
 
 // check fails once the sandbox has gone.
 func (s sessionFiles) check() error {
@@ -28,34 +32,36 @@ func (s sessionFiles) explain(err error) error {
 }
 
 func (s sessionFiles) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
-	info, err := s.box.guest.Write(ctx, path, content)
+	info, err := s.files.Write(ctx, path, content)
 	return info, s.explain(err)
 }
 
 func (s sessionFiles) Read(ctx context.Context, path string, offset, length int64, w io.Writer) error {
-	return s.explain(s.box.guest.Read(ctx, path, offset, length, w))
+	return s.explain(s.files.Read(ctx, path, offset, length, w))
 }
 
 func (s sessionFiles) Stat(ctx context.Context, path string) (schema.FileInfo, error) {
-	info, err := s.box.guest.Stat(ctx, path)
+	info, err := s.files.Stat(ctx, path)
 	return info, s.explain(err)
 }
 
 func (s sessionFiles) List(ctx context.Context, path string) ([]schema.FileInfo, error) {
-	entries, err := s.box.guest.List(ctx, path)
+	entries, err := s.files.List(ctx, path)
 	return entries, s.explain(err)
 }
 
 func (s sessionFiles) Mkdir(ctx context.Context, path string) error {
-	return s.explain(s.box.guest.Mkdir(ctx, path))
+	return s.explain(s.files.Mkdir(ctx, path))
 }
 
 func (s sessionFiles) Rename(ctx context.Context, from, to string) error {
-	return s.explain(s.box.guest.Rename(ctx, from, to))
+	return s.explain(s.files.Rename(ctx, from, to))
 }
 
 func (s sessionFiles) Remove(ctx context.Context, path string) error {
-	return s.explain(s.box.guest.Remove(ctx, path))
+	return s.explain(s.files.Remove(ctx, path))
 }
 
-func (s sessionFiles) As(schema.User) session.Files { return s }
+func (s sessionFiles) As(user schema.User) session.Files {
+	return sessionFiles{s.box, s.box.agent.Files(user)}
+}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 )
 
 // dataLibraries all import numpy, so a program that uses one gains from the data template.
@@ -17,20 +17,20 @@ var configuresData = regexp.MustCompile(`(OMP|OPENBLAS|MKL|NUMEXPR|NPY|NUMPY)_[A
 
 // templateFor picks the interpreter that has most of what a program will
 // import. A wrong guess costs time and changes nothing else.
-func templateFor(req schema.Request, preload ...string) guest.Template {
-	if (req.Language != "" && req.Language != schema.Python) || isFalse(req.Warm) {
-		return guest.Plain
+func templateFor(req schema.Request, preload ...string) forkserver.Template {
+	if len(req.Command) > 0 || req.User == schema.Root || (req.Language != "" && req.Language != schema.Python) || isFalse(req.Warm) {
+		return forkserver.Plain
 	}
 	if strings.Contains(req.Code, "environ") && configuresData.MatchString(req.Code) {
-		return guest.Plain
+		return forkserver.Plain
 	}
 	ownModuleDoes := func(file schema.InputFile) bool {
 		return strings.HasSuffix(file.Path, ".py") && importsData(file.Text, preload)
 	}
 	if importsData(req.Code, preload) || slices.ContainsFunc(req.Files, ownModuleDoes) {
-		return guest.Data
+		return forkserver.Data
 	}
-	return guest.Plain
+	return forkserver.Plain
 }
 
 func importsData(code string, preload []string) bool {

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 	leastCheck = 5 * time.Millisecond
 	// A slow check is followed by a rest of restFactor times its length, up to mostRest.
 	restFactor, mostRest = 20, 10 * time.Second
-	// stopping is how long a guest has to stop a program.
+	// stopping is how long an agent has to stop a program.
 	stopping = 30 * time.Second
 )
 
@@ -24,13 +25,13 @@ const (
 type watch struct {
 	box    *box
 	limits schema.Limits
-	before guest.Counters
+	before meter.Counters
 	began  time.Time
-	// deadline ends every wait for the guest.
+	// deadline ends every wait for the agent.
 	deadline *time.Timer
 
 	mu      sync.Mutex
-	pid     int
+	process *agentclient.Process
 	cause   schema.Status
 	ended   bool
 	check   *time.Timer
@@ -38,11 +39,11 @@ type watch struct {
 }
 
 // start starts the program's clock.
-func (w *watch) start(ctx, hearing context.Context, pid int) {
+func (w *watch) start(ctx, hearing context.Context, process *agentclient.Process) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deadline.Stop()
-	w.pid, w.began = pid, time.Now()
+	w.process, w.began = process, time.Now()
 	w.check = time.AfterFunc(w.untilCheck(0), func() { w.count(hearing) })
 	timeout := time.AfterFunc(time.Duration(w.limits.TimeoutMS)*time.Millisecond, func() { w.stop(hearing, schema.StatusTimeout) })
 	w.cancels = append(w.cancels, w.check.Stop, timeout.Stop,
@@ -76,7 +77,7 @@ func (w *watch) count(ctx context.Context) {
 		defer w.mu.Unlock()
 		next := w.untilCheck(max(used, 0))
 		if w.limits.CPUMS == 0 {
-			// A guest that meters itself does so on the program's CPU, and an emulated one slowly.
+			// A microVM that meters itself does so on the program's CPU, and an emulated one slowly.
 			next = max(next, min(restFactor*time.Since(asked), mostRest))
 		}
 		if !w.ended {
@@ -94,7 +95,7 @@ func (w *watch) stop(ctx context.Context, cause schema.Status) {
 	}
 	w.cause = cause
 	w.deadline.Reset(stopping)
-	_ = w.box.guest.Stop(ctx, w.pid) // if it fails, the deadline ends the wait
+	_ = w.process.Stop(ctx) // if it fails, the deadline ends the wait
 }
 
 // end returns why the program was stopped, or "" if it was not.

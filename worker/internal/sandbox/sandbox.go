@@ -1,67 +1,95 @@
-// Package sandbox says what a tier must do: build a wall, and hand back a byte
-// stream to the guest runner inside it. Each tier is a folder below this one.
+// Package sandbox says what a tier's driver must do: build a wall, and lead the
+// way to the agent inside it. Each driver is a folder below this one.
 package sandbox
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
 )
 
-// Config is what every tier is opened with.
+// Config is what every driver is opened with.
 type Config struct {
-	// Dir belongs to this tier and image on this worker alone, and has the same
-	// path after a restart. What a tier finds there at start, it sweeps.
+	// Dir belongs to this tier on this worker alone, and has the same path after
+	// a restart. What a driver finds there at start, it sweeps.
 	Dir string
-	// Root is the image's unpacked root, which nobody may change. It is empty,
-	// like Image, when the process tier uses the host's interpreters.
-	Root    string
-	Image   vmimages.Image
-	Runtime guest.Runtime
-	Log     hclog.Logger
+	Log hclog.Logger
 	// Fault is nil outside tests. See Undo.Step.
 	Fault func(step string) error
 }
 
-// Preload implements that part of Tier, for a tier that embeds its Config.
-func (c Config) Preload() []string { return c.Runtime.Preload }
-
-// Tier makes sandboxes of one strength from one image.
-type Tier interface {
+// Driver makes the sandboxes of one tier, from any image. It is safe for concurrent use.
+type Driver interface {
 	// Isolation names what really walls a program in.
 	Isolation() string
-	// Preload lists the modules that the data template imports.
-	Preload() []string
-	// Size returns the class of sandbox that fits the limits. A tier that can
-	// resize a live sandbox returns the zero Size.
-	Size(limits schema.Limits) Size
-	// Create returns a new sandbox, or leaves nothing behind. ctx bounds only
-	// the creation. It is safe for concurrent use.
-	Create(ctx context.Context, size Size, template guest.Template) (Sandbox, error)
-	// Close frees the tier, after every sandbox has been destroyed.
+	// Capabilities may try things out at the first call.
+	Capabilities() Capabilities
+	// Load does ahead what all of an image's sandboxes need. Create would do it too.
+	Load(ctx context.Context, image *Image) error
+	// Size returns what must be fixed before a sandbox with these limits can start.
+	// It does not read the spec's own Size.
+	Size(spec Spec, limits schema.Limits) Size
+	// Create returns a new sandbox, or leaves nothing behind. ctx bounds only the creation.
+	Create(ctx context.Context, spec Spec) (Sandbox, error)
+	// Close frees the driver, after every sandbox has been destroyed.
 	Close() error
 }
 
-// Size is what must be fixed before a sandbox starts.
+// Capabilities say what a driver's sandboxes can do on this host.
+type Capabilities struct {
+	// RealDisk is set if a sandbox's writable root takes no memory.
+	RealDisk bool
+	// Owners is set if files keep their owners, which sudo and apt-get depend on.
+	// Without it, root is the same one id as the user, under another name.
+	Owners bool
+	// CPUShare is set if limits.cpus is enforced.
+	CPUShare bool
+}
+
+// Spec describes a sandbox. Those with equal specs can stand in for each other.
+type Spec struct {
+	Image    *Image
+	Template forkserver.Template
+	// Disk gives it a private, writable root. Without that it writes only to scratch folders in memory.
+	Disk bool
+	// Root lets its programs be root, and needs Disk.
+	Root bool
+	Size Size
+}
+
+// Size is what must be fixed before a sandbox starts. A field is zero if the meter can set it later.
 type Size struct {
-	MemoryMB int64
-	CPUs     int
+	MemoryMB, DiskMB int64
+	CPUs             int
 }
 
 // Sandbox serves one job or one session.
-type Sandbox struct {
-	// Conn leads to the guest runner.
-	Conn io.ReadWriteCloser
-	// Meter is nil where the guest runner meters, as it does in a microVM.
-	Meter guest.Meter
-	// Destroy ends every process and frees everything, whatever state the
-	// inside is in. Only the first call does anything.
-	Destroy func() error
+type Sandbox interface {
+	// Dial makes a new connection to the agent, beside any others.
+	Dial(ctx context.Context) (io.ReadWriteCloser, error)
+	Meter() meter.Meter
+	// Freeze stops all programs of a sandbox that has a disk, or lets them go on.
+	Freeze(ctx context.Context, frozen bool) error
+	// Destroy ends every process and frees everything, whatever state the inside
+	// is in. Only the first call does anything.
+	Destroy() error
+}
+
+// ErrCannotFreeze is what Freeze returns for a sandbox without a disk.
+var ErrCannotFreeze = errors.New("only a sandbox with a disk can be frozen")
+
+// Checkpointer is a Driver that can also keep a sandbox's memory.
+type Checkpointer interface {
+	// Save writes a sandbox's state to an empty folder. The sandbox runs on.
+	Save(ctx context.Context, from Sandbox, dir string) error
+	// Restore is Create, from a folder that Save filled for the same spec.
+	Restore(ctx context.Context, spec Spec, dir string) (Sandbox, error)
 }
 
 // Probe says whether a tier can work on this host.
@@ -69,6 +97,6 @@ type Probe struct {
 	Usable bool
 	// Reason says what was found, and Fix what to do if that is not enough.
 	Reason, Fix string
-	// Warnings name each protection that the host withholds.
+	// Warnings name each protection or ability that the host withholds.
 	Warnings []string
 }

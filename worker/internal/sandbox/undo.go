@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,4 +46,24 @@ func (u *Undo) Run() error {
 		}
 	})
 	return u.err
+}
+
+// Step is one step of making something, and what reverses it.
+type Step struct {
+	Name     string
+	Do, Undo func() error
+}
+
+// Steps takes each in turn. At a failure, or once ctx has ended, it reverses all.
+func (u *Undo) Steps(ctx context.Context, steps ...Step) error {
+	for _, step := range steps {
+		err := ctx.Err()
+		if err == nil {
+			err = u.Step(step.Name, step.Do, step.Undo)
+		}
+		if err != nil {
+			return errors.Join(err, u.Run())
+		}
+	}
+	return nil
 }

@@ -2,7 +2,9 @@ package syscalls
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
@@ -27,20 +29,45 @@ var (
 )
 
 // Base returns the filter that is installed once, above all sandboxes.
-func Base() ([]byte, error) {
-	host, err := arch.GetInfo("")
+func Base() ([]byte, error) { return assemble(base) }
+
+// Last returns the filter that each process adds to Base once it is in its
+// sandbox. It is short, since the kernel compiles it each time.
+func Last() ([]byte, error) { return assemble(loadNumber, last) }
+
+// Whole returns Base and Last as one filter.
+func Whole() ([]byte, error) { return assemble(base, last) }
+
+// Program returns a filter as prctl and seccomp take it.
+func Program(filter []byte) *unix.SockFprog {
+	return &unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
+}
+
+// InstallBase filters every thread of this process, and all that it starts. It
+// needs CAP_SYS_ADMIN, and so leaves no-new-privs for each sandbox to decide.
+func InstallBase() error {
+	filter, err := Base()
 	if err != nil {
-		return nil, err
+		return err
 	}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(Program(filter))))
+	if errno != 0 {
+		return fmt.Errorf("install the seccomp filter: %w", errno)
+	}
+	return nil
+}
+
+// base leaves the call's number loaded for the rules that follow.
+func base(host *arch.Info) []bpf.Instruction {
 	sockets := []bpf.Instruction{load(arg0At)}
 	for _, family := range Families {
 		sockets = append(sockets, when(family, allow)...)
 	}
-	sockets = append(sockets, when(unix.AF_NETLINK, append(
-		append([]bpf.Instruction{load(arg2At)}, when(unix.NETLINK_ROUTE, allow)...), deny)...)...)
-	sockets = append(sockets, deny)
+	netlink := slices.Concat([]bpf.Instruction{load(arg2At)},
+		when(unix.NETLINK_ROUTE, allow), when(unix.NETLINK_AUDIT, fail(NoAudit)), []bpf.Instruction{deny})
+	sockets = append(append(sockets, when(unix.AF_NETLINK, netlink...)...), deny)
 
-	return assemble(
+	return slices.Concat(
 		// Another architecture's calls have other numbers. So have x32's, above newest.
 		[]bpf.Instruction{
 			load(archAt), bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(host.ID), SkipTrue: 1}, missing,
@@ -52,15 +79,10 @@ func Base() ([]byte, error) {
 	)
 }
 
-// Last returns the filter that each process adds to Base once it is in its
-// sandbox. It is short, since the kernel compiles it each time.
-func Last() ([]byte, error) {
-	host, err := arch.GetInfo("")
-	if err != nil {
-		return nil, err
-	}
-	return assemble(
-		[]bpf.Instruction{load(numberAt)},
+func loadNumber(*arch.Info) []bpf.Instruction { return []bpf.Instruction{load(numberAt)} }
+
+func last(host *arch.Info) []bpf.Instruction {
+	return slices.Concat(
 		each(host, Setup, deny),
 		each(host, []string{"clone"},
 			load(arg0At), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: NamespaceFlags, SkipFalse: 1}, deny, allow),
@@ -88,8 +110,16 @@ func each(host *arch.Info, names []string, then ...bpf.Instruction) (rules []bpf
 }
 
 // assemble returns an array of struct sock_filter that allows what no rule decides.
-func assemble(rules ...[]bpf.Instruction) ([]byte, error) {
-	raw, err := bpf.Assemble(append(slices.Concat(rules...), allow))
+func assemble(parts ...func(*arch.Info) []bpf.Instruction) ([]byte, error) {
+	host, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	var rules []bpf.Instruction
+	for _, part := range parts {
+		rules = append(rules, part(host)...)
+	}
+	raw, err := bpf.Assemble(append(rules, allow))
 	if err != nil {
 		return nil, err
 	}

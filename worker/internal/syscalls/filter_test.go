@@ -10,15 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// decide returns the errno that both filters together give a call, or 0 if they allow it.
-func decide(t *testing.T, architecture, number uint32, args ...uint32) (errno unix.Errno) {
+// decide returns the errno that a call is given, or 0 if it is allowed, by both forms of the filter alike.
+func decide(t *testing.T, architecture, number uint32, args ...uint32) unix.Errno {
+	stacked, whole := run(t, []func() ([]byte, error){Base, Last}, architecture, number, args), run(t, []func() ([]byte, error){Whole}, architecture, number, args)
+	if stacked != whole {
+		t.Errorf("call %d gives errno %d under two filters and %d under one", number, stacked, whole)
+	}
+	return whole
+}
+
+func run(t *testing.T, filters []func() ([]byte, error), architecture, number uint32, args []uint32) unix.Errno {
 	// The interpreter reads words as big-endian.
 	data := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, number), architecture)
 	data = append(data, make([]byte, 56)...)
 	for i, arg := range args {
 		binary.BigEndian.PutUint32(data[arg0At+8*i:], arg)
 	}
-	for _, build := range []func() ([]byte, error){Base, Last} {
+	for _, build := range filters {
 		program, err := build()
 		raw := make([]bpf.RawInstruction, len(program)/8)
 		if _, decodeErr := binary.Decode(program, binary.NativeEndian, raw); err != nil || decodeErr != nil {
@@ -62,6 +70,7 @@ func TestFilters(t *testing.T) {
 	expect(0, "socketpair", unix.AF_UNIX)
 	expect(0, "socket", unix.AF_NETLINK, 0, unix.NETLINK_ROUTE)
 	expect(unix.EPERM, "socket", unix.AF_NETLINK, 0, unix.NETLINK_NETFILTER)
+	expect(NoAudit, "socket", unix.AF_NETLINK, 0, unix.NETLINK_AUDIT)
 	expect(unix.EPERM, "socket", unix.AF_VSOCK)
 	expect(unix.EPERM, "socket", unix.AF_ALG)
 

@@ -37,3 +37,12 @@ const NamespaceFlags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID
 // network namespace confines. Netlink is allowed for NETLINK_ROUTE alone, which
 // name resolution uses.
 var Families = []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6}
+
+// NoAudit is how a socket for the kernel's audit log fails. sudo and PAM take it
+// for a kernel that has none, and would give up at any other error.
+const NoAudit = unix.EPROTONOSUPPORT
+
+// RootCapabilities are all that a sandbox's root has, and only over the files and
+// processes of its own user namespace. They are what package managers need.
+const RootCapabilities uint64 = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+	1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETFCAP

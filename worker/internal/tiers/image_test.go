@@ -1,15 +1,24 @@
 package tiers
 
 import (
+	"archive/tar"
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/internal/hosttest"
@@ -78,6 +87,16 @@ print(warm, tabulate.__version__)
 print(tabulate.tabulate([[6, 7]], "ab", os.environ["STYLE"]))`}
 	const want = "True 0.9.0\n|   a |   b |\n|-----|-----|\n|   6 |   7 |\n"
 
+	onEveryTier(t, home, store, "tables", func(t *testing.T, e *engine.Engine) {
+		result, err := e.Run(t.Context(), engine.Job{Request: request})
+		succeed(t, err)
+		if result.Status != schema.StatusOK || result.Stdout != want {
+			t.Errorf("got %s, %q, %q", result.Status, result.Stdout, result.Stderr)
+		}
+	})
+}
+
+func onEveryTier(t *testing.T, home, store *vmimages.Store, name string, test func(*testing.T, *engine.Engine)) {
 	options := Options{VMM: "qemu"}
 	for _, tier := range schema.Tiers() {
 		t.Run(string(tier), func(t *testing.T) {
@@ -87,15 +106,59 @@ print(tabulate.tabulate([[6, 7]], "ab", os.environ["STYLE"]))`}
 			if probe := Probe(t.Context(), options, tier); !probe.Usable {
 				hosttest.Need(t, errors.New(probe.Reason))
 			}
-			opened, err := Open(t.Context(), options, tier, "tables", t.TempDir(), hclog.NewNullLogger())
+			driver, err := Open(t.Context(), options, tier, t.TempDir(), hclog.NewNullLogger())
 			succeed(t, err)
-			e := engine.New(opened, 1, hclog.NewNullLogger())
-			defer func() { succeed(t, e.Close()) }()
-			result, err := e.Run(t.Context(), engine.Job{Request: request})
+			defer func() { succeed(t, driver.Close()) }()
+			image, err := Load(t.Context(), options, driver, name)
 			succeed(t, err)
-			if result.Status != schema.StatusOK || result.Stdout != want {
-				t.Errorf("got %s, %q, %q", result.Status, result.Stdout, result.Stderr)
-			}
+			e := engine.New(driver, image, 1, hclog.NewNullLogger())
+			defer e.Close()
+			test(t, e)
 		})
 	}
+}
+
+func TestAnImageNeedsNoPython(t *testing.T) {
+	home, err := vmimages.OpenStore()
+	succeed(t, err)
+	// Debian's static build of the shell's tools.
+	busybox, err := os.ReadFile("/bin/busybox")
+	hosttest.Need(t, err)
+	var files bytes.Buffer
+	archive := tar.NewWriter(&files)
+	succeed(t, archive.WriteHeader(&tar.Header{Name: "bin/sh", Mode: 0o755, Size: int64(len(busybox))}))
+	_, err = archive.Write(busybox)
+	succeed(t, errors.Join(err, archive.Close()))
+	image, err := mutate.AppendLayers(empty.Image, static.NewLayer(files.Bytes(), types.OCIUncompressedLayer))
+	succeed(t, err)
+	config, err := image.ConfigFile()
+	succeed(t, err)
+	config.OS, config.Architecture = "linux", runtime.GOARCH
+	image, err = mutate.ConfigFile(image, config)
+	succeed(t, err)
+	saved, err := layout.Write(t.TempDir(), empty.Index)
+	succeed(t, errors.Join(err, saved.AppendImage(image)))
+	store := useNewStore(t)
+	_, err = store.Import(t.Context(), string(saved), vmimages.ImportOptions{Name: "tiny"})
+	succeed(t, err)
+
+	onEveryTier(t, home, store, "tiny", func(t *testing.T, e *engine.Engine) {
+		const script = `read n; test -e mark && echo used; touch mark; touch /mark 2>/dev/null && echo wrote; echo $((2 * n)); test $n = 1 || sleep 9999`
+		run := func(req schema.Request) schema.Result {
+			req.Limits.TimeoutMS = 5000
+			result, err := e.Run(t.Context(), engine.Job{Request: req, AllowRoot: true})
+			succeed(t, err)
+			return result
+		}
+		plain := run(schema.Request{Command: []string{"sh", "-c", script}, Cases: []schema.Case{{Stdin: "1\n"}, {Stdin: "2\n"}}})
+		if got := fmt.Sprint(plain.Cases[0].Status, plain.Cases[0].Stdout, plain.Cases[1].Status, plain.Cases[1].Stdout); got != "ok2\ntimeout4\n" {
+			t.Errorf("a plain job's cases gave %q", got)
+		}
+		if root := run(schema.Request{Command: []string{"sh", "-c", script}, Stdin: "1\n", User: schema.Root}); root.Stdout != "wrote\n2\n" {
+			t.Errorf("root got %q, %q", root.Stdout, root.Stderr)
+		}
+		if code := run(schema.Request{Code: "1"}); code.Status != schema.StatusError || !strings.Contains(code.Reason, "python is not installed") {
+			t.Errorf("Python code gave %s, %q", code.Status, code.Reason)
+		}
+	})
 }

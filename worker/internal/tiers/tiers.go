@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -31,48 +32,70 @@ type Options struct {
 }
 
 type entry struct {
-	open  func(context.Context, sandbox.Config) (sandbox.Tier, error)
+	open  func(context.Context, sandbox.Config) (sandbox.Driver, error)
 	probe func(context.Context) sandbox.Probe
 }
 
 func (o Options) tiers() map[schema.Tier]entry {
 	return map[schema.Tier]entry{
-		schema.TierProcess: bind(process.Open, process.Probe, process.Options{Python: o.Python, Bash: o.Bash, Node: o.Node}),
+		schema.TierProcess: {
+			open:  process.Open,
+			probe: func(ctx context.Context) sandbox.Probe { return process.Probe(ctx, o.host()) },
+		},
 		schema.TierContainer: bind(container.Open, container.Probe,
 			container.Options{Socket: o.ContainerdSocket, Runtime: o.ContainerRuntime, AllowOldRunc: o.AllowOldRunc}),
 		schema.TierMicroVM: bind(microvm.Open, microvm.Probe, microvm.Options{VMM: o.VMM}),
 	}
 }
 
+func (o Options) host() process.Options {
+	return process.Options{Python: o.Python, Bash: o.Bash, Node: o.Node}
+}
+
 func bind[O any](
-	open func(context.Context, sandbox.Config, O) (sandbox.Tier, error), probe func(context.Context, O) sandbox.Probe, options O,
+	open func(context.Context, sandbox.Config, O) (sandbox.Driver, error), probe func(context.Context, O) sandbox.Probe, options O,
 ) entry {
 	return entry{
-		open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
+		open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			return open(ctx, config, options)
 		},
 		probe: func(ctx context.Context) sandbox.Probe { return probe(ctx, options) },
 	}
 }
 
-// Open starts a tier. An empty image means the host's interpreters, which only the process tier can use.
-func Open(ctx context.Context, o Options, tier schema.Tier, image, dir string, log hclog.Logger) (sandbox.Tier, error) {
+// Open starts a tier's driver in a folder of its own.
+func Open(ctx context.Context, o Options, tier schema.Tier, dir string, log hclog.Logger) (sandbox.Driver, error) {
 	e, known := o.tiers()[tier]
 	if !known {
 		return nil, fmt.Errorf("there is no tier %q; choose from %v", tier, schema.Tiers())
 	}
-	if image == "" && tier != schema.TierProcess {
-		return nil, fmt.Errorf("the %s tier needs an image; build one with `sandfleet image build data`", tier)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
 	}
-	config, err := sandbox.NewConfig(ctx, image, dir, log)
+	driver, err := e.open(ctx, sandbox.Config{Dir: dir, Log: log})
+	return driver, advise(err)
+}
+
+// Load returns an image once a driver can make sandboxes of it. An empty name
+// means the host's interpreters, which only the process tier can use.
+func Load(ctx context.Context, o Options, driver sandbox.Driver, name string) (image *sandbox.Image, err error) {
+	if name == "" {
+		image, err = process.HostImage(ctx, o.host())
+		err = advise(err)
+	} else {
+		image, err = sandbox.OpenImage(ctx, name)
+	}
 	if err != nil {
 		return nil, err
 	}
-	opened, err := e.open(ctx, config)
+	return image, advise(driver.Load(ctx, image))
+}
+
+func advise(err error) error {
 	if err != nil {
-		return nil, fmt.Errorf("%w (`sandfleet doctor` says what to do)", err)
+		return fmt.Errorf("%w (`sandfleet doctor` says what to do)", err)
 	}
-	return opened, nil
+	return nil
 }
 
 // Probe says whether a tier can work on this host.

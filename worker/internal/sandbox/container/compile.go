@@ -6,15 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-// compileScript prints each compiled module of the runner, by its relative path.
+// compileScript prints each compiled module of the fork server, by its relative path.
 const compileScript = `
 import base64, glob, importlib.util, json, os, py_compile, sys
 compiled = {}
@@ -27,48 +29,46 @@ print(json.dumps(compiled))
 
 const mostCompiledBytes = 16 << 20
 
-// compileRunner has a first container compile the runner's Python half, which
-// each later one would otherwise do again. Only the image's own Python can, and
-// it never runs outside a wall. This also proves that containers work.
-func (t *tier) compileRunner(ctx context.Context, conn io.ReadWriteCloser) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// compile has a first container compile the fork server, which each later one
+// would otherwise do again. Only the image's own Python can, and it never runs outside a wall.
+func (i *image) compile(ctx context.Context, in sandbox.Sandbox) error {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	client, err := guest.NewClient(conn)
+	client, err := agentclient.Connect(ctx, in.Dial)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 
-	args := []string{t.Runtime.Languages[schema.Python], "-c", compileScript, guest.PythonDir}
-	process, err := client.Start(ctx, guest.Program{Mode: guest.Command, Args: args}, "", nil)
+	process, err := client.Start(ctx, &pb.Program{Args: []string{i.Runtime.Languages[schema.Python], "-c", compileScript, forkserver.Dir}}, "", nil)
 	if err != nil {
 		return err
 	}
 	var printed transcript
-	if _, err := process.Wait(&printed); err != nil {
+	if _, err := process.Wait(ctx, &printed); err != nil {
 		return err
 	}
 	var modules map[string][]byte
 	if err := json.Unmarshal(printed.stdout.Bytes(), &modules); err != nil {
 		return fmt.Errorf("the image's Python failed: %s", printed.stderr.String())
 	}
-	return t.keepCompiled(modules)
+	return i.keepCompiled(modules)
 }
 
-func (t *tier) keepCompiled(modules map[string][]byte) error {
+func (i *image) keepCompiled(modules map[string][]byte) error {
 	for name, code := range modules {
 		if !filepath.IsLocal(name) || filepath.Ext(name) != ".pyc" {
 			continue // PYTHONPYCACHEPREFIX puts them where we cannot
 		}
-		path := filepath.Join(t.blueprint.runner, filepath.Base(guest.PythonDir), name)
+		path := filepath.Join(i.platform, filepath.Base(forkserver.Dir), name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, code, 0o644)); err != nil {
 			return err
 		}
 	}
-	return openToAll(t.blueprint.runner)
+	return openToAll(i.platform)
 }
 
-// transcript is a guest.Sink that keeps a bounded part of a program's text.
+// transcript is an agentclient.Sink that keeps a bounded part of a program's text.
 type transcript struct {
 	stdout bytes.Buffer
 	stderr head

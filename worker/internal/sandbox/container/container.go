@@ -1,8 +1,12 @@
 // Package container walls each sandbox in a container that containerd runs.
 //
-// A container's root is the image's unpacked folder, read-only, so there is no
-// snapshot to make or remove. Its process 1 is this binary, which serves the
-// guest protocol on standard input and output: every runtime can carry those.
+// A container's process 1 is this binary as the agent, which speaks on standard
+// input and output: every runtime can carry those. There are two kinds:
+//
+//   - A plain one shares the image's read-only root. Its agent and its programs
+//     have one uid and no capabilities.
+//   - A full one has a root of its own, and programs in a user namespace beneath
+//     the agent. It is for a disk, and for a runtime that brings its own kernel.
 package container
 
 import (
@@ -11,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,22 +24,24 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 const (
 	// namespace keeps our containers apart from Docker's and Kubernetes'.
 	namespace = "sandfleet"
-	// ownerLabel holds the name of the lair that a container belongs to.
+	// ownerLabel holds the name of the run folder that a container belongs to.
 	ownerLabel = "sandfleet.owner"
 	imageLabel = "sandfleet.image"
-	// patience bounds one exchange with containerd.
-	patience = time.Minute
+	// exchangeTimeout bounds one exchange with containerd.
+	exchangeTimeout = time.Minute
 )
 
 // Options say which containerd and runtime to use.
 type Options struct {
-	// Socket is the address of a running containerd. If it is empty, the tier
+	// Socket is the address of a running containerd. If it is empty, the driver
 	// starts a private one and stops it on Close.
 	Socket string
 	// Runtime is runc (the default), gvisor, kata, or the name of a shim such
@@ -44,22 +51,25 @@ type Options struct {
 	AllowOldRunc bool
 }
 
-type tier struct {
+type driver struct {
 	sandbox.Config
 	runtime runtime
-	lair    *lair
+	run     *runFolder
 	client  *client.Client
-	// blueprint is the part of a container's specification that all share.
-	blueprint blueprint
-	made      atomic.Uint64
-	opened    sandbox.Undo
+	disks   *disk.Folder
+	// cgroups holds those of a private containerd, and of full containers' programs.
+	cgroups *cgroup.Tree
+	made    atomic.Uint64
+	opened  sandbox.Undo
+
+	// loading is held while an image is loaded, and guards first.
+	loading sync.Mutex
+	images  sync.Map
+	first   *box
 }
 
 // Open connects to containerd, or starts one, and removes what dead workers left.
-func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Tier, error) {
-	if config.Root == "" {
-		return nil, errors.New("the container tier needs an image: run `sandfleet image build data`")
-	}
+func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Driver, error) {
 	host, err := inspect(options)
 	if err != nil {
 		return nil, err
@@ -67,61 +77,45 @@ func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.
 	for _, warning := range host.warnings {
 		config.Log.Warn(warning)
 	}
-	t := &tier{Config: config, runtime: host.runtime}
-	if err := t.open(ctx, host, options.Socket); err != nil {
-		return nil, errors.Join(err, t.Close())
+	d := &driver{Config: config, runtime: host.runtime}
+	if d.Dir, err = filepath.Abs(d.Dir); err != nil {
+		return nil, err
 	}
-	return t, nil
+	if err := d.open(ctx, host, options.Socket); err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
-func (t *tier) open(ctx context.Context, host host, socket string) error {
-	if err := t.opened.Step("claim a folder under "+runDir, func() (err error) {
-		t.lair, err = claimLair(ctx, t.Dir, t.Log)
-		return err
-	}, func() error { return t.lair.release() }); err != nil {
-		return err
-	}
-	if err := t.opened.Step("install the runner", t.installRunner, t.clearDir); err != nil {
-		return err
+func (d *driver) open(ctx context.Context, host host, socket string) error {
+	steps := []sandbox.Step{
+		{Name: "claim a folder under " + runDir, Do: func() (err error) {
+			d.run, err = claimRunFolder(ctx, d.Dir, d.Log)
+			return err
+		}, Undo: func() error { return d.run.release() }},
+		{Name: "install the agent", Do: d.install, Undo: d.clearDir},
+		{Name: "make cgroups", Do: func() (err error) {
+			d.cgroups, err = cgroup.Open(d.run.name)
+			return err
+		}, Undo: func() error { return d.cgroups.Close() }},
 	}
 	if socket == "" {
 		var private *daemon
-		if err := t.opened.Step("start containerd", func() (err error) {
-			private, err = startDaemon(ctx, host.containerd, t.lair, t.Log)
+		steps = append(steps, sandbox.Step{Name: "start containerd", Do: func() (err error) {
+			if private, err = startDaemon(ctx, host.containerd, d.run, d.cgroups, d.Log); err == nil {
+				socket = private.socket
+			}
 			return err
-		}, func() error { return private.stop() }); err != nil {
+		}, Undo: func() error { private.stop(); return nil }},
+			// Tells an operator where to point ctr.
+			sandbox.Step{Name: "link its socket", Do: func() error { return os.Symlink(socket, filepath.Join(d.Dir, socketName)) }})
+	}
+	return d.opened.Steps(ctx, append(steps,
+		sandbox.Step{Name: "connect to containerd", Do: func() (err error) {
+			d.client, err = connect(ctx, socket)
 			return err
-		}
-		socket = private.socket
-		// Tells an operator where to point ctr.
-		if err := os.Symlink(socket, filepath.Join(t.Dir, socketName)); err != nil {
-			return err
-		}
-	}
-	if err := t.opened.Step("connect to containerd", func() (err error) {
-		t.client, err = connect(ctx, socket)
-		return err
-	}, func() error { return errors.Join(t.sweep(), t.client.Close()) }); err != nil {
-		return err
-	}
-	if err := t.sweep(); err != nil {
-		return err
-	}
-	return t.runFirst(ctx)
-}
-
-// runFirst runs a container for the tier's own use. It ends at once but is
-// deleted only on Close: the shared shim quits when it has no container left,
-// and would take along one that was being created just then.
-func (t *tier) runFirst(ctx context.Context) error {
-	var first sandbox.Sandbox
-	if err := t.opened.Step("start a first container", func() (err error) {
-		first, err = t.create(ctx, nil)
-		return err
-	}, func() error { return first.Destroy() }); err != nil {
-		return err
-	}
-	return t.opened.Step("compile the runner", func() error { return t.compileRunner(ctx, first.Conn) }, nil)
+		}, Undo: func() error { return errors.Join(d.sweep(), d.client.Close()) }},
+		sandbox.Step{Name: "remove what dead workers left", Do: d.sweep, Undo: d.destroyFirst})...)
 }
 
 // connect returns a client whose calls wait out a restart of containerd.
@@ -131,7 +125,7 @@ func connect(ctx context.Context, socket string) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience/4)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout/4)
 	defer cancel()
 	if _, err := c.Version(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("containerd does not answer at %s: %w", socket, err), c.Close())
@@ -142,11 +136,22 @@ func connect(ctx context.Context, socket string) (*client.Client, error) {
 // exchange returns the context for calls that change containerd's state. No
 // caller can cancel it, because a call cut short may still take effect later.
 func exchange() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(namespaces.WithNamespace(context.Background(), namespace), patience)
+	return context.WithTimeout(namespaces.WithNamespace(context.Background(), namespace), exchangeTimeout)
 }
 
-func (t *tier) Isolation() string { return t.runtime.isolation }
+func (d *driver) Isolation() string { return d.runtime.isolation }
 
-func (t *tier) Size(schema.Limits) sandbox.Size { return sandbox.Size{} }
+func (d *driver) Capabilities() sandbox.Capabilities {
+	return sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true}
+}
 
-func (t *tier) Close() error { return t.opened.Run() }
+func (d *driver) isFull(spec sandbox.Spec) bool { return spec.Disk || d.runtime.kind != runc }
+
+func (d *driver) Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
+	if d.isFull(spec) {
+		return sandbox.Size{DiskMB: limits.DiskMB}
+	}
+	return sandbox.Size{}
+}
+
+func (d *driver) Close() error { return d.opened.Run() }

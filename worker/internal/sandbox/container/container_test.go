@@ -13,22 +13,27 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	const name = "container (runc)"
-	_, err := inspect(Options{})
-	sandboxtest.Need(t, name, err)
-	sandboxtest.Run(t, sandboxtest.Subject{
-		Name: name, Image: "data", Isolation: "runc",
-		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
-			return Open(ctx, config, Options{})
-		},
-	})
+	for runtime, subject := range map[string]sandboxtest.Subject{
+		"runc":   {Name: "container (runc)", Isolation: "runc"},
+		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3},
+	} {
+		t.Run(runtime, func(t *testing.T) {
+			_, err := inspect(Options{Runtime: runtime})
+			sandboxtest.Need(t, subject.Name, err)
+			subject.Image, subject.Open = "data", func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
+				return Open(ctx, config, Options{Runtime: runtime})
+			}
+			sandboxtest.Run(t, subject)
+		})
+	}
 }
 
-// The runner shares the container's user and limits. Whatever a program does to
+// A plain container's agent shares its user and limits. Whatever a program does to
 // them, the verdict must be the program's and never a fault of the platform.
-func TestProgramsCannotBreakTheRunner(t *testing.T) {
-	e := engine.New(open(t, Options{}), 1, hclog.NewNullLogger())
-	t.Cleanup(func() { check(t, e.Close()) })
+func TestProgramsCannotBreakTheAgent(t *testing.T) {
+	opened := open(t, Options{})
+	e := engine.New(opened, opened.image, 1, hclog.NewNullLogger())
+	t.Cleanup(e.Close)
 	for name, c := range map[string]struct {
 		code   string
 		limits schema.Limits

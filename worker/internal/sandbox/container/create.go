@@ -5,84 +5,105 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/typeurl/v2"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-// box is one container, and all that the host holds for it.
+// box is one container, and all that the host holds for it. It is a sandbox.Sandbox.
 type box struct {
-	*tier
-	id         string
-	uid        int
-	releaseUID func() error
-	disk       disk
-	stdio      *stdio
-	first      *os.Process
-	killed     bool
-	meter      *meter
+	sandbox.Line
+	driver *driver
+	image  *image
+	spec   sandbox.Spec
+	undo   sandbox.Undo
+
+	id string
+	// dir is where all that it can write is mounted.
+	dir   string
+	ids   ids.Claim
+	stdio *stdio
+	// first is its first process on the host, and group the cgroup of that.
+	first  *os.Process
+	killed bool
+	group  *cgroup.Group
+	meter  meter.Meter
+	full
 }
 
-// Create leaves the template to the runner, which starts the one it is asked for.
-func (t *tier) Create(ctx context.Context, _ sandbox.Size, _ guest.Template) (sandbox.Sandbox, error) {
-	return t.create(ctx, t.Fault)
-}
-
-func (t *tier) create(ctx context.Context, fault func(step string) error) (sandbox.Sandbox, error) {
-	// A dot, since cgroups named "sandfleet-" are taken for a worker's own trees.
-	id := fmt.Sprintf("sandfleet.%s.%d", t.lair.name[len(lairPrefix):], t.made.Add(1))
-	b := &box{tier: t, id: id, disk: disk(t.lair.path(disksDir, id))}
-	undo := &sandbox.Undo{Fault: fault}
-	for _, step := range []struct {
-		name     string
-		do, undo func() error
-	}{
-		{"reserve a uid", b.reserveUID, func() error { return b.releaseUID() }},
-		{"mount the disk", func() error { return b.disk.create(b.uid, t.blueprint.accounts) }, b.disk.remove},
-		{"make the pipes", b.makePipes, func() error { return b.stdio.remove() }},
-		{"register the container", b.register, b.remove},
-		{"create the task", b.createTask, nil},
-		{"find the cgroup", b.adopt, b.disown},
-		{"start the task", b.start, nil},
-	} {
-		err := ctx.Err()
-		if err == nil {
-			err = undo.Step(step.name, step.do, step.undo)
-		}
-		if err != nil {
-			return sandbox.Sandbox{}, errors.Join(err, undo.Run())
-		}
+// Create leaves the template to the agent, which starts the one it is asked for.
+func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	i, err := d.load(ctx, spec.Image)
+	if err != nil {
+		return nil, err
 	}
-	return sandbox.Sandbox{Conn: b.stdio, Meter: b.meter, Destroy: undo.Run}, nil
+	b, err := d.create(ctx, i, spec, d.Fault)
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
 }
 
-func (b *box) reserveUID() (err error) {
-	b.uid, b.releaseUID, err = reserveUID()
-	return err
+func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, fault func(step string) error) (*box, error) {
+	// A dot, since cgroups named "sandfleet-" are taken for a worker's own trees.
+	id := fmt.Sprintf("sandfleet.%s.%d", d.run.name[len(runPrefix):], d.made.Add(1))
+	b := &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}}
+	before, oci, after := b.plainSteps()
+	if d.isFull(spec) {
+		before, oci, after = b.fullSteps(ctx)
+	}
+	return b, b.undo.Steps(ctx, slices.Concat(before, []sandbox.Step{
+		{Name: "make the pipes", Do: b.makePipes, Undo: func() error { return b.stdio.remove() }},
+		{Name: "register the container", Do: func() error { return b.register(oci()) }, Undo: b.remove},
+		{Name: "create the task", Do: b.createTask},
+		{Name: "find the cgroup", Do: b.adopt, Undo: b.disown},
+		{Name: "start the task", Do: b.start, Undo: func() error { return b.Close() }},
+		{Name: "reach the agent", Do: func() error { return b.Await(ctx, b.stdio.errors) }},
+	}, after)...)
+}
+
+func (b *box) plainSteps() (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
+	files := scratch(b.dir)
+	before = []sandbox.Step{
+		{Name: "claim a uid", Do: func() (err error) {
+			b.ids, err = ids.One()
+			return err
+		}, Undo: func() error { return b.ids.Release() }},
+		{Name: "mount the scratch folders", Do: func() error { return files.create(b.ids.ID, b.image.accounts) }, Undo: files.remove},
+	}
+	return before, b.plainSpec, []sandbox.Step{{Name: "make the meter", Do: func() error {
+		b.meter = &plainMeter{Group: b.group, files: files}
+		return nil
+	}}}
 }
 
 func (b *box) makePipes() (err error) {
-	b.stdio, err = openStdio(b.lair.path(b.id))
+	b.stdio, err = openStdio(b.driver.run.path(b.id))
 	return err
 }
 
 // register skips the lease that the client's NewContainer takes: there is no
 // snapshot to protect, and a lease costs two more writes and can leak.
-func (b *box) register() error {
-	spec, err1 := typeurl.MarshalAny(b.blueprint.spec(b.id, b.uid, b.disk))
-	runtime, err2 := b.runtime.info(b.lair.runcState())
+func (b *box) register(oci *specs.Spec) error {
+	d, stored := b.driver, b.image.Stored
+	spec, err1 := typeurl.MarshalAny(oci)
+	runtime, err2 := d.runtime.info(d.run)
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
 	ctx, cancel := exchange()
 	defer cancel()
-	_, err := b.client.ContainerService().Create(ctx, containers.Container{
+	_, err := d.client.ContainerService().Create(ctx, containers.Container{
 		ID: b.id, Spec: spec, Runtime: runtime,
-		Labels: map[string]string{ownerLabel: b.lair.name, imageLabel: b.Image.Name + "@" + b.Image.Digest},
+		Labels: map[string]string{ownerLabel: d.run.name, imageLabel: stored.Name + "@" + stored.Digest},
 	})
 	return err
 }
@@ -90,8 +111,8 @@ func (b *box) register() error {
 func (b *box) createTask() error {
 	ctx, cancel := exchange()
 	defer cancel()
-	task, err := b.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
-		ContainerID: b.id, Stdin: b.stdio.out.Name(), Stdout: b.stdio.in.Name(), Stderr: b.stdio.errors.Name(),
+	task, err := b.driver.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
+		ContainerID: b.id, Stdin: b.stdio.Out.Name(), Stdout: b.stdio.In.Name(), Stderr: b.stdio.errors.Name(),
 	})
 	if err == nil {
 		b.first, err = os.FindProcess(int(task.Pid))
@@ -99,20 +120,37 @@ func (b *box) createTask() error {
 	return err
 }
 
-func (b *box) adopt() error {
-	group, err := groupOf(b.id, b.first.Pid)
-	b.meter = &meter{Group: group, disk: b.disk}
+func (b *box) adopt() (err error) {
+	b.group, err = groupOf(b.id, b.first.Pid, b.spec.Disk)
 	return err
 }
 
 func (b *box) start() error {
 	ctx, cancel := exchange()
 	defer cancel()
-	if _, err := b.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: b.id}); err != nil {
+	service := b.driver.client.TaskService()
+	if _, err := service.Start(ctx, &tasks.StartRequest{ContainerID: b.id}); err != nil {
 		return err
 	}
 	// The shim holds standard input open until told not to. After this only the
-	// worker does, so the runner sees its end the moment that the worker dies.
-	_, err := b.client.TaskService().CloseIO(ctx, &tasks.CloseIORequest{ContainerID: b.id, Stdin: true})
-	return err
+	// worker does, so the agent sees its end the moment that the worker dies.
+	// Kata's shim would wait here for that end.
+	if b.driver.runtime.kind != virtualMachine {
+		if _, err := service.CloseIO(ctx, &tasks.CloseIORequest{ContainerID: b.id, Stdin: true}); err != nil {
+			return err
+		}
+	}
+	b.Line = sandbox.NewLine(b.stdio.Pipes)
+	return nil
 }
+
+func (b *box) Meter() meter.Meter { return b.meter }
+
+func (b *box) Freeze(ctx context.Context, frozen bool) error {
+	if freezer, ok := b.meter.(meter.Freezer); ok && b.spec.Disk {
+		return freezer.Freeze(ctx, frozen)
+	}
+	return sandbox.ErrCannotFreeze
+}
+
+func (b *box) Destroy() error { return b.undo.Run() }

@@ -19,7 +19,7 @@ import (
 
 const socketName = "containerd.sock"
 
-// daemonConfig keeps all of containerd inside the lair. Nothing it stores
+// daemonConfig keeps all of containerd inside the run folder. Nothing it stores
 // outlives the worker, so it need not sync. Version 2 suits 1.7 and later.
 const daemonConfig = `version = 2
 root = "%[1]s/root"
@@ -47,7 +47,6 @@ socket_dir = "%[1]s/s"
 // but they share its cgroup, where Close or the next sweep finds them.
 type daemon struct {
 	program, config, socket string
-	tree                    *cgroup.Tree
 	group                   *cgroup.Group
 	log                     hclog.Logger
 	output                  head
@@ -56,22 +55,20 @@ type daemon struct {
 	exits chan error
 }
 
-func startDaemon(ctx context.Context, program string, l *lair, log hclog.Logger) (_ *daemon, err error) {
+func startDaemon(ctx context.Context, program string, l *runFolder, tree *cgroup.Tree, log hclog.Logger) (_ *daemon, err error) {
 	d := &daemon{program: program, config: l.path("config.toml"), socket: l.path(socketName), log: log, exits: make(chan error, 1)}
 	if err := os.WriteFile(d.config, fmt.Appendf(nil, daemonConfig, l.path()), 0o600); err != nil {
 		return nil, err
 	}
-	if d.tree, err = cgroup.Open(l.name); err != nil {
+	if d.group, err = tree.New("containerd"); err != nil {
 		return nil, err
-	}
-	if d.group, err = d.tree.New("containerd"); err != nil {
-		return nil, errors.Join(err, d.tree.Close())
 	}
 	var life context.Context
 	life, d.quit = context.WithCancel(context.Background())
 	go d.supervise(life)
 	if err := d.await(ctx); err != nil {
-		return nil, errors.Join(err, d.stop())
+		d.stop()
+		return nil, err
 	}
 	return d, nil
 }
@@ -116,7 +113,7 @@ func (d *daemon) run(life context.Context) error {
 }
 
 func (d *daemon) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	for {
 		if conn, err := net.Dial("unix", d.socket); err == nil {
@@ -132,9 +129,8 @@ func (d *daemon) await(ctx context.Context) error {
 	}
 }
 
-func (d *daemon) stop() error {
+func (d *daemon) stop() {
 	d.quit()
 	for range d.exits {
 	}
-	return d.tree.Close()
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/containerd/errdefs/pkg/errgrpc"
 )
 
-// disown undoes adopt. Under runc it also ends the container, since a signal
+// disown undoes adopt. Under runc's shim it also ends the container, since a signal
 // from here is cheaper than one through containerd and needs no daemon.
 func (b *box) disown() error {
-	b.meter.Release()
-	if b.runtime.runc != "" {
+	b.group.Release()
+	if b.driver.runtime.kind != virtualMachine {
 		b.killed = b.first.Kill() == nil
 	}
 	return nil
@@ -25,17 +25,17 @@ func (b *box) remove() error {
 	if b.first != nil {
 		defer func() { _ = b.first.Release() }()
 	}
-	return b.removeContainer(b.id, b.killed)
+	return b.driver.removeContainer(b.id, b.killed)
 }
 
 // removeContainer deletes a container in any state. killed says that its first
 // process has already been sent SIGKILL.
-func (t *tier) removeContainer(id string, killed bool) error {
+func (d *driver) removeContainer(id string, killed bool) error {
 	ctx, cancel := exchange()
 	defer cancel()
-	err := t.removeTask(ctx, id, killed)
+	err := d.removeTask(ctx, id, killed)
 	if err == nil || errdefs.IsNotFound(err) {
-		err = t.client.ContainerService().Delete(ctx, id)
+		err = d.client.ContainerService().Delete(ctx, id)
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
 		return fmt.Errorf("remove container %s: %w", id, err)
@@ -43,8 +43,8 @@ func (t *tier) removeContainer(id string, killed bool) error {
 	return nil
 }
 
-func (t *tier) removeTask(ctx context.Context, id string, killed bool) error {
-	service := t.client.TaskService()
+func (d *driver) removeTask(ctx context.Context, id string, killed bool) error {
+	service := d.client.TaskService()
 	if !killed {
 		// This fails if the task has ended, which is as good.
 		_, _ = service.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(syscall.SIGKILL), All: true})
@@ -54,17 +54,17 @@ func (t *tier) removeTask(ctx context.Context, id string, killed bool) error {
 	return errgrpc.ToNative(err)
 }
 
-// sweep removes this tier's containers, and those of any worker that has died.
-func (t *tier) sweep() error {
+// sweep removes this driver's containers, and those of any worker that has died.
+func (d *driver) sweep() error {
 	ctx, cancel := exchange()
 	defer cancel()
-	all, err := t.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", ownerLabel))
+	all, err := d.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", ownerLabel))
 	for _, found := range all {
-		if owner := found.Labels[ownerLabel]; owner == t.lair.name {
-			err = errors.Join(err, t.removeContainer(found.ID, false))
+		if owner := found.Labels[ownerLabel]; owner == d.run.name {
+			err = errors.Join(err, d.removeContainer(found.ID, false))
 		} else if !ownerLives(owner) {
-			if err := t.removeContainer(found.ID, false); err != nil {
-				t.Log.Warn("cannot remove what a dead worker left", "error", err)
+			if err := d.removeContainer(found.ID, false); err != nil {
+				d.Log.Warn("cannot remove what a dead worker left", "error", err)
 			}
 		}
 	}

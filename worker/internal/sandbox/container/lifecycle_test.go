@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,35 +17,53 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
 func init() { selfexe.Register("doomed-worker", doomedWorker) }
 
-// doomedWorker holds a busy container until it is killed. Its arguments are its
-// folder and containerd's socket.
+// doomedWorker holds busy containers until it is killed. Its arguments are its
+// folder, containerd's socket and the runtime.
 func doomedWorker() error {
 	ctx := context.Background()
-	config, err := sandbox.NewConfig(ctx, "base", os.Args[1], hclog.NewNullLogger())
+	o, err := load(ctx, os.Args[1], Options{Socket: os.Args[2], Runtime: os.Args[3]})
 	if err != nil {
 		return err
 	}
-	opened, err := Open(ctx, config, Options{Socket: os.Args[2]})
-	if err != nil {
-		return err
+	for _, disk := range []bool{false, true} {
+		_, client, err := o.connect(ctx, disk)
+		if err == nil {
+			_, err = client.Start(ctx, &pb.Program{Mode: pb.Program_COMMAND, Args: []string{"sleep", "300"}}, "", nil)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	_, client, err := connectTo(ctx, opened)
-	if err != nil {
-		return err
-	}
-	if _, err := client.Start(ctx, guest.Program{Mode: guest.Command, Args: []string{"sleep", "300"}}, "", nil); err != nil {
-		return err
-	}
-	fmt.Println(opened.(*tier).lair.name)
+	fmt.Println(o.run.name)
 	time.Sleep(5 * time.Minute)
-	return opened.Close()
+	return o.Close()
+}
+
+// opened is a driver that has loaded the base image.
+type opened struct {
+	*driver
+	image *sandbox.Image
+}
+
+func load(ctx context.Context, dir string, options Options) (opened, error) {
+	image, err := sandbox.OpenImage(ctx, "base")
+	if err != nil {
+		return opened{}, err
+	}
+	d, err := Open(ctx, sandbox.Config{Dir: dir, Log: hclog.NewNullLogger()}, options)
+	if err != nil {
+		return opened{}, err
+	}
+	return opened{d.(*driver), image}, d.Load(ctx, image)
 }
 
 func check(t testing.TB, err error) {
@@ -54,30 +73,34 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, options Options) *tier {
+func open(t testing.TB, options Options) opened {
 	t.Helper()
 	_, err := inspect(options)
 	hosttest.Need(t, err)
-	config, err := sandbox.NewConfig(t.Context(), "base", t.TempDir(), hclog.NewNullLogger())
+	_, err = sandbox.OpenImage(t.Context(), "base")
 	hosttest.Need(t, err)
-	opened, err := Open(t.Context(), config, options)
+	o, err := load(t.Context(), t.TempDir(), options)
+	if o.driver != nil {
+		t.Cleanup(func() { check(t, o.Close()) })
+	}
 	check(t, err)
-	t.Cleanup(func() { check(t, opened.Close()) })
-	return opened.(*tier)
+	return o
 }
 
-func connectTo(ctx context.Context, from sandbox.Tier) (sandbox.Sandbox, *guest.Client, error) {
-	made, err := from.Create(ctx, sandbox.Size{}, guest.Plain)
+func (o opened) connect(ctx context.Context, disk bool) (sandbox.Sandbox, *agentclient.Client, error) {
+	spec := sandbox.Spec{Image: o.image, Template: forkserver.Plain, Disk: disk}
+	spec.Size = o.Size(spec, schema.DefaultLimits())
+	made, err := o.Create(ctx, spec)
 	if err != nil {
-		return made, nil, err
+		return nil, nil, err
 	}
-	client, err := guest.NewClient(made.Conn)
+	client, err := agentclient.Connect(ctx, made.Dial)
 	return made, client, err
 }
 
-func newSandbox(t testing.TB, from sandbox.Tier) (sandbox.Sandbox, *guest.Client) {
+func newSandbox(t testing.TB, from opened) (sandbox.Sandbox, *agentclient.Client) {
 	t.Helper()
-	made, client, err := connectTo(t.Context(), from)
+	made, client, err := from.connect(t.Context(), false)
 	check(t, err)
 	t.Cleanup(func() {
 		client.Close()
@@ -86,12 +109,12 @@ func newSandbox(t testing.TB, from sandbox.Tier) (sandbox.Sandbox, *guest.Client
 	return made, client
 }
 
-func python(t testing.TB, client *guest.Client, code string) string {
+func python(t testing.TB, client *agentclient.Client, code string) string {
 	t.Helper()
-	process, err := client.Start(t.Context(), guest.Program{Mode: guest.Script, Language: schema.Python}, code, nil)
+	process, err := client.Start(t.Context(), &pb.Program{Language: string(schema.Python)}, code, nil)
 	check(t, err)
 	var printed transcript
-	_, err = process.Wait(&printed)
+	_, err = process.Wait(t.Context(), &printed)
 	check(t, err)
 	return printed.stdout.String() + printed.stderr.String()
 }
@@ -120,9 +143,9 @@ func processes(file, text string) (pids []int) {
 	return pids
 }
 
-// traces lists all that the host still has of a lair.
-func traces(lair string) (found []string) {
-	digits := strings.TrimPrefix(lair, lairPrefix)
+// traces lists all that the host still has of a run folder.
+func traces(name string) (found []string) {
+	digits := strings.TrimPrefix(name, runPrefix)
 	for _, file := range []string{"cgroup", "cmdline"} {
 		for _, pid := range processes(file, digits) {
 			found = append(found, fmt.Sprint("process ", pid))
@@ -137,37 +160,54 @@ func traces(lair string) (found []string) {
 		}
 		return nil
 	})
-	folders, _ := filepath.Glob(filepath.Join(runDir, lair))
+	folders, _ := filepath.Glob(filepath.Join(runDir, name))
 	return append(found, folders...)
 }
 
+func loopsUnder(dir string) bool {
+	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
+	return slices.ContainsFunc(loops, func(loop string) bool {
+		file, _ := os.ReadFile(loop)
+		return strings.Contains(string(file), dir)
+	})
+}
+
 func TestAKilledWorkerLeavesNothingRunningAndTheNextSweeps(t *testing.T) {
-	for _, daemon := range []string{"private", "shared"} {
+	for _, daemon := range []string{"private", "shared", "gvisor"} {
 		t.Run(daemon, func(t *testing.T) {
 			bystander, options := open(t, Options{}), Options{}
 			_, survivor := newSandbox(t, bystander)
 			if daemon == "shared" {
-				options.Socket = bystander.lair.path(socketName)
+				options.Socket = bystander.run.path(socketName)
 			}
-			worker := exec.CommandContext(t.Context(), "/proc/self/exe", t.TempDir(), options.Socket)
+			if daemon == "gvisor" {
+				options.Runtime = daemon
+				_, err := inspect(options)
+				hosttest.Need(t, err)
+			}
+			dir := t.TempDir()
+			worker := exec.CommandContext(t.Context(), "/proc/self/exe", dir, options.Socket, options.Runtime)
 			worker.Env, worker.Stderr = append(os.Environ(), selfexe.RoleVariable+"=doomed-worker"), os.Stderr
 			out, err := worker.StdoutPipe()
 			check(t, err)
 			check(t, worker.Start())
-			lair, err := bufio.NewReader(out).ReadString('\n')
+			name, err := bufio.NewReader(out).ReadString('\n')
 			check(t, err)
-			lair = strings.TrimSpace(lair)
+			name = strings.TrimSpace(name)
 
-			inside := func() []int { return processes("cgroup", "sandfleet."+strings.TrimPrefix(lair, lairPrefix)) }
+			inside := func() []int { return processes("cgroup", "sandfleet."+strings.TrimPrefix(name, runPrefix)) }
 			if len(inside()) == 0 {
 				t.Error("the worker has no container")
+			}
+			if !loopsUnder(dir) {
+				t.Error("the worker has no loop device")
 			}
 			check(t, worker.Process.Kill())
 			_ = worker.Wait()
 			eventually(t, "the container has ended", func() bool { return len(inside()) == 0 })
 
 			open(t, options)
-			eventually(t, "the sweep has left nothing", func() bool { return len(traces(lair)) == 0 })
+			eventually(t, "the sweep has left nothing", func() bool { return len(traces(name)) == 0 && !loopsUnder(dir) })
 			if got := python(t, survivor, "print(1)"); got != "1\n" {
 				t.Errorf("another worker's container printed %q", got)
 			}
@@ -178,20 +218,20 @@ func TestAKilledWorkerLeavesNothingRunningAndTheNextSweeps(t *testing.T) {
 func TestCloseLeavesNothingOfThePrivateDaemon(t *testing.T) {
 	opened := open(t, Options{})
 	made, _ := newSandbox(t, opened)
-	if len(traces(opened.lair.name)) == 0 {
+	if len(traces(opened.run.name)) == 0 {
 		t.Fatal("an open tier has no traces, so this test cannot see any")
 	}
 	check(t, made.Destroy())
 	check(t, opened.Close())
-	if left, _ := os.ReadDir(opened.Dir); len(left) > 0 || len(traces(opened.lair.name)) > 0 {
-		t.Errorf("left: %v, %v", left, traces(opened.lair.name))
+	if left, _ := os.ReadDir(opened.Dir); len(left) > 0 || len(traces(opened.run.name)) > 0 {
+		t.Errorf("left: %v, %v", left, traces(opened.run.name))
 	}
 }
 
 func TestSandboxesOutliveACrashOfContainerd(t *testing.T) {
 	opened := open(t, Options{})
 	_, before := newSandbox(t, opened)
-	daemons := processes("cmdline", opened.lair.path("config.toml"))
+	daemons := processes("cmdline", opened.run.path("config.toml"))
 	if len(daemons) != 1 {
 		t.Fatalf("found daemons %v", daemons)
 	}
@@ -230,7 +270,7 @@ func TestProbeNamesABadSocket(t *testing.T) {
 func BenchmarkLifetime(b *testing.B) {
 	opened := open(b, Options{})
 	for b.Loop() {
-		made, client, err := connectTo(b.Context(), opened)
+		made, client, err := opened.connect(b.Context(), false)
 		check(b, err)
 		python(b, client, "print(1)")
 		client.Close()

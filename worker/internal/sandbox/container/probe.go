@@ -10,6 +10,7 @@ import (
 	goruntime "runtime"
 	"strings"
 
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -28,7 +29,7 @@ type host struct {
 	warnings   []string
 }
 
-// Probe says whether Open would find what it needs. It starts nothing.
+// Probe says whether Open would find what it needs. It starts no container.
 func Probe(ctx context.Context, options Options) sandbox.Probe {
 	found, err := inspect(options)
 	daemon := "a private " + found.containerd
@@ -39,7 +40,7 @@ func Probe(ctx context.Context, options Options) sandbox.Probe {
 		missing, _ := errors.AsType[lack](err)
 		return sandbox.Probe{Reason: missing.reason, Fix: missing.fix}
 	}
-	return sandbox.Probe{Usable: true, Reason: found.runtime.description + " under " + daemon, Warnings: found.warnings}
+	return sandbox.Probe{Usable: true, Reason: found.runtime.description + " under " + daemon, Warnings: append(found.warnings, disk.Warnings()...)}
 }
 
 func describeDaemon(ctx context.Context, socket string) (string, error) {

@@ -3,22 +3,41 @@ package container
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/typeurl/v2"
 )
 
-const runcShim = "io.containerd.runc.v2"
+const (
+	runcShim   = "io.containerd.runc.v2"
+	gVisorShim = "io.containerd.runsc.v1"
+	// runscFlags give a sandbox its loopback and its seccomp filter, and send its writes to our disk.
+	runscFlags = "--network=none --oci-seccomp --overlay2=none --file-access-mounts=exclusive"
+)
+
+// runtimeKind is all that the driver needs to tell runtimes apart.
+type runtimeKind int
+
+const (
+	runc runtimeKind = iota
+	// gVisor runs under runc's shim, so that runsc is all that must be installed.
+	gVisor
+	// virtualMachine is Kata, and any shim that the driver does not know.
+	virtualMachine
+)
 
 var (
 	shortNames = map[string]string{
 		"": runcShim, "runc": runcShim,
-		"gvisor": "io.containerd.runsc.v1", "runsc": "io.containerd.runsc.v1",
+		"gvisor": gVisorShim, "runsc": gVisorShim,
 		"kata": "io.containerd.kata.v2",
 	}
 	shimPattern = regexp.MustCompile(`^(?:[\w-]+\.)+([\w-]+)\.(v\d+)$`)
@@ -28,8 +47,9 @@ var (
 // runtime is what containerd hands a container to.
 type runtime struct {
 	shim, isolation, description string
-	// runc is the path of the program, and empty for any other runtime.
-	runc string
+	kind                         runtimeKind
+	// program is the path of runc or runsc, and empty for any other runtime.
+	program string
 }
 
 func chooseRuntime(o Options) (r runtime, warnings []string, err error) {
@@ -39,14 +59,22 @@ func chooseRuntime(o Options) (r runtime, warnings []string, err error) {
 		return r, nil, lack{fmt.Sprintf("%q is not a container runtime", o.Runtime), "choose runc, gvisor, kata, or a shim's name such as io.containerd.kata-fc.v2"}
 	}
 	r.isolation, r.description = match[1], r.shim
+	if r.shim == gVisorShim {
+		r.kind, r.shim, r.description = gVisor, runcShim, "gVisor"
+		if r.program, err = findProgram("runsc"); err != nil {
+			err = lack{"runsc is not on PATH", "install gVisor's release, or Debian 13's runsc package"}
+		}
+		return r, nil, err
+	}
 	if r.isolation != "runc" {
+		r.kind = virtualMachine
 		return r, nil, nil
 	}
 	// The shim is told this path, so the runc that is checked is the one that runs.
-	if r.runc, err = findProgram("runc"); err != nil {
+	if r.program, err = findProgram("runc"); err != nil {
 		return r, nil, err
 	}
-	version, warnings, err := checkRunc(r.runc, o.AllowOldRunc)
+	version, warnings, err := checkRunc(r.program, o.AllowOldRunc)
 	r.description = "runc " + version
 	return r, warnings, err
 }
@@ -91,11 +119,21 @@ func (r runtime) shimProgram() string {
 	return shimPattern.ReplaceAllString(r.shim, "containerd-shim-$1-$2")
 }
 
-// info has runc keep its records in the folder state.
-func (r runtime) info(state string) (info containers.RuntimeInfo, err error) {
+// install puts runsc's flags in a script in dir, since the shim can pass none.
+func (r *runtime) install(dir string) error {
+	if r.kind != gVisor {
+		return nil
+	}
+	script := fmt.Sprintf("#!/bin/sh\nexec '%s' %s \"$@\"\n", strings.ReplaceAll(r.program, "'", `'\''`), runscFlags)
+	r.program = filepath.Join(dir, "runsc")
+	return os.WriteFile(r.program, []byte(script), 0o700)
+}
+
+// info has runc or runsc keep its records in the run folder.
+func (r runtime) info(run *runFolder) (info containers.RuntimeInfo, err error) {
 	info.Name = r.shim
-	if r.runc != "" {
-		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.runc, Root: state})
+	if r.program != "" {
+		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.program, Root: run.path(r.isolation)})
 	}
 	return info, err
 }

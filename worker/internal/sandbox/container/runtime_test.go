@@ -35,7 +35,6 @@ func TestOldRuncIsRefusedUnlessAllowed(t *testing.T) {
 
 func TestRuntimeNamesTheIsolation(t *testing.T) {
 	for name, want := range map[string][2]string{
-		"gvisor":                   {"runsc", "containerd-shim-runsc-v1"},
 		"kata":                     {"kata", "containerd-shim-kata-v2"},
 		"io.containerd.kata-fc.v2": {"kata-fc", "containerd-shim-kata-fc-v2"},
 	} {

@@ -2,6 +2,7 @@ package container
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/containerd/containerd/v2/contrib/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -15,9 +16,22 @@ var (
 	limitCalls  = []string{"prlimit64"}
 )
 
-// seccompProfile allows a call only if both containerd's list for a process
+var (
+	// programProfile is for a plain container.
+	programProfile = sync.OnceValue(commonProfile)
+	// agentProfile is for a full one, whose agent makes and joins user namespaces.
+	// The filter that it gives each program takes that away again.
+	agentProfile = sync.OnceValue(func() *specs.LinuxSeccomp {
+		profile := commonProfile()
+		userOnly := specs.LinuxSeccompArg{Value: syscalls.NamespaceFlags, ValueTwo: unix.CLONE_NEWUSER, Op: specs.OpMaskedEqual}
+		profile.Syscalls = append(profile.Syscalls, allow([]string{"clone"}, userOnly), allow([]string{"setns"}, equal(1, unix.CLONE_NEWUSER)))
+		return profile
+	})
+)
+
+// commonProfile allows a call only if both containerd's list for a process
 // with no capabilities and Sandfleet's own policy do.
-func seccompProfile() *specs.LinuxSeccomp {
+func commonProfile() *specs.LinuxSeccomp {
 	profile := seccomp.DefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
 	// No 32-bit calls: their socketcall hides its arguments from a filter.
 	profile.Architectures = nil
@@ -35,7 +49,9 @@ func seccompProfile() *specs.LinuxSeccomp {
 	}
 	profile.Syscalls = append(rules,
 		allow(socketCalls, equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_ROUTE)),
-		// A process may set only its own limits, and read anyone's. The runner has
+		specs.LinuxSyscall{Names: socketCalls, Action: specs.ActErrno, ErrnoRet: new(uint(syscalls.NoAudit)),
+			Args: []specs.LinuxSeccompArg{equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_AUDIT)}},
+		// A process may set only its own limits, and read anyone's. A plain container's agent has
 		// the same uid, and would fail if a program took its descriptors away.
 		allow(limitCalls, equal(0, 0)), allow(limitCalls, equal(2, 0)))
 	return profile

@@ -1,13 +1,15 @@
 package container
 
 import (
-	"errors"
-	"os"
-	"path/filepath"
+	"encoding/json"
+	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agent"
+	"github.com/sandfleet/sandfleet/worker/internal/agent/pid1"
+	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
@@ -19,54 +21,94 @@ const (
 	startDiskBytes   = 256 << 20
 )
 
-const openFiles = 4096
+// agentCapabilities let a full container's agent map ids, reach its programs'
+// files and end them. They hold in the container's user namespace alone.
+var agentCapabilities = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_PTRACE"}
 
-// blueprint makes the specification of each container. It is written out in
-// full and takes nothing from containerd's defaults or the image's wishes.
-type blueprint struct {
-	root, runner string
-	group        string
-	accounts     map[string][]byte
-	seccomp      *specs.LinuxSeccomp
+func (b *box) plainSpec() *specs.Spec {
+	files := scratch(b.dir)
+	spec := b.commonSpec(pid1.Config{Users: pid1.SameUser})
+	spec.Root = &specs.Root{Path: b.image.root, Readonly: true}
+	spec.Process.User.UID, spec.Process.User.GID = uint32(b.ids.ID), uint32(b.ids.ID)
+	spec.Linux.Seccomp = programProfile()
+	spec.Mounts = append(spec.Mounts,
+		bind(b.image.platform, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
+	for _, folder := range writable {
+		spec.Mounts = append(spec.Mounts, bind(files.path(folder.name), folder.inside, "rw"))
+	}
+	return spec
 }
 
-func newBlueprint(root, runner, shimGroup string) (blueprint, error) {
-	passwd, err1 := os.ReadFile(filepath.Join(root, "etc/passwd"))
-	group, err2 := os.ReadFile(filepath.Join(root, "etc/group"))
-	runner, err3 := filepath.Abs(runner)
-	return blueprint{root, runner, shimGroup, map[string][]byte{"passwd": passwd, "group": group}, seccompProfile()}, errors.Join(err1, err2, err3)
+func (b *box) fullSpec() *specs.Spec {
+	kind := b.driver.runtime.kind
+	spec := b.commonSpec(pid1.Config{
+		Users: pid1.ManyIDs, Sample: kind != runc, OwnKernel: kind != runc, FilesInMemory: b.volume.Device == "", GVisor: kind == gVisor,
+	})
+	spec.Root = &specs.Root{Path: b.volume.Root(), Readonly: !b.spec.Disk}
+	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: agentCapabilities, Effective: agentCapabilities, Permitted: agentCapabilities}
+	spec.Process.NoNewPrivileges = !b.spec.Root
+	spec.Linux.Seccomp = agentProfile()
+	spec.Mounts = append(spec.Mounts, bind(b.platform(), languages.PlatformDir, "ro"))
+	for _, folder := range b.volume.Binds() {
+		spec.Mounts = append(spec.Mounts, bind(folder.Source, folder.Target, "rw"))
+	}
+	if kind != virtualMachine {
+		mapping := []specs.LinuxIDMapping{{HostID: uint32(b.ids.ID), Size: ids.Span}}
+		spec.Linux.UIDMappings, spec.Linux.GIDMappings = mapping, mapping
+		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
+	}
+	if kind == runc {
+		spec.Mounts = append(spec.Mounts, bind(b.socket(), cgroupSocket, "rw"))
+	}
+	if kind != gVisor {
+		spec.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
+	} else if b.spec.Disk {
+		// Left alone, runsc would keep an empty /tmp in memory.
+		spec.Mounts = append(spec.Mounts, bind(b.volume.Root()+"/tmp", "/tmp", "rw"))
+	}
+	return spec
 }
 
-func (b blueprint) spec(id string, uid int, d disk) *specs.Spec {
+// commonSpec is written out in full, and takes nothing from containerd's defaults or the image's wishes.
+func (b *box) commonSpec(config pid1.Config) *specs.Spec {
+	config.Config = agent.Config{Runtime: b.image.Runtime, Disk: b.spec.Disk, AllowRoot: b.spec.Root}
+	if config.GVisor && config.AllowRoot {
+		config.Runtime.FirstBin = path.Join(languages.PlatformDir, setuidDir)
+	}
+	encoded, _ := json.Marshal(config) // plain data always encodes
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
-		// runc's shim serves all containers of a group, which saves starting one
-		// for each. Other runtimes ignore this, and keep a kernel for each.
-		Annotations: map[string]string{"io.containerd.runc.v2.group": b.group},
-		Root:        &specs.Root{Path: b.root, Readonly: true},
-		Mounts:      b.mounts(d),
+		// runc's shim serves all containers of a group, which saves starting one for each.
+		Annotations: map[string]string{"io.containerd.runc.v2.group": b.driver.run.name},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "nodev", "noexec"}},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=64k"}},
+			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "max=64"}},
+		},
 		Process: &specs.Process{
-			Args:            selfexe.Command(runnerDir),
-			Env:             []string{selfexe.RoleVariable + "=" + runnerRole, "HOME=" + guest.Home, "GOMAXPROCS=1", "GOGC=200"},
+			Args: selfexe.Command(languages.PlatformDir),
+			Env: []string{
+				selfexe.RoleVariable + "=" + agentRole, configVariable + "=" + string(encoded), "HOME=" + languages.Home, "GOMAXPROCS=1", "GOGC=200",
+			},
 			Cwd:             "/",
-			User:            specs.User{UID: uint32(uid), GID: uint32(uid), Umask: new(uint32(0o022))},
+			User:            specs.User{Umask: new(uint32(0o022))},
 			Capabilities:    &specs.LinuxCapabilities{},
 			NoNewPrivileges: true,
 			Rlimits: []specs.POSIXRlimit{
-				{Type: "RLIMIT_NOFILE", Soft: openFiles, Hard: openFiles},
+				{Type: "RLIMIT_NOFILE", Soft: pid1.MostFiles, Hard: pid1.MostFiles},
 				{Type: "RLIMIT_CORE"},
 			},
 		},
-		Linux: b.linux(id),
+		Linux: b.linux(),
 	}
 }
 
-func (b blueprint) linux(id string) *specs.Linux {
+func (b *box) linux() *specs.Linux {
 	return &specs.Linux{
 		// A relative path puts the group next to containerd's, and so beneath
 		// the worker's own when the daemon is private.
-		CgroupsPath: id,
+		CgroupsPath: b.id,
 		Resources: &specs.LinuxResources{
 			Devices: []specs.LinuxDeviceCgroup{{Access: "rwm"}}, // denies all but the runtime's usual few
 			Memory:  &specs.LinuxMemory{Limit: new(int64(startMemoryBytes))},
@@ -76,7 +118,6 @@ func (b blueprint) linux(id string) *specs.Linux {
 			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
 			{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 		},
-		Seccomp: b.seccomp,
 		// /sys is not mounted at all.
 		MaskedPaths: []string{
 			"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys",
@@ -84,21 +125,6 @@ func (b blueprint) linux(id string) *specs.Linux {
 		},
 		ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
 	}
-}
-
-func (b blueprint) mounts(d disk) []specs.Mount {
-	mounts := []specs.Mount{
-		{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "nodev", "noexec"}},
-		{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=64k"}},
-		{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "max=64"}},
-		bind(b.runner, runnerDir, "ro"),
-		bind(d.path("passwd"), "/etc/passwd", "ro"),
-		bind(d.path("group"), "/etc/group", "ro"),
-	}
-	for _, folder := range writable {
-		mounts = append(mounts, bind(d.path(folder.name), folder.inside, "rw"))
-	}
-	return mounts
 }
 
 func bind(source, target, access string) specs.Mount {

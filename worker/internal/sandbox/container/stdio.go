@@ -2,26 +2,18 @@ package container
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
-
-// duplex joins two pipes into a stream.
-type duplex struct{ in, out *os.File }
-
-func (d duplex) Read(p []byte) (int, error)  { return d.in.Read(p) }
-func (d duplex) Write(p []byte) (int, error) { return d.out.Write(p) }
-func (d duplex) Close() error                { return errors.Join(d.in.Close(), d.out.Close()) }
 
 // stdio is the worker's end of the named pipes that a shim joins to process 1.
 type stdio struct {
-	duplex
+	pb.Pipes
 	errors *os.File
 	// stdinReader is never read. It lets stdin be written before the shim opens it.
 	stdinReader *os.File
@@ -39,28 +31,15 @@ func openStdio(prefix string) (*stdio, error) {
 		return file
 	}
 	s := &stdio{stdinReader: open(".in", os.O_RDONLY), errors: open(".err", os.O_RDONLY)}
-	s.duplex = duplex{open(".out", os.O_RDONLY), open(".in", os.O_WRONLY)}
+	s.Pipes = pb.Pipes{In: open(".out", os.O_RDONLY), Out: open(".in", os.O_WRONLY)}
 	if err != nil {
 		return nil, errors.Join(err, s.remove())
 	}
 	return s, nil
 }
 
-// Read adds the runner's last words to the end of its stream.
-func (s *stdio) Read(p []byte) (int, error) {
-	n, err := s.duplex.Read(p)
-	if errors.Is(err, io.EOF) {
-		var words head
-		_ = s.errors.SetReadDeadline(time.Now().Add(time.Second))
-		if _, _ = io.CopyN(&words, s.errors, headBytes); words.String() != "" {
-			err = fmt.Errorf("%w: the runner said %q", io.ErrUnexpectedEOF, words.String())
-		}
-	}
-	return n, err
-}
-
 func (s *stdio) remove() (err error) {
-	for _, file := range []*os.File{s.stdinReader, s.errors, s.in, s.out} {
+	for _, file := range []*os.File{s.stdinReader, s.errors, s.In, s.Out} {
 		if file != nil {
 			_ = file.Close() // the stream's user may have done so
 			err = errors.Join(err, os.RemoveAll(file.Name()))

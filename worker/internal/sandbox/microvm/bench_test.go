@@ -7,42 +7,43 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-type createFunc func(context.Context, sandbox.Size, guest.Template) (sandbox.Sandbox, error)
+type createFunc func(context.Context, sandbox.Spec) (sandbox.Sandbox, error)
 
 // once is a tier that makes one sandbox, so that no pool works ahead or alongside.
 type once struct {
-	*tier
+	opened
 	unused chan createFunc
 }
 
-func (o once) Create(ctx context.Context, size sandbox.Size, template guest.Template) (sandbox.Sandbox, error) {
+func (o once) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	select {
 	case create := <-o.unused:
-		return create(ctx, size, template)
+		return create(ctx, spec)
 	case <-ctx.Done():
-		return sandbox.Sandbox{}, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 
-func (once) Close() error { return nil }
-
 // coldBoot makes the sandbox that Create would, with no snapshot.
-func (t *tier) coldBoot(ctx context.Context, size sandbox.Size, template guest.Template) (sandbox.Sandbox, error) {
-	var undo sandbox.Undo
-	made := sandbox.Sandbox{Destroy: undo.Run}
-	v, err := t.warm(ctx, &undo, size, "", t.Dir+"/..")
-	if err == nil {
-		made.Conn, err = wake(ctx, &undo, v, template)
+func (t opened) coldBoot(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	saved, err := t.snapshot(ctx, classOf(spec))
+	if err != nil {
+		return nil, err
+	}
+	b := &box{}
+	if b.vm, err = t.warm(ctx, &b.undo, classOf(spec), saved.image, "", t.Dir); err == nil {
+		err = t.wake(ctx, b, spec)
 	}
 	if err != nil {
-		err = errors.Join(err, undo.Run())
+		return nil, errors.Join(err, b.Destroy())
 	}
-	return made, err
+	return b, nil
 }
 
 func BenchmarkRestoreAgainstColdBoot(b *testing.B) {
@@ -51,8 +52,8 @@ func BenchmarkRestoreAgainstColdBoot(b *testing.B) {
 	firstResult := func(create createFunc) time.Duration {
 		single := once{tier, make(chan createFunc, 1)}
 		single.unused <- create
-		e := engine.New(single, 1, tier.Log)
-		defer func() { must(b, e.Close()) }()
+		e := engine.New(single, tier.image, 1, tier.Log)
+		defer e.Close()
 		began := time.Now()
 		if got := run(b, e, "import pandas\nprint(pandas.Series([1, 2]).sum())", schema.Limits{}); got.Stdout != "3\n" {
 			b.Fatalf("got %s, %q", got.Status, got.Stdout+got.Stderr)
@@ -73,14 +74,15 @@ func BenchmarkRestoreAgainstColdBoot(b *testing.B) {
 // BenchmarkIdleMemory adds VMs, prepared as a pool prepares them, to one that is
 // there already, since the first pays for all the pages that they share.
 func BenchmarkIdleMemory(b *testing.B) {
-	for _, template := range []guest.Template{guest.Plain, guest.Data} {
+	for _, template := range []forkserver.Template{forkserver.Plain, forkserver.Data} {
 		b.Run(string(template), func(b *testing.B) {
 			tier, pids := openTier(b, configure(b))
 			b.Cleanup(func() { must(b, tier.Close()) })
 			var vmms []int
 			addVM := func() (totalKiB int64) {
-				client, err := guest.NewClient(create(b, tier, template).Conn)
+				client, err := agentclient.Connect(b.Context(), create(b, tier, template).Dial)
 				must(b, err)
+				b.Cleanup(client.Close)
 				must(b, client.Prepare(b.Context(), template))
 				vmms = append(vmms, <-pids)
 				for _, pid := range vmms {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -66,10 +67,11 @@ type firecrackerVM struct {
 	api     *fcapi.Client
 }
 
-// Paths in the jail. A snapshot remembers those of the disk and the vsock socket.
+// Paths in the jail. A snapshot remembers those of the drives and the vsock socket.
 const (
 	jailKernel    = "/vmlinux"
 	jailInitramfs = "/initramfs"
+	jailImage     = "/image"
 	jailDisk      = "/disk"
 	jailState     = "/" + stateFile
 	jailMemory    = "/" + memoryFile
@@ -79,15 +81,19 @@ const (
 
 func (f firecracker) launch(m machine) (vm, error) {
 	var files []jailFile
-	if m.disk != "" {
-		files = append(files, jailFile{host: m.disk, jailed: jailDisk})
+	if m.image != "" {
+		files = append(files, jailFile{host: m.image, jailed: jailImage}, jailFile{host: m.disk, jailed: jailDisk, use: readWrite})
 	}
 	if !m.restores() {
 		files = append(files, jailFile{host: m.kernel, jailed: jailKernel}, jailFile{host: m.initramfs, jailed: jailInitramfs})
 	}
 	if m.snapshot != "" {
+		use := readOnly
+		if m.saves() {
+			use = output
+		}
 		for _, name := range []string{jailState, jailMemory} {
-			files = append(files, jailFile{host: filepath.Join(m.snapshot, name), jailed: name, output: m.saves()})
+			files = append(files, jailFile{host: filepath.Join(m.snapshot, name), jailed: name, use: use})
 		}
 	}
 	j, err := f.startJailed(m.dir, files)
@@ -103,8 +109,8 @@ func (v *firecrackerVM) boot(ctx context.Context) error {
 		CPUs: v.machine.size.CPUs, MemoryMiB: v.machine.size.MemoryMB, Vsock: jailVsock,
 		Kernel: jailKernel, Initramfs: jailInitramfs, Args: "reboot=k " + kernelArgs(),
 	}
-	if v.machine.disk != "" {
-		m.Disk = jailDisk
+	if v.machine.image != "" {
+		m.Image, m.Disk = jailImage, jailDisk
 	}
 	return v.api.Boot(ctx, m)
 }
@@ -130,13 +136,14 @@ func (v *firecrackerVM) restore(ctx context.Context) error {
 	return v.api.Restore(ctx, jailState, jailMemory)
 }
 
-func (v *firecrackerVM) dial(ctx context.Context) (net.Conn, error) {
+func (v *firecrackerVM) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	conn, err := v.connect(ctx, jailVsock)
 	if err != nil {
 		return nil, err
 	}
-	if err := fcapi.Connect(conn, vminit.Port); err != nil {
-		return nil, errors.Join(err, conn.Close())
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err := fcapi.Connect(conn, vminit.Port); !stop() || err != nil {
+		return nil, errors.Join(err, ctx.Err(), conn.Close())
 	}
 	return conn, nil
 }

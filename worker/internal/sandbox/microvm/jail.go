@@ -20,6 +20,8 @@ const (
 	jailID       = "sandfleet"
 )
 
+var errEnded = errors.New("firecracker has ended")
+
 // jail is Firecracker under its jailer. The jail is a small tmpfs in a mount
 // namespace that ends with the process, so there is never one to clean up, and the
 // host's mount table, whose length slows the jailer, does not grow.
@@ -32,9 +34,19 @@ type jail struct {
 // jailFile is a file of the host's that the jail shows.
 type jailFile struct {
 	host, jailed string
-	// output files are made empty, for the VMM to write. The rest are read-only.
-	output bool
+	use          use
 }
+
+// use is what the VMM may do with a file.
+type use int
+
+const (
+	readOnly use = iota
+	// readWrite is for a file that exists. With no host's path, the jail has a blank placeholder.
+	readWrite
+	// output is for a file that starts empty.
+	output
+)
 
 func (f firecracker) startJailed(base string, files []jailFile) (_ *jail, err error) {
 	j := &jail{}
@@ -81,14 +93,20 @@ func furnish(base, root string, uid int, files []jailFile) error {
 func (f jailFile) show(root string, uid int) error {
 	target := filepath.Join(root, f.jailed)
 	err := os.WriteFile(target, nil, 0o600)
-	if f.output {
-		err = errors.Join(err, os.WriteFile(f.host, nil, 0o644), os.Chmod(f.host, 0o644), os.Chown(f.host, uid, uid))
+	if f.host == "" {
+		return errors.Join(err, os.Truncate(target, placeholderBytes), os.Chown(target, uid, uid))
+	}
+	if f.use == output {
+		err = errors.Join(err, os.WriteFile(f.host, nil, 0o644), os.Chmod(f.host, 0o644))
+	}
+	if f.use != readOnly {
+		err = errors.Join(err, os.Chown(f.host, uid, uid))
 	}
 	if err != nil {
 		return err
 	}
 	err = unix.Mount(f.host, target, "", unix.MS_BIND, "")
-	if err == nil && !f.output {
+	if err == nil && f.use == readOnly {
 		err = unix.Mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
 	}
 	if err != nil {
@@ -100,6 +118,9 @@ func (f jailFile) show(root string, uid int) error {
 // connect dials a socket in the jail, waiting for Firecracker to listen on it.
 func (j *jail) connect(ctx context.Context, socket string) (net.Conn, error) {
 	var dialer net.Dialer
+	if j.ended() {
+		return nil, errEnded
+	}
 	path := fmt.Sprintf("/proc/self/fd/%d%s", j.root.Fd(), socket)
 	for pause := time.Millisecond; ; pause += pause / 8 {
 		conn, err := dialer.DialContext(ctx, "unix", path)
@@ -108,7 +129,7 @@ func (j *jail) connect(ctx context.Context, socket string) (net.Conn, error) {
 		}
 		select {
 		case <-j.exited:
-			return nil, errors.New("firecracker has ended")
+			return nil, errEnded
 		case <-time.After(pause):
 		}
 	}

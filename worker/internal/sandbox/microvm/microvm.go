@@ -1,5 +1,5 @@
 // Package microvm is the strongest tier: a virtual machine for each sandbox.
-// It boots a guest once per size class, saves it with its interpreters warm, and
+// It boots a guest once per image and size class, saves it with its interpreters warm, and
 // restores a copy for every sandbox. Firecracker and QEMU differ only behind vmm.
 package microvm
 
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -33,12 +35,12 @@ type Options struct {
 	VMM string
 }
 
-type tier struct {
+type driver struct {
 	sandbox.Config
 	vmm    vmm
 	store  *vmimages.Store
 	kernel guestos.Kernel
-	disk   string
+	disks  *disk.Folder
 	// cgroups is nil where QEMU runs for a user who has none.
 	cgroups *cgroup.Tree
 	// serial numbers the VMs.
@@ -50,53 +52,56 @@ type tier struct {
 	life      context.Context
 	end       context.CancelFunc
 	mu        sync.Mutex
-	snapshots map[sandbox.Size]*snapshot
+	snapshots map[class]*snapshot
 }
 
-// Open sweeps what an earlier run left, and returns the tier once the snapshot
-// for default limits exists. That takes a boot unless the store has it already.
-func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Tier, error) {
-	t := &tier{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), snapshots: map[sandbox.Size]*snapshot{}}
-	t.life, t.end = context.WithCancel(context.Background())
-	if err := t.open(ctx, options); err != nil {
-		return nil, errors.Join(err, t.Close())
+// Open sweeps what an earlier run left, and finds the VMM and the guest kernel.
+func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Driver, error) {
+	d := &driver{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), snapshots: map[class]*snapshot{}}
+	d.life, d.end = context.WithCancel(context.Background())
+	if err := d.open(ctx, options); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
-	return t, nil
+	return d, nil
 }
 
-func (t *tier) open(ctx context.Context, options Options) (err error) {
-	if t.Root == "" {
-		return errors.New("the microvm tier needs an image: run `sandfleet image build data`")
-	}
-	if t.vmm, err = findVMM(ctx, options); err != nil {
+func (d *driver) open(ctx context.Context, options Options) (err error) {
+	if d.vmm, err = findVMM(ctx, options); err != nil {
 		return err
 	}
-	if err := t.sweep(); err != nil {
+	if err := d.sweep(); err != nil {
 		return err
 	}
-	if t.store, err = vmimages.OpenStore(); err != nil {
+	if d.store, err = vmimages.OpenStore(); err != nil {
 		return err
 	}
-	t.store.Progress = t.Log.StandardWriter(&hclog.StandardLoggerOptions{})
-	if t.kernel, err = guestos.OpenKernel(ctx, t.store); err != nil {
-		return err
-	}
-	if t.disk, err = guestos.Disk(ctx, t.store, t.Image); err != nil {
-		return err
-	}
-	_, err = t.snapshot(ctx, t.Size(schema.Limits{}))
+	d.store.Progress = d.Log.StandardWriter(&hclog.StandardLoggerOptions{})
+	d.kernel, err = guestos.OpenKernel(ctx, d.store)
 	return err
 }
 
-// sweep kills any VMM that outlived an earlier run. Nothing else can be left: a
-// jail exists only in its VMM's mount namespace.
-func (t *tier) sweep() (err error) {
-	if err := os.MkdirAll(t.Dir, 0o700); err != nil {
+// Load returns once the image's snapshot for default limits exists. That takes a
+// boot unless the store has it already.
+func (d *driver) Load(ctx context.Context, image *sandbox.Image) error {
+	_, err := d.snapshot(ctx, classOf(sandbox.Spec{Image: image, Size: sizeFor(schema.Limits{}, runtime.NumCPU())}))
+	return err
+}
+
+// jailDir is a folder that each VMM may mount over.
+func (d *driver) jailDir() string { return filepath.Join(d.Dir, "jail") }
+
+// sweep kills any VMM that outlived an earlier run. A jail cannot be left, since
+// it exists only in its VMM's mount namespace.
+func (d *driver) sweep() (err error) {
+	if err := os.MkdirAll(d.jailDir(), 0o700); err != nil {
 		return err
 	}
-	t.cgroups, err = cgroup.Open("vm-" + fingerprint(t.Dir))
-	if err != nil && t.Isolation() == QEMU {
-		t.Log.Warn("QEMU runs with no cap on its own memory and CPU", "reason", err)
+	if d.disks, err = disk.OpenFolder(filepath.Join(d.Dir, "disks")); err != nil {
+		return err
+	}
+	d.cgroups, err = cgroup.Open("vm-" + fingerprint(d.Dir))
+	if err != nil && d.Isolation() == QEMU {
+		d.Log.Warn("QEMU runs with no cap on its own memory and CPU", "reason", err)
 		return nil
 	}
 	if err != nil {
@@ -105,19 +110,26 @@ func (t *tier) sweep() (err error) {
 	return nil
 }
 
-func (t *tier) Isolation() string { return t.vmm.traits().name }
+func (d *driver) Isolation() string { return d.vmm.traits().name }
 
-func (t *tier) Close() (err error) {
-	t.end()
-	t.mu.Lock()
-	snapshots := t.snapshots
-	t.snapshots = map[sandbox.Size]*snapshot{}
-	t.mu.Unlock()
+func (d *driver) Capabilities() sandbox.Capabilities {
+	return sandbox.Capabilities{RealDisk: true, Owners: true, CPUShare: true}
+}
+
+func (d *driver) Close() (err error) {
+	d.end()
+	d.mu.Lock()
+	snapshots := d.snapshots
+	d.snapshots = map[class]*snapshot{}
+	d.mu.Unlock()
 	for _, snapshot := range snapshots {
 		err = errors.Join(err, snapshot.release())
 	}
-	if t.cgroups != nil {
-		err = errors.Join(err, t.cgroups.Close())
+	if d.disks != nil {
+		err = errors.Join(err, d.disks.Close())
+	}
+	if d.cgroups != nil {
+		err = errors.Join(err, d.cgroups.Close())
 	}
 	return err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 	}
 	sandboxtest.Run(t, sandboxtest.Subject{
 		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow,
-		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
+		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			return Open(ctx, config, Options{VMM: *vmmFlag})
 		},
 	})
@@ -61,8 +61,8 @@ func TestSnapshotOutlivesItsWorker(t *testing.T) {
 func TestGuest(t *testing.T) {
 	config := configure(t)
 	tier, _ := openTier(t, config)
-	e := engine.New(tier, 1, config.Log)
-	defer func() { must(t, e.Close()) }()
+	e := engine.New(tier, tier.image, 1, config.Log)
+	defer func() { e.Close(); must(t, tier.Close()) }()
 
 	t.Run("copies draw different bytes from the kernel", func(t *testing.T) {
 		const code = "import os; print(os.urandom(16).hex())"
@@ -91,8 +91,8 @@ func TestGuest(t *testing.T) {
 func TestVMMIsConfined(t *testing.T) {
 	tier, pids := openTier(t, configure(t))
 	t.Cleanup(func() { must(t, tier.Close()) })
-	create(t, tier, guest.Plain)
-	create(t, tier, guest.Plain)
+	create(t, tier, forkserver.Plain)
+	create(t, tier, forkserver.Plain)
 	first, second := <-pids, <-pids
 	if groups := proc(t, first, "cgroup"); tier.cgroups != nil && !strings.Contains(groups, "/sandfleet-vm-") {
 		t.Errorf("the VMM is in the worker's cgroup:\n%s", groups)
@@ -115,7 +115,7 @@ func TestVMMIsConfined(t *testing.T) {
 			t.Errorf("the VMM can write to %s", mount[4])
 		}
 	}
-	if jails, err := os.ReadDir(tier.Dir); err != nil || len(jails) > 0 {
+	if jails, err := os.ReadDir(tier.jailDir()); err != nil || len(jails) > 0 {
 		t.Errorf("the host can see the jail: %v, %v", jails, err)
 	}
 }
@@ -128,7 +128,7 @@ func beDoomedWorker(t *testing.T, dir string) {
 	must(t, os.RemoveAll(filepath.Dir(config.Dir))) // no clean-up will run
 	config.Dir, config.Log = dir, hclog.NewNullLogger()
 	tier, pids := openTier(t, config)
-	create(t, tier, guest.Plain)
+	create(t, tier, forkserver.Plain)
 	fmt.Println(<-pids)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }

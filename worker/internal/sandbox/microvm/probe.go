@@ -15,29 +15,29 @@ import (
 // Probe boots the real guest kernel, downloading it if need be: some hosts have a
 // /dev/kvm that opens but cannot run one. It needs no image.
 func Probe(ctx context.Context, options Options) sandbox.Probe {
-	t := &tier{}
-	err := t.tryBoot(ctx, options)
+	d := &driver{}
+	err := d.tryBoot(ctx, options)
 	if known, ok := errors.AsType[unusable](err); ok {
 		return sandbox.Probe{Reason: known.reason, Fix: known.fix}
 	}
 	if err != nil {
 		return sandbox.Probe{Reason: err.Error(), Fix: "see docs/microvm.md for what the host needs"}
 	}
-	probe := sandbox.Probe{Usable: true, Reason: fmt.Sprintf("%s boots Linux %s", t.vmm.traits().version, t.kernel.Release)}
-	if t.Isolation() == QEMU {
+	probe := sandbox.Probe{Usable: true, Reason: fmt.Sprintf("%s boots Linux %s", d.vmm.traits().version, d.kernel.Release)}
+	if d.Isolation() == QEMU {
 		probe.Warnings = []string{"QEMU's emulation is for development: it is slow, and not a security boundary"}
 	}
 	return probe
 }
 
-func (t *tier) tryBoot(ctx context.Context, options Options) (err error) {
-	if t.vmm, err = findVMM(ctx, options); err != nil {
+func (d *driver) tryBoot(ctx context.Context, options Options) (err error) {
+	if d.vmm, err = findVMM(ctx, options); err != nil {
 		return err
 	}
-	if t.store, err = vmimages.OpenStore(); err != nil {
+	if d.store, err = vmimages.OpenStore(); err != nil {
 		return err
 	}
-	if t.kernel, err = guestos.OpenKernel(ctx, t.store); err != nil {
+	if d.kernel, err = guestos.OpenKernel(ctx, d.store); err != nil {
 		return err
 	}
 	scratch, err := os.MkdirTemp("", "sandfleet-probe-")
@@ -50,6 +50,6 @@ func (t *tier) tryBoot(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	var undo sandbox.Undo
-	_, err = t.boot(ctx, &undo, m, nil, scratch)
+	_, err = d.boot(ctx, &undo, m, nil, scratch)
 	return errors.Join(err, undo.Run())
 }

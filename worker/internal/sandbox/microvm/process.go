@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 // process is a running VMM that cannot outlive the worker.
@@ -34,7 +35,7 @@ func start(cmd *exec.Cmd, setup func() error) (*process, error) {
 	// A group of its own keeps a Ctrl-C from it while the worker drains.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	started := make(chan error, 1)
-	onDisposableThread(func() {
+	thread.Go(func() {
 		defer close(p.exited)
 		var err error
 		if setup != nil {
@@ -66,25 +67,6 @@ func tether(stdin *os.File, pid int) error {
 		}
 	}
 	return nil
-}
-
-// onDisposableThread runs f in the background, on a thread that ends when f returns.
-func onDisposableThread(f func()) {
-	locked := make(chan struct{})
-	go func() {
-		defer close(locked)
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() {
-			// The main thread cannot end, and /proc/self shows its namespaces.
-			// While it is held here, the next goroutine gets another.
-			onDisposableThread(f)
-			runtime.UnlockOSThread()
-			return
-		}
-		locked <- struct{}{}
-		f()
-	}()
-	<-locked
 }
 
 func (p *process) child() *process { return p }

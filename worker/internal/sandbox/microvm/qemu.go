@@ -4,16 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/vmimages/guestos"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/qmp"
 )
 
@@ -35,6 +38,8 @@ type qemuVM struct {
 	*process
 	control, guest net.Conn
 	monitor        *qmp.Monitor
+	// line is the guest's serial port, from the first dial on.
+	line func() sandbox.Line
 }
 
 func (q qemu) launch(m machine) (_ vm, err error) {
@@ -42,6 +47,7 @@ func (q qemu) launch(m machine) (_ vm, err error) {
 	// can only be inherited, so it holds for the worker too.
 	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
 	v := &qemuVM{}
+	v.line = sync.OnceValue(func() sandbox.Line { return sandbox.NewLine(v.guest) })
 	cmd := exec.Command(q.path, qemuArgs(m)...)
 	cmd.Dir, cmd.Env = m.snapshot, []string{"PATH=" + os.Getenv("PATH")}
 	for _, conn := range []*net.Conn{&v.control, &v.guest} {
@@ -75,9 +81,15 @@ func qemuArgs(m machine) []string {
 		"-chardev", "socket,id=guest,fd=4", "-global", "virtio-mmio.force-legacy=false",
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=guest",
 	}
-	if m.disk != "" {
-		args = append(args, "-drive", "id=image,if=none,format=raw,readonly=on,file="+strings.ReplaceAll(m.disk, ",", ",,"),
-			"-device", "virtio-blk-device,drive=image")
+	if m.image != "" {
+		disk := fmt.Sprint("driver=null-co,read-zeroes=on,size=", placeholderBytes)
+		if m.disk != "" {
+			disk = "format=raw,cache=unsafe,file=" + strings.ReplaceAll(m.disk, ",", ",,")
+		}
+		args = append(args,
+			"-drive", "id=image,if=none,format=raw,readonly=on,file="+strings.ReplaceAll(m.image, ",", ",,"), "-device", "virtio-blk-device,drive=image",
+			// The settings that would follow from the drive are fixed, so that a snapshot fits either.
+			"-drive", "id=disk,if=none,werror=report,"+disk, "-device", "virtio-blk-device,drive=disk,write-cache=on")
 	}
 	if m.restores() {
 		return append(args, "-incoming", "defer")
@@ -129,7 +141,7 @@ func (v *qemuVM) restore(context.Context) (err error) {
 	return v.monitor.Do("cont", qmp.Args{})
 }
 
-func (v *qemuVM) dial(context.Context) (net.Conn, error) { return v.guest, nil }
+func (v *qemuVM) dial(ctx context.Context) (io.ReadWriteCloser, error) { return v.line().Dial(ctx) }
 
 func (v *qemuVM) close() error {
 	for _, conn := range []net.Conn{v.control, v.guest} {

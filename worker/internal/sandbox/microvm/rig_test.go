@@ -13,7 +13,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -34,9 +34,13 @@ func missing(t testing.TB) error {
 func configure(t testing.TB) sandbox.Config {
 	t.Helper()
 	hosttest.Need(t, missing(t))
-	config, err := sandbox.NewConfig(t.Context(), "data", t.TempDir(), hclog.New(&hclog.LoggerOptions{Output: t.Output()}))
-	hosttest.Need(t, err)
-	return config
+	return sandbox.Config{Dir: t.TempDir(), Log: hclog.New(&hclog.LoggerOptions{Output: t.Output()})}
+}
+
+// opened is a driver that has loaded the data image.
+type opened struct {
+	*driver
+	image *sandbox.Image
 }
 
 // spy remembers the VMMs that a tier starts.
@@ -54,20 +58,23 @@ func (s spy) launch(m machine) (vm, error) {
 }
 
 // openTier returns a tier that the caller closes, and the pid of each VMM that it starts.
-func openTier(t testing.TB, config sandbox.Config) (*tier, <-chan int) {
+func openTier(t testing.TB, config sandbox.Config) (opened, <-chan int) {
 	t.Helper()
-	opened, err := Open(t.Context(), config, Options{VMM: *vmmFlag})
+	image, err := sandbox.OpenImage(t.Context(), "data")
+	hosttest.Need(t, err)
+	d, err := Open(t.Context(), config, Options{VMM: *vmmFlag})
 	must(t, err)
-	microvm := opened.(*tier)
-	watcher := spy{microvm.vmm, make(chan int, 1<<16)}
-	microvm.vmm = watcher
-	return microvm, watcher.pids
+	must(t, d.Load(t.Context(), image))
+	o := opened{d.(*driver), image}
+	watcher := spy{o.vmm, make(chan int, 1<<16)}
+	o.vmm = watcher
+	return o, watcher.pids
 }
 
 // create returns a sandbox of the default size, which lasts as long as the test.
-func create(t testing.TB, tier *tier, template guest.Template) sandbox.Sandbox {
+func create(t testing.TB, tier opened, template forkserver.Template) sandbox.Sandbox {
 	t.Helper()
-	made, err := tier.Create(t.Context(), tier.Size(schema.Limits{}), template)
+	made, err := tier.Create(t.Context(), sandbox.Spec{Image: tier.image, Template: template, Size: sizeFor(schema.Limits{}, 1)})
 	must(t, err)
 	t.Cleanup(func() { must(t, made.Destroy()) })
 	return made

@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/namespaces"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -22,8 +23,10 @@ const (
 // Size rounds memory and CPUs up to powers of two, so that few snapshots serve all
 // limits; a cgroup in the guest holds the exact ones. The memory is the whole
 // guest's, which leaves the program to meet its own limit before the guest runs out.
-func (t *tier) Size(limits schema.Limits) sandbox.Size {
-	return sizeFor(limits, runtime.NumCPU())
+func (d *driver) Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
+	size := sizeFor(limits, runtime.NumCPU())
+	size.DiskMB = namespaces.Size(spec, limits).DiskMB
+	return size
 }
 
 func sizeFor(limits schema.Limits, hostCPUs int) sandbox.Size {

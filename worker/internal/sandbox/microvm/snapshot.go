@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
@@ -19,42 +21,62 @@ import (
 // of their format. A snapshot is only ever read by the build that made it.
 const snapshotPrefix = "snapshot-v1-"
 
-// snapshot is a saved guest of one size, or the attempt to get one.
+// class is what the VMs of one snapshot have in common.
+type class struct {
+	image *sandbox.Image
+	size  sandbox.Size
+}
+
+// classOf leaves out the disk, which is attached after the restore.
+func classOf(spec sandbox.Spec) class {
+	spec.Size.DiskMB = 0
+	return class{spec.Image, spec.Size}
+}
+
+// snapshot is a saved guest of one class, or the attempt to get one.
 type snapshot struct {
 	done chan struct{}
+	// image is the path of the image's read-only disk.
+	image string
 	// held is its folder, locked so that no other worker prunes it.
 	held *os.File
 	err  error
 }
 
-// snapshot returns the folder of the saved guest of that size. The first caller
+// snapshot returns the saved guest of a class. The first caller
 // starts the work, which goes on for the next one if ctx ends.
-func (t *tier) snapshot(ctx context.Context, size sandbox.Size) (string, error) {
-	t.mu.Lock()
-	s := t.snapshots[size]
+func (d *driver) snapshot(ctx context.Context, c class) (*snapshot, error) {
+	if len(c.image.Layers) == 0 {
+		return nil, errors.New("the microvm tier needs an image: run `sandfleet image build data`")
+	}
+	d.mu.Lock()
+	s := d.snapshots[c]
 	if s == nil {
 		s = &snapshot{done: make(chan struct{})}
-		t.snapshots[size] = s
-		go t.fill(s, size)
+		d.snapshots[c] = s
+		go d.fill(s, c)
 	}
-	t.mu.Unlock()
+	d.mu.Unlock()
 	select {
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return nil, ctx.Err()
 	case <-s.done:
 	}
 	if s.err != nil {
-		return "", fmt.Errorf("snapshot image %s: %w", t.Image.Name, s.err)
+		return nil, fmt.Errorf("snapshot image %s: %w", c.image.Stored.Name, s.err)
 	}
-	return s.held.Name(), nil
+	return s, nil
 }
 
-func (t *tier) fill(s *snapshot, size sandbox.Size) {
+func (d *driver) fill(s *snapshot, c class) {
 	defer close(s.done)
-	if s.held, s.err = t.derive(size); s.err != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		delete(t.snapshots, size)
+	if s.image, s.err = guestos.Disk(d.life, d.store, c.image.Stored); s.err == nil {
+		s.held, s.err = d.derive(c, s.image)
+	}
+	if s.err != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.snapshots, c)
 	}
 }
 
@@ -65,7 +87,7 @@ func (s *snapshot) release() error {
 	return s.held.Close()
 }
 
-func (t *tier) derive(size sandbox.Size) (*os.File, error) {
+func (d *driver) derive(c class, image string) (*os.File, error) {
 	build, err := buildID()
 	if err != nil {
 		return nil, err
@@ -75,11 +97,14 @@ func (t *tier) derive(size sandbox.Size) (*os.File, error) {
 		return nil, err
 	}
 	// A newer snapshot replaces an older one of the same series.
-	series := snapshotPrefix + fingerprint(t.Isolation(), t.Image.Name, size)
-	key := series + "-" + fingerprint(t.vmm.traits().version, hostCPU(), host.Release, host.Version,
-		t.kernel.Release, t.Image.Digest, t.Runtime, build)
+	series := snapshotPrefix + fingerprint(d.Isolation(), c.image.Stored.Name, struct {
+		MemoryMB int64
+		CPUs     int
+	}{c.size.MemoryMB, c.size.CPUs})
+	key := series + "-" + fingerprint(d.vmm.traits().version, hostCPU(), host.Release, host.Version,
+		d.kernel.Release, c.image.Stored.Digest, c.image.Runtime, build)
 	for {
-		dir, err := t.store.Derive(t.life, key, func(dir string) error { return t.save(t.life, size, dir) })
+		dir, err := d.store.Derive(d.life, key, func(dir string) error { return d.save(d.life, c, image, dir) })
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +113,7 @@ func (t *tier) derive(size sandbox.Size) (*os.File, error) {
 			continue // another worker pruned it just now
 		}
 		if err == nil {
-			prune(dir, series, t.Log)
+			prune(dir, series, d.Log)
 		}
 		return held, err
 	}

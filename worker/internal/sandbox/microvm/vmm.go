@@ -3,12 +3,13 @@ package microvm
 import (
 	"context"
 	"fmt"
-	"net"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -17,6 +18,9 @@ const (
 	stateFile  = "state"
 	memoryFile = "memory"
 )
+
+// placeholderBytes is more than any disk.
+const placeholderBytes = 2 * disk.LargestMB << 20
 
 // vmm is a virtual machine monitor that was found on this host.
 type vmm interface {
@@ -40,8 +44,8 @@ type vm interface {
 	// save writes the snapshot. The guest does not run again.
 	save(ctx context.Context) error
 	restore(ctx context.Context) error
-	// dial connects to init. It is called once.
-	dial(ctx context.Context) (net.Conn, error)
+	// dial makes a new connection to init.
+	dial(ctx context.Context) (io.ReadWriteCloser, error)
 	// close kills the process and frees everything.
 	close() error
 }
@@ -51,7 +55,10 @@ type machine struct {
 	size sandbox.Size
 	// dir is a folder that the VMM may mount over, in a namespace of its own.
 	dir string
-	// disk may be empty.
+	// image is the first drive, read-only. Without one there are no drives.
+	image string
+	// disk is the second, for a sandbox that has one. Any other VM has a blank in its
+	// place, of placeholderBytes, so that a guest believes any later disk to fit.
 	disk string
 	// kernel and initramfs are empty for a restore.
 	kernel, initramfs string

@@ -3,25 +3,18 @@ package process
 import (
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // BenchmarkJob profiles the tier without the queue. ns/op includes making and
 // destroying the sandbox; run-ms is the part that a warm job waits for.
 func BenchmarkJob(b *testing.B) {
-	tier, err := Open(b.Context(), sandbox.Config{Log: hclog.NewNullLogger()}, Options{})
-	if err != nil {
-		b.Fatal(err)
-	}
-	e := engine.New(tier, 2, hclog.NewNullLogger())
-	defer e.Close()
+	e := start(b, Options{})
 	for name, request := range map[string]schema.Request{
 		"print":  {Code: "print(1)"},
 		"pandas": {Code: "import pandas; print(pandas.Series([1, 2]).sum())"},
+		"disk":   {Code: "print(1)", Disk: true},
 		"cases":  {Code: "print(input())", Cases: make([]schema.Case, 100)},
 	} {
 		for i := range request.Cases {

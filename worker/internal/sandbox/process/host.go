@@ -11,19 +11,23 @@ import (
 	"strings"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/cage"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 var errInterpreter = errors.New("no usable interpreter")
 
-// hostRuntime finds the host's interpreters, and what they need from outside /usr.
-func hostRuntime(ctx context.Context, options Options) (guest.Runtime, []cage.Mount, error) {
-	runtime := guest.Runtime{
+// Options names the host's interpreters, for a worker with no image. An empty
+// one is looked for in /usr/bin and then on PATH.
+type Options struct{ Python, Bash, Node string }
+
+// HostImage finds the host's interpreters, and what they need from outside /usr.
+func HostImage(ctx context.Context, options Options) (*sandbox.Image, error) {
+	runtime := languages.Runtime{
 		Languages: map[schema.Language]string{},
 		Preload:   []string{"numpy", "pandas", "matplotlib.pyplot"},
 	}
-	var mounts []cage.Mount
+	var mounts []sandbox.Mount
 	for _, wanted := range []struct {
 		language     schema.Language
 		name, chosen string
@@ -37,16 +41,16 @@ func hostRuntime(ctx context.Context, options Options) (guest.Runtime, []cage.Mo
 			path, needs, err = install(ctx, wanted.language, path)
 		}
 		if err != nil {
-			return runtime, nil, fmt.Errorf("%w: %w", errInterpreter, err)
+			return nil, fmt.Errorf("%w: %w", errInterpreter, err)
 		}
 		runtime.Languages[wanted.language] = inside(path)
 		for _, need := range needs {
-			if mount := (cage.Mount{Source: need, Target: inside(need)}); !within(need, "/usr") && !slices.Contains(mounts, mount) {
+			if mount := (sandbox.Mount{Source: need, Target: inside(need)}); !within(need, "/usr") && !slices.Contains(mounts, mount) {
 				mounts = append(mounts, mount)
 			}
 		}
 	}
-	return runtime, mounts, nil
+	return &sandbox.Image{Runtime: runtime, Extra: mounts}, nil
 }
 
 func find(name, chosen string) (string, error) {
@@ -87,7 +91,7 @@ func install(ctx context.Context, language schema.Language, path string) (execut
 
 // inside returns where a host path shows in a sandbox, which has its own /tmp and home.
 func inside(path string) string {
-	if within(path, "/tmp") || within(path, guest.Home) || within(path, "/dev") {
+	if within(path, "/tmp") || within(path, languages.Home) || within(path, "/dev") {
 		return "/opt/host" + path
 	}
 	return path

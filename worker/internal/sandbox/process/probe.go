@@ -3,45 +3,71 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-// Probe builds a real sandbox around the host's interpreters.
+// Probe builds real sandboxes around the host's interpreters, without a disk and with one.
 func Probe(ctx context.Context, options Options) sandbox.Probe {
-	t, err := open(ctx, sandbox.Config{}, options)
-	if err == nil {
-		defer t.Close()
-		err = t.try(ctx)
-	}
+	probe, err := probe(ctx, options)
 	if err != nil {
 		return sandbox.Probe{Reason: err.Error(), Fix: fix(err)}
-	}
-	probe := sandbox.Probe{
-		Usable: true, Reason: "a sandbox started with " + t.runtime.Languages[schema.Python], Warnings: t.host.Warnings(),
-	}
-	for _, language := range []schema.Language{schema.Bash, schema.JavaScript} {
-		if t.runtime.Languages[language] == "" {
-			probe.Warnings = append(probe.Warnings, "the host has no interpreter for "+string(language)+"; install one, or use an image")
-		}
 	}
 	return probe
 }
 
-func (t *tier) try(ctx context.Context) error {
-	box, err := t.Create(ctx, sandbox.Size{}, guest.Plain)
+func probe(ctx context.Context, options Options) (probe sandbox.Probe, err error) {
+	image, err := HostImage(ctx, options)
+	if err != nil {
+		return probe, err
+	}
+	dir, err := os.MkdirTemp("", "sandfleet-probe-")
+	if err != nil {
+		return probe, err
+	}
+	defer os.RemoveAll(dir)
+	d, err := open(sandbox.Config{Dir: dir, Log: hclog.NewNullLogger()})
+	if err != nil {
+		return probe, err
+	}
+	defer d.Close()
+	if err := d.try(ctx, sandbox.Spec{Image: image, Template: forkserver.Plain}); err != nil {
+		return probe, err
+	}
+	probe = sandbox.Probe{Usable: true, Reason: "a sandbox started with " + image.Runtime.Languages[schema.Python], Warnings: d.Warnings()}
+	if err := d.try(ctx, sandbox.Spec{Image: image, Template: forkserver.Plain, Disk: true, Size: sandbox.Size{DiskMB: 16}}); err != nil {
+		probe.Warnings = append(probe.Warnings, fmt.Sprintf("sessions, and jobs with a disk, cannot start: %v", err))
+	}
+	if d.Capabilities().Owners {
+		probe.Warnings = append(probe.Warnings, disk.Warnings()...)
+	}
+	for _, language := range []schema.Language{schema.Bash, schema.JavaScript} {
+		if !image.Runtime.Has(language) {
+			probe.Warnings = append(probe.Warnings, "the host has no interpreter for "+string(language)+"; install one, or use an image")
+		}
+	}
+	return probe, nil
+}
+
+func (d driver) try(ctx context.Context, spec sandbox.Spec) error {
+	made, err := d.Create(ctx, spec)
 	if err != nil {
 		return err
 	}
-	client, err := guest.NewClient(box.Conn)
+	client, err := agentclient.Connect(ctx, made.Dial)
 	if err == nil {
-		defer client.Close()
-		err = client.Prepare(ctx, guest.Plain)
+		err = client.Prepare(ctx, spec.Template)
+		client.Close()
 	}
-	return errors.Join(err, box.Destroy())
+	return errors.Join(err, made.Destroy())
 }
 
 func fix(err error) string {

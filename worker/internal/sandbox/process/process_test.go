@@ -1,7 +1,7 @@
 package process
 
 import (
-	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,27 +11,16 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
 
-func subject(name, image string) sandboxtest.Subject {
-	tree, err := cgroup.Open("probe" + image)
-	if err == nil {
-		_ = tree.Close()
-	}
-	return sandboxtest.Subject{
-		Name: name, Image: image, Isolation: "namespaces", NoCgroup: err != nil,
-		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Tier, error) {
-			return Open(ctx, config, Options{})
-		},
-	}
+func TestConformanceOnAnImage(t *testing.T) {
+	sandboxtest.Run(t, sandboxtest.Subject{Name: "process (image)", Image: "data", Isolation: "namespaces", Open: Open})
 }
-
-func TestConformanceOnAnImage(t *testing.T) { sandboxtest.Run(t, subject("process (image)", "data")) }
 
 func TestConformanceOnTheHost(t *testing.T) {
 	name := "process (host)"
@@ -39,7 +28,9 @@ func TestConformanceOnTheHost(t *testing.T) {
 		name = "process (ordinary user)"
 	}
 	sandboxtest.Need(t, name, exec.Command("/usr/bin/python3", "-c", "import pandas, matplotlib").Run())
-	sandboxtest.Run(t, subject(name, ""))
+	host, err := HostImage(t.Context(), Options{})
+	check(t, err)
+	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open})
 }
 
 // The same suite again, in a copy of this binary that has no rights and no cgroup.
@@ -63,18 +54,21 @@ func TestConformanceForAnOrdinaryUser(t *testing.T) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func start(t *testing.T, options Options) *engine.Engine {
-	tier, err := Open(t.Context(), sandbox.Config{Log: hclog.NewNullLogger()}, options)
+func start(t testing.TB, options Options) *engine.Engine {
+	driver, err := Open(t.Context(), sandbox.Config{Dir: t.TempDir(), Log: hclog.NewNullLogger()})
 	check(t, err)
-	e := engine.New(tier, 2, hclog.NewNullLogger())
-	t.Cleanup(func() { check(t, e.Close()) })
+	t.Cleanup(func() { check(t, driver.Close()) })
+	image, err := HostImage(t.Context(), options)
+	check(t, err)
+	e := engine.New(driver, image, 2, hclog.NewNullLogger())
+	t.Cleanup(e.Close)
 	return e
 }
 
@@ -92,16 +86,43 @@ func TestLiveSandboxesHaveDifferentUIDs(t *testing.T) {
 	seen := map[string]bool{}
 	for _, e := range []*engine.Engine{start(t, Options{}), start(t, Options{})} {
 		for range 2 {
+			// A job lasts while the next is made, and a session until the end.
+			seen[run(t, e, "import os; print(os.getuid())")] = true
 			s, err := e.Open(t.Context(), schema.SessionRequest{}, nil, false)
 			check(t, err)
 			defer s.Close()
-			result, err := s.Exec(t.Context(), schema.Request{Language: schema.Bash, Code: "id -u"}, nil)
-			check(t, err)
-			seen[result.Stdout] = true
 		}
 	}
-	if len(seen) != 4 {
-		t.Errorf("four sandboxes have the uids %v", seen)
+	sessions, _ := filepath.Glob("/proc/[0-9]*/uid_map")
+	for _, file := range sessions {
+		if mapping, _ := os.ReadFile(file); strings.HasSuffix(string(mapping), " 65536\n") && isChild(filepath.Dir(file)) {
+			seen[string(mapping)] = true
+		}
+	}
+	if len(seen) < 8 {
+		t.Errorf("four jobs and four sessions have the ids %v", seen)
+	}
+}
+
+func isChild(dir string) bool {
+	status, _ := os.ReadFile(dir + "/status")
+	return strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid()))
+}
+
+func TestHostRuntimesFindTheirSettings(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/javac"); err != nil {
+		hosttest.Need(t, err)
+	}
+	e := start(t, Options{})
+	for _, disk := range []bool{false, true} {
+		result, err := e.Run(t.Context(), engine.Job{Request: schema.Request{
+			Language: schema.Bash, Code: "/usr/bin/javac A.java && /usr/bin/java A", Disk: disk, Limits: schema.Limits{TimeoutMS: 120_000, MemoryMB: 1024},
+			Files: []schema.InputFile{{Path: "A.java", Text: `class A { public static void main(String[] a) throws Exception {
+				System.out.println(java.security.MessageDigest.getInstance("SHA-256").digest().length); } }`}},
+		}})
+		if err != nil || result.Stdout != "32\n" {
+			t.Errorf("with disk %t: got %q, %v", disk, result.Stdout+result.Stderr, err)
+		}
 	}
 }
 
@@ -125,7 +146,7 @@ func TestPythonOfAVirtualEnvironment(t *testing.T) {
 	}
 }
 
-func TestJobsGoOnAfterTheWardenDies(t *testing.T) {
+func TestJobsGoOnAfterTheForkServerDies(t *testing.T) {
 	e := start(t, Options{})
 	check(t, e.Ready(t.Context()))
 	children, _ := filepath.Glob("/proc/self/task/*/children")

@@ -17,7 +17,7 @@ type notebook struct {
 
 func (r rig) open(t *testing.T, req schema.SessionRequest) notebook {
 	t.Helper()
-	s, err := r.engine.Open(t.Context(), req, nil, false)
+	s, err := r.engine.Open(t.Context(), req, nil, true)
 	must(t, err)
 	t.Cleanup(s.Close)
 	return notebook{s, r}

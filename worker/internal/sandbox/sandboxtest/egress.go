@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -23,8 +24,8 @@ const egressToken = "Bearer only-on-the-worker"
 
 // egressProgram is all in one sandbox, since each is slow under emulation.
 const egressProgram = `
-import os, socket, ssl, subprocess, sys, urllib.request, requests
-plain, tunneled, private, unlisted, slow = sys.argv[1:]
+import http.server, os, socket, ssl, subprocess, sys, threading, urllib.request, requests
+plain, tunneled, private, unlisted, workers, slow = sys.argv[1:]
 
 def shell(*argv):
     return subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
@@ -56,15 +57,21 @@ answer = pip(private + "/simple")
 assert "Successfully installed" in answer, answer
 print(shell("python3", "-c", "import greeting"), end="")
 
+own = http.server.HTTPServer(("127.0.0.1", int(workers.rpartition(":")[2])), http.server.SimpleHTTPRequestHandler)
+own.RequestHandlerClass.log_message = lambda *_: None
+threading.Thread(target=own.serve_forever, daemon=True).start()
+print("own:", by_curl(f"localhost:{own.server_port}/host.pem", None) == open("host.pem").read())
 print("direct:", socket.socket().connect_ex(("127.0.0.1", int(plain.rpartition(":")[2]))) == 0)
 print("token:", "only-on" + "-the-worker" in str(os.environ) + open(os.environ["SSL_CERT_FILE"]).read())
 `
 
 func (r rig) egress(t *testing.T) {
 	plain, tunneled, private := httptest.NewServer(index()), httptest.NewTLSServer(index()), httptest.NewTLSServer(index())
-	unlisted := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("an unlisted host was reached") }))
+	// A name that is not allowed is never looked up.
+	const unlisted = "unlisted.invalid:8080"
+	workers := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("an unlisted port of the worker's was reached") }))
 	var hosts []string
-	for _, server := range []*httptest.Server{plain, tunneled, private, unlisted} {
+	for _, server := range []*httptest.Server{plain, tunneled, private, workers} {
 		defer server.Close()
 		hosts = append(hosts, server.Listener.Addr().String())
 	}
@@ -72,27 +79,21 @@ func (r rig) egress(t *testing.T) {
 	hostCA := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw})
 	must(t, os.WriteFile(dir+"/host.pem", hostCA, 0o600))
 	must(t, os.WriteFile(dir+"/token", []byte(egressToken), 0o600))
-	policy, err := config.Parse(dir+"/policy.hcl", fmt.Appendf(nil, `network "test" {
+	network := r.network(t, fmt.Sprintf(`
 		allow   = [%q, %q, %q]
 		ca_file = "host.pem"
 		credential %[3]q {
 			header    = "Authorization"
 			from_file = "token"
-		}
-	}`, hosts[0], hosts[1], hosts[2]))
-	must(t, err)
-	proxy, err := egress.Open(policy.Networks["test"], hclog.NewNullLogger())
-	must(t, err)
-	defer proxy.Close()
+		}`, hosts[0], hosts[1], hosts[2]), dir)
 
 	request := python(egressProgram)
-	request.Args = []string{plain.URL, tunneled.URL, private.URL, hosts[3], fmt.Sprint(r.Slow)}
+	request.Args = []string{plain.URL, tunneled.URL, private.URL, unlisted, hosts[3], fmt.Sprint(r.Slow)}
 	request.Files = []schema.InputFile{{Path: "host.pem", Bytes: hostCA}}
-	network := &engine.Network{Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: proxy.ListsLoopback()}
 	check{stdout: strings.ReplaceAll("by_urllib*by_requests*by_curl*", "*", " stranger stranger member told told\n") +
-		"installed\ndirect: False\ntoken: False\n",
-	}.verify(t, r.runJob(t.Context(), t, engine.Job{Request: request, Network: network}))
-	equal(t, "report", fmt.Sprint(proxy.Report()), fmt.Sprint(egress.Report{Contacted: hosts[:3], Refused: hosts[3:]}))
+		"installed\nown: True\ndirect: False\ntoken: False\n",
+	}.verify(t, r.runJob(t.Context(), t, engine.Job{Request: request, Network: network.Network}))
+	equal(t, "report", fmt.Sprint(network.proxy.Report()), fmt.Sprint(egress.Report{Contacted: hosts[:3], Refused: []string{unlisted}}))
 }
 
 // index tells a caller whether it sent the token, and if so serves it one package.
@@ -125,4 +126,21 @@ func writeWheel(w io.Writer) {
 			fmt.Fprint(file, text)
 		}
 	}
+}
+
+// profile is a network and its proxy.
+type profile struct {
+	*engine.Network
+	proxy *egress.Proxy
+}
+
+// network opens a profile with the given settings, whose files are in dir.
+func (r rig) network(t *testing.T, settings, dir string) profile {
+	policy, err := config.Parse(filepath.Join(dir, "policy.hcl"), []byte("network \"test\" {\n"+settings+"\n}"))
+	must(t, err)
+	network := policy.Networks["test"]
+	proxy, err := egress.Open(network, hclog.NewNullLogger())
+	must(t, err)
+	t.Cleanup(proxy.Close)
+	return profile{&engine.Network{Serve: proxy.Serve, CA: proxy.CA(), ListsLoopback: proxy.ListsLoopback(), Env: network.Env, Inside: proxy.SetInside}, proxy}
 }

@@ -15,13 +15,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // inventory lists what this test process holds on the host.
 type inventory struct {
-	// held has processes, mounts and descriptors.
+	// held has processes, mounts, disks and descriptors.
 	held []string
 	// folders are those under the tier's own, such as jails.
 	folders []string
@@ -49,6 +50,14 @@ func takeInventory(t *testing.T, dir string) (all inventory) {
 			all.held = append(all.held, "mount "+line)
 		}
 	}
+	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
+	for _, loop := range loops {
+		if file, _ := os.ReadFile(loop); strings.Contains(string(file), dir) {
+			all.held = append(all.held, "loop device "+string(file))
+		}
+	}
+	disks, _ := filepath.Glob(dir + "/disks/*")
+	all.held = append(all.held, disks...)
 	fds, _ := filepath.Glob("/proc/self/fd/*")
 	for _, fd := range fds {
 		if target, err := os.Readlink(fd); err == nil {
@@ -73,7 +82,7 @@ func folders(root string) (found []string) {
 }
 
 func descendants() []int {
-	tasks, family := guest.ReadTasks(""), []int{os.Getpid()}
+	tasks, family := proc.Tasks(""), []int{os.Getpid()}
 	for i := 0; i < len(family); i++ {
 		for _, task := range tasks {
 			if task.Parent == family[i] && !task.Zombie {
@@ -133,10 +142,16 @@ func (f *faults) fail(step string) (steps []string) {
 	return steps
 }
 
-func testFailedCreation(t *testing.T, tier sandbox.Tier, faults *faults, dir string) {
-	create := func() (sandbox.Sandbox, error) {
-		return tier.Create(t.Context(), tier.Size(schema.DefaultLimits()), guest.Plain)
+func (r rig) failedCreation(t *testing.T, faults *faults, dir string) {
+	for name, disk := range map[string]bool{"Plain": false, "WithADisk": true} {
+		spec := sandbox.Spec{Image: r.image, Template: forkserver.Plain, Disk: disk, Root: disk}
+		spec.Size = r.driver.Size(spec, schema.DefaultLimits())
+		t.Run(name, func(t *testing.T) { r.failEachStep(t, spec, faults, dir) })
 	}
+}
+
+func (r rig) failEachStep(t *testing.T, spec sandbox.Spec, faults *faults, dir string) {
+	create := func() (sandbox.Sandbox, error) { return r.driver.Create(t.Context(), spec) }
 	var steps []string
 	for range 2 { // the first may also build what all later ones share
 		faults.fail("")

@@ -35,7 +35,7 @@ func (r rig) sessionFiles(t *testing.T) {
 	}
 	must(t, write("dir/é $(x).txt", strings.NewReader("text")))
 	check{}.verify(t, n.run(t, bash(
-		"echo -n ! >>dir/*; ln -s /home/user/dir in; ln -s /etc out; ln -s ../../proc/1/environ env; mkfifo pipe")))
+		"echo -n ! >>dir/*; ln -s /home/user/dir in; ln -s ../../../../../../etc out; ln -s ../../proc/1/environ env; mkfifo pipe")))
 
 	t.Run("RoundTrip", func(t *testing.T) {
 		equal(t, "content", n.read(t, "/home/user/in/é $(x).txt"), "text!")
@@ -48,9 +48,15 @@ func (r rig) sessionFiles(t *testing.T) {
 		refused(t, "mkdir", n.Mkdir(ctx, "dir"), schema.CodeConflict)
 	})
 	t.Run("NothingLeadsOut", func(t *testing.T) {
-		for _, path := range []string{"/etc/passwd", "../../etc/passwd", "out/passwd", "env"} {
-			refused(t, "read "+path, n.Read(ctx, path, 0, -1, io.Discard), schema.CodeInvalidRequest)
-			refused(t, "write "+path, write(path, strings.NewReader("x")), schema.CodeInvalidRequest)
+		for _, path := range []string{"/etc/hostname", "../../../../etc/hostname", "out/hostname"} {
+			equal(t, path, n.read(t, path), "sandbox\n")
+		}
+		for _, files := range []session.Files{n, n.As(schema.Root)} {
+			for _, path := range []string{"env", "/proc/self/mem", "/dev/stdin", "/dev/zero"} {
+				refused(t, "read "+path, files.Read(ctx, path, 0, -1, io.Discard), schema.CodeInvalidRequest)
+			}
+			_, err := files.Write(ctx, "/proc/self/oom_score_adj", strings.NewReader("1"))
+			refused(t, "write to /proc", err, schema.CodeInvalidRequest)
 		}
 		refused(t, "read a pipe", n.Read(ctx, "pipe", 0, -1, io.Discard), schema.CodeInvalidRequest)
 	})

@@ -24,15 +24,14 @@ const reportVariable = "SANDFLEET_TIER_REPORT"
 type Subject struct {
 	// Name is what the report calls it, such as "microvm (qemu)".
 	Name string
-	// Image has the data libraries and node. If it is empty, the host must have them.
+	// Image has the data libraries and node. If it is empty, Host is used, which must have them.
 	Image string
-	Open  func(context.Context, sandbox.Config) (sandbox.Tier, error)
+	Host  *sandbox.Image
+	Open  func(context.Context, sandbox.Config) (sandbox.Driver, error)
 	// Isolation is what results must say.
 	Isolation string
 	// Slow stretches time limits, for an emulated CPU.
 	Slow int64
-	// NoCgroup is set where the share of processors cannot be capped.
-	NoCgroup bool
 }
 
 // Need skips the test and reports the tier as skipped if err is not nil. In CI it fails instead.
@@ -51,20 +50,24 @@ func Run(t *testing.T, s Subject) {
 	dir, err := os.MkdirTemp("", "tier")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	config, err := sandbox.NewConfig(t.Context(), s.Image, dir, log)
-	Need(t, s.Name, err)
+	r := rig{Subject: s, image: s.Host, log: log}
+	if s.Image != "" {
+		r.image, err = sandbox.OpenImage(t.Context(), s.Image)
+		Need(t, s.Name, err)
+	}
 	defer func() {
 		report(t, s.Name, map[bool]string{false: "ran and passed", true: "ran and FAILED"}[t.Failed()])
 	}()
 
 	faults := &faults{}
-	config.Fault = faults.ask
 	before := takeInventory(t, dir)
-	tier, err := s.Open(t.Context(), config)
+	r.driver, err = s.Open(t.Context(), sandbox.Config{Dir: dir, Log: log, Fault: faults.ask})
 	must(t, err)
-	t.Run("FailedCreation", func(t *testing.T) { testFailedCreation(t, tier, faults, dir) })
+	defer r.driver.Close()
+	must(t, r.driver.Load(t.Context(), r.image))
+	t.Run("FailedCreation", func(t *testing.T) { r.failedCreation(t, faults, dir) })
 
-	r := rig{Subject: s, engine: engine.New(tier, 2, log)}
+	r.engine, r.can = engine.New(r.driver, r.image, 2, log), r.driver.Capabilities()
 	r.Slow = max(r.Slow, 1)
 	for _, group := range []struct {
 		name string
@@ -73,11 +76,13 @@ func Run(t *testing.T, s Subject) {
 		{"Python", rig.python}, {"Streams", rig.streams}, {"Files", rig.files}, {"Verdicts", rig.verdicts},
 		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases}, {"Egress", rig.egress},
 		{"Cells", rig.cells}, {"Interrupts", rig.interrupts}, {"SessionFiles", rig.sessionFiles}, {"Commands", rig.commands},
+		{"Starts", rig.starts}, {"Disks", rig.disks}, {"SessionDisks", rig.sessionDisks}, {"Root", rig.root}, {"Connections", rig.connections},
 	} {
 		t.Run(group.name, func(t *testing.T) { group.run(r, t) })
 	}
 	cgroups := takeInventory(t, dir).cgroups
-	must(t, r.engine.Close())
+	r.engine.Close()
+	must(t, r.driver.Close())
 	t.Run("NothingIsLeft", func(t *testing.T) { expectClosed(t, before, cgroups, dir) })
 }
 
@@ -95,7 +100,11 @@ func report(t *testing.T, name, outcome string) {
 // rig runs requests on the subject.
 type rig struct {
 	Subject
+	driver sandbox.Driver
+	can    sandbox.Capabilities
+	image  *sandbox.Image
 	engine *engine.Engine
+	log    hclog.Logger
 }
 
 // stretch gives a request time enough on this subject.
@@ -106,7 +115,7 @@ func (r rig) stretch(req schema.Request) schema.Request {
 
 func (r rig) run(t *testing.T, req schema.Request) schema.Result {
 	t.Helper()
-	return r.runJob(t.Context(), t, engine.Job{Request: req})
+	return r.runJob(t.Context(), t, engine.Job{Request: req, AllowRoot: true})
 }
 
 func (r rig) runJob(ctx context.Context, t *testing.T, job engine.Job) schema.Result {

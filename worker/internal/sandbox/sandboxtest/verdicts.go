@@ -35,7 +35,7 @@ print("partial", end=""); os.fork(); time.sleep(9999)`), schema.Limits{TimeoutMS
 			name: "LibrariesAndAddressSpaceDoNotCount", stdout: "fits\n",
 			request: limited(python("import mmap, pandas\nm = mmap.mmap(-1, 1 << 28, mmap.MAP_PRIVATE); b = b'x' * (24 << 20)\nprint('fits')"), small),
 			also: func(t *testing.T, got schema.Result) {
-				if peak := got.Usage.PeakMemoryBytes; peak < 20<<20 && !r.NoCgroup {
+				if peak := got.Usage.PeakMemoryBytes; peak < 20<<20 && r.can.CPUShare {
 					t.Errorf("the peak is %d bytes", peak)
 				}
 			},
@@ -68,7 +68,7 @@ print(6 <= started <= 8)`), schema.Limits{Processes: 8}),
 		},
 	)
 	t.Run("ShareOfProcessors", func(t *testing.T) {
-		if r.NoCgroup {
+		if !r.can.CPUShare {
 			t.Skip("only a cgroup can cap it")
 		}
 		got := r.run(t, limited(bash("for _ in 1 2; do while :; do :; done & done; sleep 1"), schema.Limits{CPUs: 0.25}))

@@ -13,11 +13,11 @@ func (r rig) walls(t *testing.T) {
 	t.Setenv("WORKER_SECRET", "1")
 	r.checkAll(t,
 		check{name: "NoPrivileges", stdout: "True user /home/user 0 0 1 2\n", request: python(`
-import os, pwd
+import ctypes, os, pwd
 status = dict(line.split(":") for line in open("/proc/self/status") if line.count(":") == 1)
 me = pwd.getpwuid(os.getuid())
 print(0 not in (*os.getresuid(), *os.getresgid(), *os.getgroups()), me.pw_name, me.pw_dir,
-      *(int(status[key], 16) for key in ("CapPrm", "CapBnd", "NoNewPrivs", "Seccomp")))`)},
+      int(status["CapPrm"], 16), int(status["CapBnd"], 16), ctypes.CDLL(None).prctl(39, 0, 0, 0, 0), int(status["Seccomp"]))`)},
 		check{name: "NothingOfTheHost", stdout: "[] [] False True\n", request: python(`
 import os
 writable = [d for d in ("/", "/usr", "/etc", "/home", "/run/sandfleet/python") if os.access(d, os.W_OK)]

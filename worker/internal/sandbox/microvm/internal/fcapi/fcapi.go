@@ -24,12 +24,13 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 	}}}
 }
 
-// Machine is a VM with a vsock device, at most one read-only disk, and no network.
+// Machine is a VM with a vsock device, and no network.
 type Machine struct {
 	CPUs                    int
 	MemoryMiB               int64
 	Kernel, Initramfs, Args string
-	Disk                    string
+	// Image is a read-only drive and Disk a writable one. Both are set, or neither.
+	Image, Disk string
 	// Vsock is where Firecracker listens for connections to the guest.
 	Vsock string
 }
@@ -50,10 +51,13 @@ func (c *Client) Boot(ctx context.Context, m Machine) error {
 		{http.MethodPut, "/vsock", object{"guest_cid": firstGuestCID, "uds_path": m.Vsock}},
 	}
 	if m.Disk != "" {
-		calls = append(calls, call{http.MethodPut, "/drives/image",
-			object{"drive_id": "image", "path_on_host": m.Disk, "is_root_device": false, "is_read_only": true}})
+		calls = append(calls, drive("image", m.Image, true), drive("disk", m.Disk, false))
 	}
 	return c.send(ctx, append(calls, call{http.MethodPut, "/actions", object{"action_type": "InstanceStart"}})...)
+}
+
+func drive(id, path string, readOnly bool) call {
+	return call{http.MethodPut, "/drives/" + id, object{"drive_id": id, "path_on_host": path, "is_root_device": false, "is_read_only": readOnly}}
 }
 
 // Save pauses the VM for good and writes its snapshot. With sparse, only pages

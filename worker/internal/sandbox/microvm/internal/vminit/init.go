@@ -4,7 +4,8 @@
 //  1. It boots, warms its templates and prints Ready on the console. The host
 //     takes the snapshot now, before any connection exists.
 //  2. Each restored copy waits for Wake, which gives it entropy and the time.
-//  3. The same connection then belongs to the runner of the template that Wake named.
+//  3. It makes the sandbox that Wake asked for. Each later connection begins with
+//     a Destination, and then leads to the sandbox's agent or to its meter.
 package vminit
 
 import (
@@ -18,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/vmimages/guestos"
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
@@ -35,6 +36,8 @@ const (
 	programDir = "/sandfleet"
 	configPath = "/config.json"
 	imageDir   = "/image"
+	// The drives.
+	imageDevice, diskDevice = "/dev/vda", "/dev/vdb"
 )
 
 // Config is what the host tells init.
@@ -45,7 +48,7 @@ type Config struct {
 	SlowExits bool
 	// Runtime describes the image on the first disk. If it is nil, init ends
 	// once it has printed Started.
-	Runtime *guest.Runtime
+	Runtime *languages.Runtime
 }
 
 func init() { selfexe.Register(role, main) }
@@ -60,7 +63,7 @@ func Initramfs(config Config) (guestos.Initramfs, error) {
 	initramfs := guestos.Initramfs{
 		Programs: map[string]string{},
 		Data:     map[string][]byte{configPath: encoded},
-		Modules:  []string{"virtio_mmio", "virtio_blk"},
+		Modules:  []string{"virtio_mmio", "virtio_blk", "overlay"},
 	}
 	for name, source := range files {
 		initramfs.Programs[path.Join(programDir, name)] = source
@@ -104,10 +107,10 @@ func run() error {
 	if err != nil || config.Runtime == nil {
 		return err
 	}
-	if err := guestos.MountDisk("/dev/vda", imageDir); err != nil {
+	if err := guestos.MountDisk(imageDevice, imageDir); err != nil {
 		return err
 	}
-	runners, err := prepare(*config.Runtime)
+	g, err := prepare(*config.Runtime)
 	if err != nil {
 		return err
 	}
@@ -123,13 +126,5 @@ func run() error {
 	// A collection that came due after the snapshot would be repeated in every copy.
 	debug.FreeOSMemory()
 	fmt.Println(Ready)
-	conn, err := accept()
-	if err != nil {
-		return err
-	}
-	template, err := answerWake(conn, reseed, setClock)
-	if err != nil {
-		return err
-	}
-	return runners[template].Serve(conn)
+	return g.serve(accept)
 }

@@ -12,28 +12,33 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/worker/internal/guest"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 const seedBytes = 64
 
-type greeting struct {
-	Seed [seedBytes]byte
+// wanted is the part of a sandbox.Spec that a guest needs.
+type wanted struct {
 	// Template is an index into templates.
-	Template uint8
+	Template   uint8
+	Disk, Root bool
+	DiskMB     int64
 }
 
-// Wake makes a restored guest unlike its siblings and sets its clock. It sends
-// a greeting and then the time, and the guest answers each with one byte. The
-// time goes second because the first answer also waits for the VM to get going.
-func Wake(conn io.ReadWriter, template guest.Template) error {
-	hello := greeting{Template: uint8(max(slices.Index(templates, template), 0))}
-	rand.Read(hello.Seed[:])
-	if err := tell(conn, hello); err != nil {
+// Wake makes a restored guest unlike its siblings, sets its clock, and has it make
+// its sandbox. It sends a seed, the time and what is wanted, and the guest answers each
+// with one byte. The time goes second because the first answer also waits for the VM to get going.
+func Wake(conn io.ReadWriter, spec sandbox.Spec) error {
+	var seed [seedBytes]byte
+	rand.Read(seed[:])
+	if err := tell(conn, seed); err != nil {
 		return fmt.Errorf("reseed the guest: %w", err)
 	}
 	if err := tell(conn, time.Now().UnixNano()); err != nil {
 		return fmt.Errorf("set the guest's clock: %w", err)
+	}
+	if err := tell(conn, wanted{uint8(max(slices.Index(templates, spec.Template), 0)), spec.Disk, spec.Root, spec.Size.DiskMB}); err != nil {
+		return fmt.Errorf("make the guest's sandbox: %w", err)
 	}
 	return nil
 }
@@ -46,15 +51,16 @@ func tell(conn io.ReadWriter, value any) error {
 	return err
 }
 
-func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error) (template guest.Template, err error) {
-	err = obey(conn, func(hello greeting) error {
-		template = templates[hello.Template]
-		return reseed(hello.Seed)
-	})
-	if err != nil {
-		return "", err
+func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error, create func(sandbox.Spec) error) error {
+	if err := obey(conn, reseed); err != nil {
+		return err
 	}
-	return template, obey(conn, setClock)
+	if err := obey(conn, setClock); err != nil {
+		return err
+	}
+	return obey(conn, func(w wanted) error {
+		return create(sandbox.Spec{Template: templates[w.Template], Disk: w.Disk, Root: w.Root, Size: sandbox.Size{DiskMB: w.DiskMB}})
+	})
 }
 
 func obey[T any](conn io.ReadWriter, apply func(T) error) error {

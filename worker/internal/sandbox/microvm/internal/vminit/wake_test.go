@@ -5,6 +5,8 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 func TestWakeBringsNewEntropyAndTheTime(t *testing.T) {
@@ -12,19 +14,17 @@ func TestWakeBringsNewEntropyAndTheTime(t *testing.T) {
 	for _, template := range templates {
 		host, guest := net.Pipe()
 		var clock int64
-		chosen := make(chan string)
-		go func() {
-			got, _ := answerWake(guest,
-				func(seed [seedBytes]byte) error { seeds[seed] = true; return nil },
-				func(nanos int64) error { clock = nanos; return nil })
-			chosen <- string(got)
-		}()
-		before := time.Now().UnixNano()
-		if err := Wake(host, template); err != nil {
+		chosen := make(chan sandbox.Spec, 1)
+		go answerWake(guest, //nolint:errcheck // Wake fails with it
+			func(seed [seedBytes]byte) error { seeds[seed] = true; return nil },
+			func(nanos int64) error { clock = nanos; return nil },
+			func(spec sandbox.Spec) error { chosen <- spec; return nil })
+		before, want := time.Now().UnixNano(), sandbox.Spec{Template: template, Disk: true, Size: sandbox.Size{DiskMB: 7}}
+		if err := Wake(host, want); err != nil {
 			t.Fatal(err)
 		}
-		if got := <-chosen; got != string(template) {
-			t.Errorf("the guest chose %s, want %s", got, template)
+		if got := <-chosen; got != want {
+			t.Errorf("the guest made %+v, want %+v", got, want)
 		}
 		if after := time.Now().UnixNano(); clock < before || clock > after {
 			t.Errorf("the clock is %d, outside %d to %d", clock, before, after)
@@ -39,9 +39,9 @@ func TestWakeFailsIfTheGuestCannotReseed(t *testing.T) {
 	host, guest := net.Pipe()
 	go func() {
 		defer guest.Close()
-		_, _ = answerWake(guest, func([seedBytes]byte) error { return errors.New("no") }, nil)
+		_ = answerWake(guest, func([seedBytes]byte) error { return errors.New("no") }, nil, nil)
 	}()
-	if Wake(host, templates[0]) == nil {
+	if Wake(host, sandbox.Spec{}) == nil {
 		t.Error("a guest with its siblings' entropy counts as awake")
 	}
 }

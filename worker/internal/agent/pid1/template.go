@@ -1,0 +1,118 @@
+package pid1
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"syscall"
+
+	"github.com/sandfleet/sandfleet/worker/internal/agent"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+)
+
+// welcomeTemplate lets a fork of a shared template move in. If it fails to, the
+// first program that needs one starts its own.
+func (w *wall) welcomeTemplate() error {
+	if w.Template == 0 {
+		return nil
+	}
+	channel, err := forkserver.OpenChannel(os.NewFile(uintptr(w.Template), "template"))
+	if err != nil {
+		return err
+	}
+	pid, err := answeredPID(channel.Call(context.Background(), "enter", w.userNS))
+	if err != nil {
+		channel.Close()
+		return nil
+	}
+	w.template, w.loaded = channel, forkserver.Data
+	w.templates.Store(pid, nil)
+	return nil
+}
+
+func answeredPID(answer forkserver.Answer) (int, error) {
+	forkserver.CloseAll(answer.FDs)
+	if answer.Err != nil || len(answer.Words) != 1 {
+		return 0, errors.Join(errors.New("the template gave no process"), answer.Err)
+	}
+	return strconv.Atoi(answer.Words[0])
+}
+
+// Fork implements agent.Wall.
+func (w *wall) Fork(ctx context.Context, template forkserver.Template, fds [4]int) (<-chan agent.Death, error) {
+	w.mu.Lock()
+	w.early = map[int]agent.Death{}
+	w.mu.Unlock()
+	pid, err := w.askTemplate(ctx, template, fds[:])
+	if errors.Is(err, forkserver.ErrChannelClosed) {
+		// A program killed it. The next is loaded at the programs' expense, so it is the small one.
+		w.template = nil
+		pid, err = w.askTemplate(ctx, forkserver.Plain, fds[:])
+		w.loaded = forkserver.Data
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer func() { w.early = nil }()
+	if err != nil {
+		return nil, err
+	}
+	return w.expect(pid), nil
+}
+
+// askTemplate asks for a fork. One template runs at a time, and Data can stand in for Plain.
+func (w *wall) askTemplate(ctx context.Context, template forkserver.Template, fds []int) (pid int, err error) {
+	if w.template != nil && template == forkserver.Data && w.loaded != forkserver.Data {
+		w.template.Close()
+		w.template = nil
+	}
+	if w.template == nil {
+		if err := w.startTemplate(template); err != nil {
+			return 0, fmt.Errorf("start Python: %w", err)
+		}
+	}
+	w.templates.Range(func(pid, _ any) bool { return syscall.Kill(pid.(int), syscall.SIGCONT) == nil })
+	words := "fork"
+	if w.Sample {
+		words += " rlimit"
+	}
+	return answeredPID(w.template.Call(ctx, words, fds...))
+}
+
+func (w *wall) startTemplate(template forkserver.Template) error {
+	rt := w.Runtime
+	if template != forkserver.Data {
+		rt.Preload = nil
+	}
+	channel, theirs, err := forkserver.NewChannel()
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	// Python notes at start whether its streams can seek, and a program's are pipes.
+	in, out, err := os.Pipe()
+	if err != nil {
+		channel.Close()
+		return err
+	}
+	defer out.Close()
+	go func() {
+		defer in.Close()
+		_, _ = io.CopyN(os.Stderr, in, mostComplaintBytes)
+		_, _ = io.Copy(io.Discard, in)
+	}()
+	launch := agent.Launch{Argv: forkserver.Command(rt, "template"), Env: rt.Environ(false), Dir: "/", Control: true}
+	pid, _, err := w.spawn(launch, [4]int{int(out.Fd()), int(out.Fd()), int(out.Fd()), int(theirs.Fd())}, false)
+	if err != nil {
+		channel.Close()
+		return err
+	}
+	w.template, w.loaded = channel, template
+	w.templates.Store(pid, nil)
+	return nil
+}
+
+// mostComplaintBytes bounds what a template can add to the agent's last words.
+const mostComplaintBytes = 1 << 10

@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
+)
+
+const (
+	bundlePath = "/dev/shm/.sandfleet-ca.pem"
+	// aptPath is for apt, which takes certificates from no variable.
+	aptPath = "/dev/shm/.sandfleet-apt.conf"
+	// mostTunnels bounds what a program can make the agent hold. Further connections wait.
+	mostTunnels     = 256
+	mostBundleBytes = 4 << 20
+)
+
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"}
+
+// proxy leads the proxy port to the caller's connection, and returns the
+// variables that make common tools use it.
+func (a *Agent) proxy(c call, ca []byte) (*pb.Frame, error) {
+	address, err := a.listen(c)
+	if err != nil {
+		return nil, err
+	}
+	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
+	answer := &pb.Frame{Body: &pb.Frame_Proxy{Proxy: &pb.Proxy{Env: env}}}
+	for _, name := range []string{"http_proxy", "https_proxy"} {
+		env[name] = "http://" + address.String()
+		env[strings.ToUpper(name)] = env[name]
+	}
+	if len(ca) == 0 {
+		return answer, nil
+	}
+	for _, name := range []string{
+		"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
+	} {
+		env[name] = bundlePath
+	}
+	env["APT_CONFIG"] = aptPath
+	trusted := map[string][]byte{
+		bundlePath: slices.Concat(ca, []byte("\n"), a.systemBundle()),
+		aptPath:    []byte(`Acquire::https::CAInfo "` + bundlePath + "\";\n"),
+	}
+	a.mu.Lock()
+	a.trusted = trusted
+	a.mu.Unlock()
+	return answer, a.trust()
+}
+
+func (a *Agent) listen(c call) (net.Addr, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.tunnels = c.mux
+	if a.listener != nil {
+		return a.listener.Addr(), nil
+	}
+	fd, err := a.wall.Socket(c.ctx, unix.AF_INET)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "listener")
+	defer file.Close()
+	if err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(fd, 128)); err != nil {
+		return nil, err
+	}
+	listener, err := net.FileListener(file)
+	if err != nil {
+		return nil, err
+	}
+	a.listener = listener
+	go a.tunnelAll(listener)
+	return listener.Addr(), nil
+}
+
+func (a *Agent) systemBundle() []byte {
+	for _, name := range systemBundles {
+		if file, _, err := a.files.as(false).openFile(name); err == nil {
+			defer file.Close()
+			bundle, _ := io.ReadAll(io.LimitReader(file, mostBundleBytes))
+			return bundle
+		}
+	}
+	return nil
+}
+
+// trust writes the certificates that the sandbox's programs accept, if it has its own.
+func (a *Agent) trust() (err error) {
+	a.mu.Lock()
+	trusted := a.trusted
+	a.mu.Unlock()
+	for name, content := range trusted {
+		err = errors.Join(err, a.files.as(false).put(name, content))
+	}
+	return err
+}
+
+func (a *Agent) tunnelAll(listener net.Listener) {
+	open := make(chan struct{}, mostTunnels)
+	for {
+		open <- struct{}{}
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		a.mu.Lock()
+		mux := a.tunnels
+		a.mu.Unlock()
+		go func() {
+			defer func() { <-open }()
+			defer conn.Close()
+			if stream, err := mux.Open(); err == nil {
+				join(conn, stream)
+			}
+		}()
+	}
+}
+
+// connect joins the call's stream to a server inside the sandbox.
+func (a *Agent) connect(c call, address string) error {
+	target, err := netip.ParseAddrPort(address)
+	if err != nil || !target.Addr().IsLoopback() {
+		return schema.Errorf(schema.CodeInvalidRequest, "%q is not a loopback address and a port", address)
+	}
+	conn, err := a.dial(c.ctx, target)
+	if err != nil {
+		return schema.Errorf(schema.CodeNotFound, "cannot connect to %s in the sandbox: %v", target, err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(c.ctx, func() { _ = conn.Close() })()
+	if c.Send(pb.Done()) == nil {
+		join(conn, c.Stream)
+	}
+	return nil
+}
+
+func (a *Agent) dial(ctx context.Context, target netip.AddrPort) (net.Conn, error) {
+	ip, port := target.Addr().Unmap(), int(target.Port())
+	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), Port: port})
+	if ip.Is4() {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
+	}
+	fd, err := a.wall.Socket(ctx, family)
+	if err != nil {
+		return nil, err
+	}
+	_ = unix.SetNonblock(fd, true)
+	file := os.NewFile(uintptr(fd), "socket")
+	defer file.Close()
+	raw, _ := file.SyscallConn() // fails only for a nil file
+	_ = file.SetWriteDeadline(time.Now().Add(30 * time.Second))
+	waited := raw.Write(func(uintptr) bool {
+		err = unix.Connect(fd, address)
+		return err != syscall.EINPROGRESS && err != syscall.EALREADY
+	})
+	if err == syscall.EISCONN {
+		err = nil
+	}
+	if err := errors.Join(err, waited); err != nil {
+		return nil, err
+	}
+	return net.FileConn(file)
+}
+
+// join copies both ways between a connection in the sandbox and a stream.
+func join(conn, stream net.Conn) {
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		_, _ = io.Copy(stream, conn)
+		_ = stream.Close() // the other way stays open
+	}()
+	_, _ = io.Copy(conn, stream)
+	// Closing with input unread would reset the connection, and lose the end of what was sent.
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	}
+	_ = conn.SetReadDeadline(time.Now().Add(time.Second))
+	<-sent
+}

@@ -1,0 +1,52 @@
+package agent
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+)
+
+// Wall is the inside of one sandbox, as the agent needs it. If it is also a
+// meter.Controller, the agent serves that too.
+type Wall interface {
+	// Fork starts a fork of a template as the sandbox's user. The descriptors, which
+	// stay the caller's, become its standard input, output and error and its
+	// control socket. The channel gets one value, when the process has ended.
+	Fork(ctx context.Context, template forkserver.Template, fds [4]int) (<-chan Death, error)
+	// Root is a path through which the sandbox's own root can be reached.
+	Root() string
+	// Owner returns the ids that the sandbox's user, or its root, has in the agent's eyes.
+	Owner(root bool) (uid, gid int)
+	// Signal signals a process, by the id that it has inside. It fails for the
+	// platform's own processes.
+	Signal(pid int, signal syscall.Signal) error
+	// Socket returns a new TCP socket on the sandbox's network.
+	Socket(ctx context.Context, family int) (int, error)
+}
+
+// Spawner is a Wall that starts any executable without the help of Python.
+type Spawner interface {
+	// Spawn takes descriptors as Fork does. An executable that cannot be run is
+	// no error: the process says why on its standard error, and exits as a shell would.
+	Spawn(launch Launch, fds [4]int) (pid int, deaths <-chan Death, err error)
+}
+
+// Launch is an executable to start.
+type Launch struct {
+	Argv []string
+	// Env is the whole environment.
+	Env  map[string]string
+	Dir  string
+	Root bool
+	// Control has the process keep its control socket.
+	Control bool
+	// Processes is the limit to use where no cgroup holds it.
+	Processes int64
+}
+
+// Death is the wait status of a process, or why the platform cannot know it.
+type Death struct {
+	Status syscall.WaitStatus
+	Err    error
+}

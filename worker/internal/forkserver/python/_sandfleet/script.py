@@ -1,0 +1,70 @@
+"""Runs main.py in a warm interpreter as `python3 main.py` would."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.machinery
+import os
+import signal
+import sys
+import types
+
+from . import HOME, report, shutdown, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+_PATH = f"{HOME}/main.py"
+_first_main = sys.modules["__main__"]  # its frame is still running
+
+
+def new_main() -> None:
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", _PATH)
+    vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=_PATH, __cached__=None)
+
+
+def run() -> NoReturn:
+    wire.publisher = os.getpid()
+    preloaded = len(sys.modules)
+    status, failure = 0, None
+    try:
+        exec(_compile(), vars(sys.modules["__main__"]))
+    except BaseException as error:
+        failure = error
+    sys.settrace(None)
+    sys.setprofile(None)
+    # Handled out here, so that hooks do not run with an exception in progress.
+    if failure is not None:
+        status = report.exit_status(failure) if isinstance(failure, SystemExit) else _uncaught(failure)
+        del failure
+    shutdown.finish(status, preloaded)
+
+
+def _compile() -> types.CodeType:
+    fd = os.open(_PATH, os.O_RDONLY)
+    source = os.read(fd, os.fstat(fd).st_size)
+    os.close(fd)
+    return compile(source, _PATH, "exec", dont_inherit=True)
+
+
+def _uncaught(error: BaseException) -> int:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    error.__traceback__ = frames
+    try:
+        text = report.describe(error)
+        report.exception(error, text)
+        if sys.excepthook is sys.__excepthook__:
+            report.complain(text)
+        else:
+            sys.excepthook(type(error), error, frames)
+    except SystemExit as request:
+        return report.exit_status(request)
+    except BaseException as second:
+        second.__traceback__ = second.__traceback__ and second.__traceback__.tb_next
+        report.complain("Error in sys.excepthook:\n" + report.describe(second))
+        report.complain("\nOriginal exception was:\n" + report.describe(error))
+    return -signal.SIGINT if type(error) is KeyboardInterrupt else 1

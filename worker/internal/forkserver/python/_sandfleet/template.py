@@ -1,0 +1,152 @@
+"""A warm interpreter that forks one process for each program.
+
+It never sees a job's data: a fork gets its own socket, and hears of the
+program there. A shared template serves many sandboxes from outside them. A
+resident one lives in a single sandbox, as a child of its agent.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import select
+import sys
+from collections.abc import Callable, Sequence
+
+from . import enter, libc, preload, spare, wire
+from .channel import Channel, close_all
+
+# Python rewrites a function's code after a few calls, which no fork should have to copy.
+_UNTIL_SPECIALISED = 20
+_USER = 1000
+
+
+def main() -> Callable[[], object]:
+    """Be a resident template that the agent started. Returns only in a fork."""
+    libc.prctl(libc.SET_DUMPABLE, 0, 0, 0, 0)  # programs have the same uid
+    _warm_up(sys.argv[1:], shared=False)
+    return _serve_one(Channel(wire.FD))
+
+
+def _warm_up(modules: list[str], shared: bool) -> None:
+    preload.warm_up(modules, shared)
+    if shared or modules:  # a small template with one fork would never earn this back
+        from . import heap
+
+        for _ in range(_UNTIL_SPECIALISED):
+            spare.rehearse()
+        heap.settle()
+    gc.freeze()
+
+
+def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
+    """Be a shared template. Returns only in a sandbox."""
+    _warm_up(modules, shared=True)
+    poller = select.poll()
+    poller.register(channel.fd, select.POLLIN)
+    children: dict[int, tuple[int, bytes]] = {}  # by pidfd: the pid, and the call that waits for it
+    while True:
+        for ready, _ in poller.poll():
+            if ready != channel.fd:
+                poller.unregister(ready)
+                os.close(ready)
+                _report_exit(channel, *children.pop(ready))
+                continue
+            (call, verb, *words), fds = channel.receive()
+            if verb == b"ping":
+                channel.send(call + b" ok")
+                continue
+            try:
+                libc.check(libc.setns(fds[0], libc.NEWPID), "enter the pid namespace")
+                pid = os.fork()
+            except OSError as error:
+                channel.refuse(call, error)
+            else:
+                if pid == 0:
+                    channel.close()
+                    return _move_in(words, fds) if verb == b"reside" else _settle(words, fds[1:5], fds[0], fds[5:])
+                pidfd = os.pidfd_open(pid)
+                children[pidfd] = pid, call
+                poller.register(pidfd, select.POLLIN)
+            close_all(fds)
+
+
+def _report_exit(channel: Channel, pid: int, call: bytes) -> None:
+    _, status, usage = os.wait4(pid, 0)
+    channel.send(b"%s ok %d %d" % (call, status, int((usage.ru_utime + usage.ru_stime) * 1e9)))
+
+
+def _move_in(words: list[bytes], fds: tuple[int, ...]) -> Callable[[], object]:
+    """Turn a fork of a shared template into a resident one, which spares a sandbox the imports.
+
+    Its agent's first call brings the user namespace, and means that the root is ready.
+    """
+    init, to_agent, *cgroups = fds
+    try:
+        if os.fork():  # the orphan becomes the agent's child
+            os._exit(0)
+        channel = Channel(to_agent)
+        (call, *_), (users,) = channel.receive()
+        enter.join(init, cgroups, first=False)
+        enter.join_users(users, int(words[0]), _USER)
+        enter.drop_privileges(_USER, sudo=int(words[0]) != 0)
+        os.setsid()
+        spare.connect([os.open(os.devnull, os.O_RDWR)] * 3 + [os.dup(to_agent)])
+        channel.forget()
+        spare.close_others()
+        channel = Channel(wire.FD)
+        channel.send(b"%s ok %d" % (call, os.getpid()))
+    except BaseException:
+        os._exit(1)  # the agent starts a template of its own
+    return _serve_one(channel)
+
+
+def _serve_one(channel: Channel) -> Callable[[], object]:
+    while True:
+        (call, _, *words), fds = channel.receive()
+        try:
+            if _fork_orphan(channel, call) == 0:
+                channel.close()
+                return _settle(words, fds)
+        except OSError as error:
+            channel.refuse(call, error)
+        close_all(fds)
+
+
+def _fork_orphan(channel: Channel, call: bytes) -> int:
+    """Fork a child of the agent, which then reads its wait status at first hand."""
+    between = os.fork()
+    if between:
+        if os.waitpid(between, 0)[1]:
+            raise OSError("the sandbox has no room for another process")
+        return between
+    try:
+        pid = os.fork()
+        if pid:
+            channel.send(b"%s ok %d" % (call, pid))
+            os._exit(0)
+    except OSError:
+        os._exit(1)
+    return 0
+
+
+def _settle(words: list[bytes], fds: Sequence[int], init: int = -1, cgroups: Sequence[int] = ()) -> Callable[[], object]:
+    """Turn a new fork into a sandbox's process. Its standard error tells of any failure.
+
+    A fork of a shared template is given the sandbox to enter.
+    """
+    try:
+        if init >= 0:
+            os.dup2(fds[2], 2)
+            enter.join(init, cgroups, first=b"first" in words)
+        spare.connect(fds)
+        spare.close_others()
+        if b"shared-uid" in words:
+            enter.count_apart()
+        if init >= 0:
+            enter.drop_privileges(int(words[0]))
+        libc.prctl(libc.SET_DUMPABLE, 1, 0, 0, 0)
+        return spare.wait(limit_processes=b"rlimit" in words)
+    except BaseException as error:
+        os.write(2, f"{error}\n".encode())
+        os._exit(1)

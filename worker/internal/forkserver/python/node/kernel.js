@@ -1,0 +1,104 @@
+// Runs a session's JavaScript cells in one global scope. See control.go for the frames.
+(() => {
+  'use strict';
+  const fs = require('fs'), net = require('net'), util = require('util'), vm = require('vm');
+  const control = new net.Socket({fd: 63, readable: true, writable: true});
+  process.execArgv.length = 0;
+
+  // The REPL's own rewriting of top-level await. It is internal, so it may be missing.
+  let rewriteAwait = () => null;
+  try {
+    rewriteAwait = require('internal/repl/await').processTopLevelAwait;
+  } catch {}
+
+  // An interrupt can land inside a stream's write and jam it, so these keep no state.
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.write = (data, ...rest) => {
+      const bytes = Buffer.from(data, rest.find(argument => typeof argument === 'string'));
+      for (let at = 0; at < bytes.length; ) at += fs.writeSync(stream.fd, bytes, at);
+      rest.find(argument => typeof argument === 'function')?.();
+      return true;
+    };
+  }
+
+  let taken = () => {}, fail = null, count = 0;
+
+  function frame(kind, text = '') {
+    const payload = Buffer.from(text), head = Buffer.alloc(5, kind);
+    head.writeUInt32BE(payload.length, 1);
+    return Buffer.concat([head, payload]);
+  }
+
+  function publish(kind, text) {
+    control.write(frame(kind, text.slice(0, 1 << 20)));
+    return new Promise(resolve => (taken = resolve));
+  }
+
+  async function evaluate(code) {
+    const awaiting = /\bawait\b/.test(code) ? rewriteAwait(code) : null;
+    const script = new vm.Script(awaiting ?? code, {filename: `<cell ${++count}>`});
+    fs.writeSync(63, frame('b'));
+    const value = script.runInThisContext({breakOnSigint: true, displayErrors: false});
+    if (awaiting === null) return value;
+    const settled = await value;
+    return settled && Object.hasOwn(settled, 'value') ? settled.value : settled;
+  }
+
+  async function report(error) {
+    const text = (error?.stack ?? util.inspect(error)).replace(/\n +at .*(node:|\[eval\]|<anonymous>\)).*/g, '') + '\n';
+    process.stderr.write(text);
+    await publish('X', [error?.name ?? 'Error', error?.message ?? String(error), text].join('\0'));
+  }
+
+  // Changes the working folder, and returns the last one if it is still there.
+  function visit(folder) {
+    let back;
+    try {
+      back = process.cwd();
+    } catch {}
+    try {
+      process.chdir(folder);
+    } catch {}
+    return back;
+  }
+
+  async function runCell(payload) {
+    let at = 0;
+    const word = () => payload.toString('utf8', at, (at = payload.indexOf(0, at) + 1) - 1);
+    const [args, settings, length] = word().split(' ').map(Number);
+    const folder = word(), back = folder && visit(folder);
+    process.argv.splice(1, Infinity, '', ...Array.from({length: args}, word));
+    const env = Array.from({length: settings}, () => word().split(/=(.*)/s, 2));
+    const before = env.map(([name]) => [name, process.env[name]]);
+    Object.assign(process.env, Object.fromEntries(env));
+
+    let status = 0;
+    try {
+      const value = await new Promise((resolve, reject) => {
+        fail = reject;
+        evaluate(payload.toString('utf8', at, at + length)).then(resolve, reject);
+      });
+      if (value !== undefined) await publish('V', JSON.stringify({'text/plain': util.inspect(value).slice(0, 1 << 17)}));
+    } catch (error) {
+      status = 1;
+      await report(error);
+    }
+    fail = null;
+    if (back) visit(back);
+    for (const [name, value] of before) value === undefined ? delete process.env[name] : (process.env[name] = value);
+    control.write(frame('d', String(status)));
+  }
+
+  let received = Buffer.alloc(0);
+  control.on('end', () => process.exit(0)).on('data', data => {
+    received = Buffer.concat([received, data]);
+    while (received.length >= 5 && received.length >= 5 + received.readUInt32BE(1)) {
+      const end = 5 + received.readUInt32BE(1), kind = String.fromCharCode(received[0]);
+      const payload = received.subarray(5, end);
+      received = received.subarray(end);
+      kind === 'c' ? runCell(payload) : taken();
+    }
+  });
+  process.on('SIGINT', () => fail?.(new Error('The cell was interrupted')));
+  process.on('uncaughtException', error => (fail ?? console.error)(error));
+})();

@@ -1,8 +1,0 @@
-"""The Python half of the guest runner.
-
-A cold interpreter imports `wire`, `report` and `plots` before the program
-starts. Those import nothing that `python3` has not already loaded, so that a
-program's own `json.py` or `typing.py` still wins.
-"""
-
-HOME = "/home/user"

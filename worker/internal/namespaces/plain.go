@@ -1,0 +1,176 @@
+package namespaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/agent"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+var errDestroyed = errors.New("the sandbox has been destroyed")
+
+// Plain is a sandbox that is little more than a fork of a template. It is also
+// the agent.Wall of its agent, which runs in this process, and its own meter.
+type Plain struct {
+	*agent.Agent
+	host   *Host
+	server *server
+	undo   sandbox.Undo
+
+	// meter is whichever of group and sampler is set.
+	meter   meter.Meter
+	group   *cgroup.Group
+	sampler *meter.Sampler
+	// uid is the one that programs have.
+	uid int
+
+	// mu keeps the descriptors from being closed, and their numbers reused, during a use.
+	mu sync.RWMutex
+	// init is a pidfd of process 1, root is the sandbox's /, and disk resizes its tmpfs.
+	init, root, disk int
+	destroyed        bool
+	entered          bool
+	diskMB           int64
+}
+
+// Dial implements sandbox.Sandbox.
+func (p *Plain) Dial(context.Context) (io.ReadWriteCloser, error) {
+	ours, theirs := net.Pipe()
+	go p.Serve(theirs)
+	return ours, nil
+}
+
+// Meter implements sandbox.Sandbox.
+func (p *Plain) Meter() meter.Meter { return p }
+
+// Controller implements Sandbox.
+func (p *Plain) Controller() meter.Controller { return p }
+
+// Freeze implements sandbox.Sandbox.
+func (p *Plain) Freeze(context.Context, bool) error { return sandbox.ErrCannotFreeze }
+
+// Destroy implements sandbox.Sandbox.
+func (p *Plain) Destroy() error { return p.undo.Run() }
+
+func (p *Plain) use(descriptors func() error) error {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.destroyed {
+		return errDestroyed
+	}
+	return descriptors()
+}
+
+// Root implements agent.Wall.
+func (p *Plain) Root() string { return "/proc/self/fd/" + strconv.Itoa(p.root) }
+
+// Owner implements agent.Wall.
+func (p *Plain) Owner(bool) (uid, gid int) {
+	if p.host.privileged {
+		return p.uid, firstID
+	}
+	return os.Geteuid(), os.Getegid()
+}
+
+// Fork implements agent.Wall. The agent makes one call at a time.
+func (p *Plain) Fork(ctx context.Context, name forkserver.Template, fds [4]int) (<-chan agent.Death, error) {
+	template, err := p.server.template(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("load the %s template: %w", name, err)
+	}
+	words := "fork " + strconv.Itoa(p.uid)
+	if !p.entered {
+		words += " first"
+		p.entered = true
+	}
+	var entrances []int
+	if p.group != nil {
+		entrances, err = p.group.Entrances()
+		defer forkserver.CloseAll(entrances)
+		if err != nil {
+			return nil, err
+		}
+	} else if words += " rlimit"; !p.host.privileged {
+		words += " shared-uid"
+	}
+	deaths := make(chan agent.Death, 1)
+	return deaths, p.use(func() error {
+		return template.Send(words, slices.Concat([]int{p.init}, fds[:], entrances), func(answer forkserver.Answer) {
+			deaths <- p.death(answer)
+		})
+	})
+}
+
+// death reads a template's report: a wait status, and nanoseconds of CPU.
+func (p *Plain) death(report forkserver.Answer) agent.Death {
+	if report.Err != nil {
+		return agent.Death{Err: report.Err}
+	}
+	status, err := strconv.Atoi(report.Words[0])
+	if cpu, _ := strconv.ParseInt(report.Words[1], 10, 64); p.sampler != nil {
+		p.sampler.Exited(time.Duration(cpu))
+	}
+	return agent.Death{Status: syscall.WaitStatus(status), Err: err}
+}
+
+// Signal implements agent.Wall.
+func (p *Plain) Signal(pid int, signal syscall.Signal) error {
+	if pid <= 1 {
+		return unix.EPERM
+	}
+	return p.use(func() error {
+		// A folder of the sandbox's own /proc serves as a pidfd.
+		fd, err := unix.Openat(p.root, "proc/"+strconv.Itoa(pid), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		return unix.PidfdSendSignal(fd, signal, nil, 0)
+	})
+}
+
+// Socket implements agent.Wall.
+func (p *Plain) Socket(ctx context.Context, family int) (fd int, err error) {
+	err = p.use(func() error {
+		answer := p.server.channel.Call(ctx, "socket "+strconv.Itoa(family), p.init)
+		if answer.Err != nil || len(answer.FDs) != 1 {
+			return errors.Join(errors.New("make a socket in the sandbox"), answer.Err)
+		}
+		fd = answer.FDs[0]
+		return nil
+	})
+	return fd, err
+}
+
+// Limit implements meter.Meter.
+func (p *Plain) Limit(ctx context.Context, limits schema.Limits) error {
+	return p.use(func() error {
+		if limits.DiskMB != p.diskMB {
+			err := unix.FsconfigSetString(p.disk, "size", strconv.FormatInt(limits.DiskMB<<20, 10))
+			if err := errors.Join(err, unix.FsconfigReconfigure(p.disk)); err != nil {
+				return fmt.Errorf("resize the disk: %w", err)
+			}
+			p.diskMB = limits.DiskMB
+		}
+		return p.meter.Limit(ctx, limits)
+	})
+}
+
+// Count implements meter.Meter.
+func (p *Plain) Count(ctx context.Context) (meter.Counters, error) { return p.meter.Count(ctx) }

@@ -1,0 +1,118 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+// full is what the host holds for a full container alone.
+type full struct {
+	volume disk.Volume
+	// Under runc, programs have a cgroup apart from the agent's, which it gets through handOver.
+	programs *cgroup.Group
+	handOver *net.UnixListener
+	// Under another kernel, the agent meters them.
+	sampler *agentclient.Client
+}
+
+func (b *box) fullSteps(ctx context.Context) (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
+	kind := b.driver.runtime.kind
+	if kind != virtualMachine { // a guest's ids are the host's
+		before = append(before, sandbox.Step{Name: "claim ids", Do: func() (err error) {
+			b.ids, err = ids.Range()
+			return err
+		}, Undo: func() error { return b.ids.Release() }})
+	}
+	before = append(before, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
+	if kind == runc {
+		before = append(before,
+			sandbox.Step{Name: "make the programs' cgroup", Do: func() (err error) {
+				b.programs, err = b.driver.cgroups.NewForPrograms(b.id)
+				return err
+			}, Undo: func() error { return b.programs.Remove() }},
+			sandbox.Step{Name: "offer the cgroup", Do: b.offerCgroup, Undo: func() error { _ = b.handOver.Close(); return nil }})
+		return before, b.fullSpec, []sandbox.Step{{Name: "make the meter", Do: func() error { b.setMeter(b.programs); return nil }, Undo: b.thaw}}
+	}
+	return before, b.fullSpec, []sandbox.Step{{Name: "reach the sampler", Do: func() (err error) {
+		b.sampler, err = agentclient.Connect(ctx, b.Dial)
+		b.setMeter(kernelMeter{b})
+		return err
+	}, Undo: func() error { b.sampler.Close(); return nil }}}
+}
+
+func (b *box) setMeter(m meter.Controller) {
+	if b.meter = m; b.volume.Device != "" {
+		b.meter = b.driver.disks.Guard(m)
+	}
+}
+
+// thaw lets programs die, which under cgroup v1 the frozen cannot.
+func (b *box) thaw() error {
+	_ = b.programs.Freeze(context.Background(), false) // fails where nothing could have frozen them
+	return nil
+}
+
+func (b *box) mountVolume(ctx context.Context) error {
+	b.volume = disk.Volume{Dir: b.dir, SizeMB: b.spec.Size.DiskMB, Writable: b.spec.Disk, Sudo: b.spec.Root, FirstID: b.ids.ID}
+	if b.spec.Disk && b.driver.disks.NoLoop() == nil {
+		loop, err := b.driver.disks.Attach(ctx, b.spec.Size.DiskMB)
+		if err != nil {
+			return err
+		}
+		defer loop.Close()
+		b.volume.Device = loop.Name()
+	}
+	if err := os.Mkdir(b.dir, 0o700); err != nil {
+		return err
+	}
+	err := mounting(func() error {
+		if err := b.volume.Mount(b.image.Layers); err != nil {
+			return err
+		}
+		// The runtime looks for it with the container's ids, which cannot pass the worker's folder.
+		return cmp.Or(os.Mkdir(b.platform(), 0o755), unix.Mount(b.image.platform, b.platform(), "", unix.MS_BIND, ""))
+	})
+	if err != nil {
+		return errors.Join(err, unmount(b.dir))
+	}
+	return nil
+}
+
+func (b *box) platform() string { return filepath.Join(b.dir, "platform") }
+
+func (b *box) socket() string { return filepath.Join(b.dir, "cgroup.sock") }
+
+func (b *box) offerCgroup() (err error) {
+	if b.handOver, err = net.ListenUnix("unix", &net.UnixAddr{Name: b.socket()}); err != nil {
+		return err
+	}
+	b.handOver.SetUnlinkOnClose(false)
+	entrances, err := b.programs.Entrances()
+	err = cmp.Or(err, os.Chown(b.socket(), b.ids.ID, b.ids.ID), os.Chmod(b.socket(), 0o600), b.handOver.SetDeadline(time.Now().Add(5*exchangeTimeout)))
+	if err != nil {
+		forkserver.CloseAll(entrances)
+		return errors.Join(err, b.handOver.Close())
+	}
+	go func() {
+		defer b.handOver.Close()
+		defer forkserver.CloseAll(entrances)
+		_ = sendCgroup(b.handOver, entrances) // an agent that gets none says so, and ends
+	}()
+	return nil
+}

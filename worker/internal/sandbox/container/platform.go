@@ -1,0 +1,133 @@
+package container
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/agent/pid1"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
+	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
+)
+
+const (
+	agentRole = "container"
+	// configVariable holds the agent's pid1.Config.
+	configVariable = "SANDFLEET_AGENT"
+	// cgroupSocket, if a container has it, hands the agent the way into its programs' cgroup.
+	cgroupSocket = "/dev/.cgroup"
+	// setuidDir holds what stands in for setuid programs under gVisor.
+	setuidDir = "setuid"
+)
+
+func init() { selfexe.Register(agentRole, serve) }
+
+// serve is process 1 of a container. It returns when the worker hangs up or dies.
+func serve() (err error) {
+	var config pid1.Config
+	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &config); err != nil {
+		return err
+	}
+	if config.Users == pid1.ManyIDs && !config.Sample {
+		if config.Cgroup, err = receiveCgroup(); err != nil {
+			return fmt.Errorf("receive the programs' cgroup: %w", err)
+		}
+	}
+	return pid1.Serve(config)
+}
+
+func receiveCgroup() ([]int, error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: cgroupSocket})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	_, fds, err := forkserver.ReceiveFDs(conn, make([]byte, 1))
+	if err == nil && len(fds) == 0 {
+		err = errors.New("none came")
+	}
+	return fds, err
+}
+
+// sendCgroup answers the agent's one connection, which comes before any program runs.
+func sendCgroup(listener *net.UnixListener, fds []int) error {
+	conn, err := listener.AcceptUnix()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, _, err = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	return err
+}
+
+// install copies the binary, so that an upgrade in place cannot change what a
+// running worker's containers start.
+func (d *driver) install() error {
+	files, err := selfexe.Files()
+	if err := cmp.Or(err, d.clearDir(), os.MkdirAll(d.binaryDir(), 0o755)); err != nil {
+		return err
+	}
+	for name, source := range files {
+		if err := copyFile(source, filepath.Join(d.binaryDir(), name)); err != nil {
+			return err
+		}
+	}
+	if d.disks, err = disk.OpenFolder(filepath.Join(d.Dir, "disks")); err != nil {
+		return err
+	}
+	return d.runtime.install(d.Dir)
+}
+
+func (d *driver) binaryDir() string { return filepath.Join(d.Dir, "binary") }
+
+// writePlatform fills the folder that an image's containers see as languages.PlatformDir.
+// Each image has its own, since its Python adds compiled modules.
+func (d *driver) writePlatform(dir string) error {
+	files, err := os.ReadDir(d.binaryDir())
+	err = cmp.Or(err, forkserver.Write(filepath.Join(dir, filepath.Base(forkserver.Dir))), os.Mkdir(filepath.Join(dir, setuidDir), 0o755))
+	for _, file := range files {
+		err = cmp.Or(err, os.Link(filepath.Join(d.binaryDir(), file.Name()), filepath.Join(dir, file.Name())))
+	}
+	sudo := pid1.SudoScript(selfexe.Command(languages.PlatformDir))
+	return cmp.Or(err, os.WriteFile(filepath.Join(dir, setuidDir, "sudo"), []byte(sudo), 0o755), openToAll(dir))
+}
+
+// openToAll undoes the worker's umask, since containers run as other users.
+func openToAll(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chmod(path, 0o755))
+	})
+}
+
+func (d *driver) clearDir() error {
+	entries, _ := os.ReadDir(d.Dir) // it may not be there yet
+	var err error
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.Dir, entry.Name())))
+	}
+	return err
+}
+
+func copyFile(source, target string) error {
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
+}

@@ -1,0 +1,37 @@
+package sandbox
+
+import (
+	"context"
+
+	"github.com/sandfleet/sandfleet/vmimages"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
+)
+
+// Image is what a sandbox starts from. Drivers know one by its address.
+type Image struct {
+	// Stored is zero, and Layers empty, for the host's own interpreters.
+	Stored vmimages.Image
+	// Layers are the folders of its root, lowest first. Nobody may change them.
+	Layers  []string
+	Runtime languages.Runtime
+	// Extra is what the host's interpreters need from outside /usr.
+	Extra []Mount
+}
+
+// Mount shows a host's file or folder, read-only, at Target.
+type Mount struct{ Source, Target string }
+
+// OpenImage unpacks an installed image.
+func OpenImage(ctx context.Context, name string) (*Image, error) {
+	store, err := vmimages.OpenStore()
+	if err != nil {
+		return nil, err
+	}
+	stored, err := store.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	manifest := stored.Manifest
+	layers, err := store.Layers(ctx, stored)
+	return &Image{Stored: stored, Layers: layers, Runtime: languages.Runtime{Languages: manifest.Languages, Preload: manifest.Preload, Env: manifest.Env}}, err
+}
