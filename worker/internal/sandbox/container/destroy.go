@@ -46,10 +46,13 @@ func (d *driver) removeContainer(id string, killed bool) error {
 func (d *driver) removeTask(ctx context.Context, id string, killed bool) error {
 	service := d.client.TaskService()
 	if !killed {
-		// This fails if the task has ended, which is as good.
-		_, _ = service.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(syscall.SIGKILL), All: true})
+		// This fails if the task has ended, or under runsc if it never started. Either can be deleted.
+		_, err := service.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(syscall.SIGKILL), All: true})
+		killed = err == nil
 	}
-	_, _ = service.Wait(ctx, &tasks.WaitRequest{ContainerID: id}) // Delete says so if the task lives
+	if killed {
+		_, _ = service.Wait(ctx, &tasks.WaitRequest{ContainerID: id}) // Delete says so if the task lives
+	}
 	_, err := service.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 	return errgrpc.ToNative(err)
 }
