@@ -83,6 +83,7 @@ func TestRunAndStatus(t *testing.T) {
 	for transport, url := range map[string]string{"http": fleet.URL, "nats": fleet.NATSURL} {
 		for name, test := range map[string]func(shell){
 			"output": runPassesBytes, "verdicts": runExitsWithTheVerdict, "files": runMovesFiles, "signals": runStopsItsJob, "status": statusShowsTheWorker,
+			"commands": runTakesACommand,
 		} {
 			t.Run(transport+"/"+name, func(t *testing.T) { test(shell{t, url, t.TempDir()}) })
 		}
@@ -118,6 +119,19 @@ func runMovesFiles(s shell) {
 	if !strings.HasPrefix(s.read("made/plot-1.png"), "\x89PNG") {
 		s.Error("the plot is no PNG")
 	}
+}
+
+func runTakesACommand(s shell) {
+	s.write("tool", "#!/bin/sh\necho \"$1\" > main.py")
+	if err := os.Chmod(filepath.Join(s.dir, "tool"), 0o700); err != nil {
+		s.Fatal(err)
+	}
+	s.expect(0, "saved main.py", "", "run", "--file", "tool", "--collect", "*.py", "--command", "--", "./tool", "--flag")
+	s.same(s.read("main.py"), "--flag\n")
+	s.same(s.expect(0, "", "", "run", "--user", "root", "--cwd", "/etc", "-l", "bash", "-c", "touch new && id -u && pwd"), "0\n/etc\n")
+	s.expect(125, "there is no command", "", "run", "--command")
+	s.expect(125, "both -c and --command", "", "run", "-c", "1", "--command", "--", "ls")
+	s.expect(125, "use one of user, root", "", "run", "-c", "", "--user", "admin")
 }
 
 func runStopsItsJob(s shell) {

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 import uuid
+from collections.abc import Callable
 
 import e2b
 import pytest
 import requests
-from conftest import KEYS, wait_until
+from conftest import KEYS, Fleet, wait_until
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
 
@@ -111,8 +112,8 @@ def test_the_rest_is_not_supported(sandbox):
         lambda: Sandbox.create(network={"allow_out": ["example.com"]}),
         lambda: sandbox.pty.create(e2b.PtySize(24, 80)),
         lambda: sandbox.files.watch_dir("."),
-        lambda: sandbox.files.read("a", user="root"),
-        lambda: sandbox.commands.run("id", user="root"),
+        lambda: sandbox.files.read("a", user="postgres"),
+        lambda: sandbox.commands.run("id", user="postgres"),
         lambda: sandbox.create_code_context(language="r"),
     ):
         with pytest.raises(e2b.SandboxException, match="not supported"):
@@ -120,6 +121,27 @@ def test_the_rest_is_not_supported(sandbox):
     assert "not supported" in sandbox.run_code("1", language="java").error.value
     assert "not supported" in requests.get(sandbox.download_url("a"), timeout=60).text
     assert sandbox.get_host(3000).endswith("not-supported.invalid")
+
+
+def test_root_where_the_policy_allows_it(keyless: Fleet, point_e2b: Callable[[Fleet], None]) -> None:
+    point_e2b(keyless)
+    with Sandbox.create() as sandbox:
+        assert sandbox.commands.run("id -u", user="root").stdout == "0\n"
+        sandbox.files.write("/etc/note", "kept", user="root")
+        assert sandbox.commands.run("stat -c %u /etc/note").stdout == "0\n"
+        with pytest.raises(e2b.SandboxException, match="(?i)permission"):
+            sandbox.files.remove("/etc/note")
+        sandbox.files.remove("/etc/note", user="root")
+        assert not sandbox.files.exists("/etc/note")
+
+
+def test_root_where_the_policy_refuses_it(keyed: Fleet, point_e2b: Callable[[Fleet], None]) -> None:
+    point_e2b(keyed)
+    with Sandbox.create() as sandbox:
+        with pytest.raises(e2b.SandboxException, match="allow_root"):
+            sandbox.commands.run("id", user="root")
+        with pytest.raises(e2b.SandboxException, match="allow_root"):
+            sandbox.files.write("a", "", user="root")
 
 
 def test_the_async_sdk(fleet, point_e2b):

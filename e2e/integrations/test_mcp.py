@@ -6,7 +6,7 @@ import re
 import httpx2
 import pytest
 import requests
-from conftest import BINARY, KEYS, wait_until
+from conftest import BINARY, KEYS, Fleet, wait_until
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
@@ -150,5 +150,18 @@ def test_each_request_may_reach_another_dispatcher(keyless, second_dispatcher):
         ):
             await call(client, "run_code", code="x = 0")
             assert [await call(client, "run_code", code="x += 1\nx") for _ in range(4)] == ["1", "2", "3", "4"]
+
+    asyncio.run(use())
+
+
+@pytest.mark.parametrize("connection", ["http", "stdio to nats"])
+def test_root(connection: str, keyless: Fleet, keyed: Fleet) -> None:
+    async def use() -> None:
+        async with CONNECTIONS[connection](keyless, keyed) as client:
+            await call(client, "write_file", error=True, path="/etc/note", text="kept")
+            await call(client, "write_file", path="/etc/note", text="kept", user="root")
+            await call(client, "run_code", code="chmod 600 /etc/note", language="bash", user="root")
+            await call(client, "read_file", error=True, path="/etc/note")
+            assert await call(client, "read_file", path="/etc/note", user="root") == "kept"
 
     asyncio.run(use())

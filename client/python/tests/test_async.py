@@ -61,3 +61,14 @@ def test_session(client):
             await kept.close()
 
     asyncio.run(main())
+
+
+def test_root(keyless: tuple[str, str]) -> None:
+    async def main() -> None:
+        async with AsyncClient(*keyless) as fleet, fleet.session() as session:
+            await session.upload("/etc/note", "kept", user="root")
+            assert (await session.run(command=["chmod", "600", "/etc/note"], user="root")).ok
+            assert await session.download("/etc/note", user="root") == b"kept"
+            await session.remove("/etc/note", user="root")
+
+    asyncio.run(main())

@@ -120,3 +120,29 @@ def test_session_files(client, tmp_path):
             session.download(name)
     assert list(tmp_path.iterdir()) == [local]
     assert local.read_bytes() == b"\xff" * 600_000
+
+
+def test_a_command_in_place_of_code(client: Client) -> None:
+    script = sandfleet.InputFile(b"#!/bin/sh\necho $PWD $1", mode=0o755)
+    assert client.run(command=["./show", "a"], files={"bin/show": script}, cwd="bin").stdout == "/home/user/bin a\n"
+    assert [result.stdout for result in client.map([{"command": ["echo", "b"]}, "print('c')"])] == ["b\n", "c\n"]
+    with pytest.raises(sandfleet.InvalidRequest, match="code is missing"):
+        client.run()
+
+
+def test_root_needs_the_operators_consent(keyless: tuple[str, str], keyed: tuple[str, str]) -> None:
+    with Client(*keyless) as client, client.session() as session:
+        session.upload("/etc/note", "kept", user="root")
+        assert session.run(command=["chmod", "600", "/etc/note"], user="root").ok
+        with pytest.raises(sandfleet.Forbidden):
+            session.download("/etc/note")
+        assert session.download("/etc/note", user="root") == b"kept"
+        session.remove("/etc/note", user="root")
+        assert "note" not in [entry.name for entry in session.list("/etc", user="root")]
+    with Client(*keyed) as client, client.session() as session:
+        with pytest.raises(sandfleet.Forbidden, match="allow_root"):
+            client.run("", user="root")
+        with pytest.raises(sandfleet.Forbidden, match="allow_root"):
+            session.run("", user="root")
+        with pytest.raises(sandfleet.Forbidden, match="allow_root"):
+            session.list(user="root")
