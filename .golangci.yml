@@ -52,6 +52,11 @@ linters:
               desc: tiers do not know each other
             - pkg: github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm$
               desc: tiers do not know each other
+        host-side:
+          files: ["**/worker/internal/engine/**", "**/worker/internal/agentclient/**", "!$test"]
+          deny:
+            - pkg: github.com/sandfleet/sandfleet/worker/internal/agent$
+              desc: the host knows an agent only through agentproto
         jetstream:
           files: ["$all", "!**/internal/queue/**", "!$test"]
           deny:

@@ -5,7 +5,7 @@ TOOLS += containerd
 
 .PHONY: containerd
 
-containerd: $(TOOLS_DIR)/bin/containerd $(TOOLS_DIR)/bin/runc
+containerd: $(TOOLS_DIR)/bin/containerd $(TOOLS_DIR)/bin/runc $(TOOLS_DIR)/bin/runsc
 
 # Without cgo, like Sandfleet itself, so that the two share compiled packages.
 $(TOOLS_DIR)/bin/containerd:
@@ -15,3 +15,7 @@ $(TOOLS_DIR)/bin/containerd:
 $(TOOLS_DIR)/bin/runc:
 	scripts/need-debs gcc libc6-dev libseccomp-dev pkg-config
 	GOBIN=$(TOOLS_DIR)/bin CGO_ENABLED=1 go install -tags seccomp github.com/opencontainers/runc@$(RUNC_VERSION)
+
+$(TOOLS_DIR)/bin/runsc:
+	scripts/need-debs debian-archive-keyring
+	scripts/get-runsc $@

@@ -5,15 +5,16 @@ PACKAGES += host-runtime python-linters
 TESTS += test-go
 LINTS += lint-go lint-python
 
-.PHONY: host-runtime test-go lint-go lint-python python-linters
+.PHONY: host-runtime test-go lint-go lint-python python-linters proto
 
-# What the process tier's tests run on when they use no image.
+# What the process tier's tests run on when they use no image, and the one program of an image without Python.
 host-runtime:
-	scripts/need-debs python3-venv python3-pip python3-pandas python3-matplotlib python3-scipy python3-requests curl
+	scripts/need-debs python3-venv python3-pip python3-pandas python3-matplotlib python3-scipy python3-requests curl \
+		sudo e2fsprogs default-jdk-headless busybox-static
 	command -v node >/dev/null || scripts/need-debs nodejs
 
 test-go:
-	go test -count=1 -vet=off -timeout 15m ./...
+	go test -count=1 -vet=off -timeout 25m ./...
 
 # conda-forge's build spares two minutes of compiling.
 $(TOOLS_DIR)/bin/golangci-lint:
@@ -31,4 +32,10 @@ python-linters: $(VENV)/bin/python
 
 lint-python: python-linters
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy --strict $(addprefix worker/internal/guest/python/,_sandfleet cold standins/IPython)
+	$(VENV)/bin/mypy --strict $(addprefix worker/internal/forkserver/python/,_sandfleet cold standins/IPython)
+
+# The result is committed, so that `go install` needs no protoc.
+proto:
+	scripts/need-debs protobuf-compiler
+	GOBIN=$(TOOLS_DIR)/bin go install google.golang.org/protobuf/cmd/protoc-gen-go
+	cd worker/internal/agentproto && protoc --go_out=. --go_opt=paths=source_relative agent.proto

@@ -21,6 +21,7 @@ const (
 	planPath = "/plan.json"
 	storeDir = "/store"
 	binDir   = "/opt/bin"
+	lentDir  = "/opt/lent"
 )
 
 // plan tells init what to do.
@@ -83,5 +84,21 @@ func programs(program string) (map[string]string, error) {
 		}
 		found[filepath.Join(binDir, filepath.Base(name))] = path
 	}
-	return found, nil
+	return found, lendMke2fs(found)
+}
+
+// lendMke2fs adds the host's, with its libraries, since a worker makes disks with it and images have none.
+func lendMke2fs(programs map[string]string) error {
+	const mke2fs = "/sbin/mke2fs"
+	libraries, err := exec.Command("ldd", mke2fs).Output()
+	if err != nil {
+		return fmt.Errorf("ldd %s: %w; install the e2fsprogs package", mke2fs, err)
+	}
+	programs[filepath.Join(lentDir, "mke2fs")] = mke2fs
+	for word := range strings.FieldsSeq(string(libraries)) {
+		if filepath.IsAbs(word) {
+			programs[filepath.Join(lentDir, filepath.Base(word))] = word
+		}
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -139,7 +140,7 @@ func (a access) list(name string, stream *pb.Stream) error {
 			return schema.Errorf(schema.CodeTooLarge, "%q has over %d entries; list it from a cell", name, pb.MostEntries)
 		}
 		for _, entry := range list {
-			if info, err := a.describe(path.Join(resolved, entry)); err == nil {
+			if info, err := a.describe(path.Join(resolved, entry)); err == nil && !strings.HasPrefix(entry, partialPrefix) {
 				entries = append(entries, info)
 			}
 		}

@@ -97,7 +97,13 @@ func (a *Agent) fork(ctx context.Context, template forkserver.Template) (*proces
 
 // create makes the descriptors of a process, which start must close.
 func (a *Agent) create(start func(p *process, fds [4]int) (<-chan Death, error)) (*process, error) {
-	ours, theirs, err := descriptors()
+	var ours [4]*os.File
+	var theirs [4]int
+	// The pipes are made as the user, since gVisor lets only their maker open /dev/stdin.
+	err := a.files.as(false).with(func() (err error) {
+		ours, theirs, err = descriptors()
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

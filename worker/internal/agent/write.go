@@ -13,6 +13,9 @@ import (
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
+// partialPrefix starts the name of a file whose upload has not ended. Listings leave those out.
+const partialPrefix = ".sandfleet-upload-"
+
 // create makes a new file that belongs to whoever has the access.
 func (a access) create(resolved string) (*os.File, error) {
 	file, err := a.root.OpenFile(resolved, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -48,7 +51,7 @@ func (a access) write(name string, mode *uint32, content io.Reader) (info *pb.Fi
 		file            *os.File
 	)
 	err = a.at(name, true, func(resolved string) (err error) {
-		target, partial = resolved, path.Join(path.Dir(resolved), ".upload-"+rand.Text())
+		target, partial = resolved, path.Join(path.Dir(resolved), partialPrefix+rand.Text())
 		file, err = a.createLike(partial, target, mode)
 		return err
 	})

@@ -35,6 +35,8 @@ type Config struct {
 	// GVisor is set under a kernel that ignores setuid bits, and on which no process
 	// can join a user namespace. Each program then gets one of its own.
 	GVisor bool
+	// ScratchMB, unless it is 0, has the agent mount the scratch folders itself, with that one quota.
+	ScratchMB int64
 }
 
 // MostFiles is every process's limit on open files.
@@ -56,6 +58,11 @@ func Serve(config Config) error {
 	// Catching every signal makes each harmless. Ignoring them would be inherited.
 	signal.Notify(make(chan os.Signal, 1))
 
+	if config.ScratchMB > 0 {
+		if err := mountScratch(config.ScratchMB); err != nil {
+			return fmt.Errorf("mount the scratch folders: %w", err)
+		}
+	}
 	w, err := newWall(config)
 	if err != nil {
 		return err

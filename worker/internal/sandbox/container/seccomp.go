@@ -16,18 +16,20 @@ var (
 	limitCalls  = []string{"prlimit64"}
 )
 
-var (
-	// programProfile is for a plain container.
-	programProfile = sync.OnceValue(commonProfile)
-	// agentProfile is for a full one, whose agent makes and joins user namespaces.
-	// The filter that it gives each program takes that away again.
-	agentProfile = sync.OnceValue(func() *specs.LinuxSeccomp {
-		profile := commonProfile()
-		userOnly := specs.LinuxSeccompArg{Value: syscalls.NamespaceFlags, ValueTwo: unix.CLONE_NEWUSER, Op: specs.OpMaskedEqual}
-		profile.Syscalls = append(profile.Syscalls, allow([]string{"clone"}, userOnly), allow([]string{"setns"}, equal(1, unix.CLONE_NEWUSER)))
-		return profile
-	})
-)
+// programProfile is for a plain container.
+var programProfile = sync.OnceValue(commonProfile)
+
+// agentProfile is for a full one, whose agent makes and joins user namespaces, and
+// may have to mount. The filter that it gives each program takes that away again.
+func agentProfile(mounts bool) *specs.LinuxSeccomp {
+	profile := *programProfile()
+	userOnly := specs.LinuxSeccompArg{Value: syscalls.NamespaceFlags, ValueTwo: unix.CLONE_NEWUSER, Op: specs.OpMaskedEqual}
+	profile.Syscalls = append(slices.Clip(profile.Syscalls), allow([]string{"clone"}, userOnly), allow([]string{"setns"}, equal(1, unix.CLONE_NEWUSER)))
+	if mounts {
+		profile.Syscalls = append(profile.Syscalls, allow([]string{"mount"}))
+	}
+	return &profile
+}
 
 // commonProfile allows a call only if both containerd's list for a process
 // with no capabilities and Sandfleet's own policy do.

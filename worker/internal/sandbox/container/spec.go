@@ -2,6 +2,7 @@ package container
 
 import (
 	"encoding/json"
+	"fmt"
 	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -40,18 +41,31 @@ func (b *box) plainSpec() *specs.Spec {
 }
 
 func (b *box) fullSpec() *specs.Spec {
-	kind := b.driver.runtime.kind
-	spec := b.commonSpec(pid1.Config{
-		Users: pid1.ManyIDs, Sample: kind != runc, OwnKernel: kind != runc, FilesInMemory: b.volume.Device == "", GVisor: kind == gVisor,
-	})
-	spec.Root = &specs.Root{Path: b.volume.Root(), Readonly: !b.spec.Disk}
-	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: agentCapabilities, Effective: agentCapabilities, Permitted: agentCapabilities}
-	spec.Process.NoNewPrivileges = !b.spec.Root
-	spec.Linux.Seccomp = agentProfile()
-	spec.Mounts = append(spec.Mounts, bind(b.platform(), languages.PlatformDir, "ro"))
+	kind, capabilities := b.driver.runtime.kind, agentCapabilities
+	config := pid1.Config{Users: pid1.ManyIDs, Sample: kind != runc, OwnKernel: kind != runc, FilesInMemory: b.volume.Device == "", GVisor: kind == gVisor}
+	var folders []specs.Mount
 	for _, folder := range b.volume.Binds() {
-		spec.Mounts = append(spec.Mounts, bind(folder.Source, folder.Target, "rw"))
+		folders = append(folders, bind(folder.Source, folder.Target, "rw"))
 	}
+	// gVisor shares no memory between two names of a host's file, which is how
+	// semaphores are made. So /dev/shm must be a tmpfs of its own, which it counts as memory.
+	switch {
+	case kind == gVisor && b.spec.Disk:
+		folders = []specs.Mount{
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", b.spec.Size.DiskMB<<20)}},
+			bind(b.volume.Root()+"/tmp", "/tmp", "rw"), // or runsc would keep an empty one in memory
+		}
+	case kind == gVisor:
+		folders, capabilities = nil, append([]string{"CAP_SYS_ADMIN"}, capabilities...)
+		config.ScratchMB, config.FilesInMemory = b.spec.Size.DiskMB, false
+	}
+
+	spec := b.commonSpec(config)
+	spec.Root = &specs.Root{Path: b.volume.Root(), Readonly: !b.spec.Disk}
+	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities}
+	spec.Process.NoNewPrivileges = !b.spec.Root
+	spec.Linux.Seccomp = agentProfile(config.ScratchMB > 0)
+	spec.Mounts = append(append(spec.Mounts, bind(b.platform(), languages.PlatformDir, "ro")), folders...)
 	if kind != virtualMachine {
 		mapping := []specs.LinuxIDMapping{{HostID: uint32(b.ids.ID), Size: ids.Span}}
 		spec.Linux.UIDMappings, spec.Linux.GIDMappings = mapping, mapping
@@ -62,9 +76,6 @@ func (b *box) fullSpec() *specs.Spec {
 	}
 	if kind != gVisor {
 		spec.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
-	} else if b.spec.Disk {
-		// Left alone, runsc would keep an empty /tmp in memory.
-		spec.Mounts = append(spec.Mounts, bind(b.volume.Root()+"/tmp", "/tmp", "rw"))
 	}
 	return spec
 }

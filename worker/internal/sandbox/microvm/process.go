@@ -51,7 +51,7 @@ func start(cmd *exec.Cmd, setup func() error) (*process, error) {
 	if err := <-started; err != nil {
 		return nil, errors.Join(err, lifeline.Close())
 	}
-	if err := tether(stdin, cmd.Process.Pid); err != nil {
+	if err := tether(stdin, cmd.Process.Pid); err != nil && !errors.Is(err, unix.ESRCH) { // it may have ended already
 		return nil, errors.Join(err, p.close())
 	}
 	return p, nil

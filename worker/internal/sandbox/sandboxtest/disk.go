@@ -53,7 +53,7 @@ pandas.Series([1]).to_csv("/var/tmp/one.csv")
 print("matplotlib.pyplot" in sys.modules, getpass.getuser())`))},
 		check{
 			name: "OneQuota", status: schema.StatusError, stdout: "/home/user\n/var/tmp\n", stderr: "No space left",
-			request: limited(withDisk(bash("for d in ~ /var/tmp /dev/shm; do head -c 3900K /dev/zero >$d/f || exit; echo $d; done")), schema.Limits{DiskMB: 8}),
+			request: limited(withDisk(bash("for d in ~ /var/tmp /tmp; do head -c 3900K /dev/zero >$d/f || exit; echo $d; done")), schema.Limits{DiskMB: 8}),
 		},
 		check{
 			name: "MemoryIsStillBounded", status: schema.StatusMemoryLimit,

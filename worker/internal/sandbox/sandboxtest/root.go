@@ -35,7 +35,7 @@ for name, attempt in {
     "reach a cgroup": lambda: os.listdir("/sys/fs/cgroup")[0],
     "change the platform": lambda: open("/run/sandfleet/python/new", "w"),
     "read the agent's memory": lambda: open("/proc/1/mem", "rb"),
-    "read the agent's settings": lambda: open("/proc/1/environ").read()[0],
+    "look through the agent's root": lambda: os.readlink("/proc/1/root"),
     "speak for the agent": lambda: write("/proc/1/fd/1"),
     "listen in on the agent": lambda: os.open("/proc/1/fd/0", os.O_RDONLY | os.O_NONBLOCK),
     "take the agent's id": lambda: os.setuid(65535),

@@ -21,7 +21,8 @@ print(0 not in (*os.getresuid(), *os.getresgid(), *os.getgroups()), me.pw_name, 
 		check{name: "NothingOfTheHost", stdout: "[] [] False True\n", request: python(`
 import os
 writable = [d for d in ("/", "/usr", "/etc", "/home", "/run/sandfleet/python") if os.access(d, os.W_OK)]
-try: peeked = open("/proc/1/environ").read() and True
+# gVisor shows any process's variables. The agent's are then to hold nothing of the worker's.
+try: peeked = "SECRET" in open("/proc/1/environ").read() or not os.path.exists("/proc/sentry-meminfo")
 except OSError: peeked = False
 print(writable, [name for name in os.environ if "SECRET" in name or "SANDFLEET" in name], peeked,
       sum(name.isdigit() for name in os.listdir("/proc")) < 6)`)},
