@@ -10,6 +10,8 @@ const (
 	DefaultQueueTimeoutMS = 600_000
 	// MaxCases bounds the cases of one batch.
 	MaxCases = 1000
+	// MaxForks bounds the copies that one fork makes.
+	MaxForks = 100
 )
 
 const (
@@ -23,6 +25,7 @@ const (
 	maxPathBytes     = 1024
 	maxFileNameBytes = 255
 	maxNameBytes     = 128
+	maxLabelBytes    = 256
 	maxKeyBytes      = 512
 	maxMetadataBytes = 16 << 10
 )
@@ -41,6 +44,9 @@ var spans = map[string]span{
 	"queue_timeout_ms": {1, weekMS},
 	"idle_timeout_ms":  {1, weekMS},
 	"lifetime_ms":      {1, weekMS},
+
+	"snapshot_every_ms": {100, weekMS},
+	"count":             {1, MaxForks},
 }
 
 // counts bounds each list and map of a request, by its JSON name.
@@ -54,6 +60,7 @@ var counts = map[string]struct {
 	"files":    {4096, "send an archive and unpack it in the program"},
 	"collect":  {256, "use fewer, wider globs"},
 	"cases":    {MaxCases, "split them over several requests"},
+	"labels":   {32, "keep the rest on your side"},
 	"metadata": {64, "keep the rest on your side"},
 }
 

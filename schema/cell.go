@@ -13,11 +13,20 @@ func (r Request) ValidateCell() error {
 	return cmp.Or(r.validateProgram(""), first(
 		checkPlacement(r.Tier, r.Image, r.Network),
 		checkName("context", r.Context),
+		notOnCell("snapshot", r.Snapshot != "", "roll the session back to it, or create a session from it"),
+		notOnCell("labels", r.Labels != nil, "set them when you create the session"),
 		oneShot("cases", r.Cases != nil),
 		oneShot("queue_timeout_ms", r.QueueTimeoutMS != 0),
 		oneShot("retry", r.Retry != nil && *r.Retry),
 		oneShot("warm", r.Warm != nil && !*r.Warm),
 	))
+}
+
+func notOnCell(field string, set bool, fix string) *Error {
+	if !set {
+		return nil
+	}
+	return invalid(field, "does not apply to a cell; %s", fix)
 }
 
 // Admit returns an *Error if a cell asks for a tier, image, network or

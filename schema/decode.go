@@ -22,6 +22,24 @@ func ParseSessionRequest(data []byte) (SessionRequest, error) {
 // ParseLifetimes decodes and validates the body that extends a session.
 func ParseLifetimes(data []byte) (Lifetimes, error) { return parse(data, Lifetimes.Validate) }
 
+// ParsePause decodes the body that pauses a session.
+func ParsePause(data []byte) (PauseRequest, error) {
+	return parse(data, func(PauseRequest) error { return nil })
+}
+
+// ParseSnapshotRequest decodes and validates a request for a snapshot.
+func ParseSnapshotRequest(data []byte) (SnapshotRequest, error) {
+	return parse(data, SnapshotRequest.Validate)
+}
+
+// ParseFork decodes and validates the body that forks a session.
+func ParseFork(data []byte) (ForkRequest, error) { return parse(data, ForkRequest.Validate) }
+
+// ParseRollback decodes and validates the body that rolls a session back.
+func ParseRollback(data []byte) (RollbackRequest, error) {
+	return parse(data, RollbackRequest.Validate)
+}
+
 func parse[T any](data []byte, validate func(T) error) (T, error) {
 	var value T
 	if err := Unmarshal(data, &value); err != nil {

@@ -20,6 +20,11 @@ const (
 	CodeTooLarge        Code = "too_large"
 	CodeQueueFull       Code = "queue_full"
 	CodeUnavailable     Code = "unavailable"
+	// CodeStoreFull means that a snapshot does not fit the store, or the
+	// tenant's share of it. Only deleting something helps, so no client retries.
+	CodeStoreFull Code = "store_full"
+	// CodeSnapshotDamaged means that a part of a snapshot is missing or corrupt.
+	CodeSnapshotDamaged Code = "snapshot_damaged"
 )
 
 // HTTPStatus returns the status that goes with the code on both transports.
@@ -35,12 +40,14 @@ func (c Code) HTTPStatus() int {
 		return http.StatusNotFound
 	case CodeConflict:
 		return http.StatusConflict
-	case CodeSessionLost:
+	case CodeSessionLost, CodeSnapshotDamaged:
 		return http.StatusGone
 	case CodeTooLarge:
 		return http.StatusRequestEntityTooLarge
 	case CodeQueueFull:
 		return http.StatusTooManyRequests
+	case CodeStoreFull:
+		return http.StatusInsufficientStorage
 	default:
 		return http.StatusServiceUnavailable
 	}

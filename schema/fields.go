@@ -90,6 +90,7 @@ var synonyms = map[string]string{
 	"input": "stdin", "argv": "args", "arguments": "args", "env_vars": "env", "envs": "env",
 	"content": "text", "contents": "text", "data": "base64", "name": "path", "filename": "path",
 	"tests": "cases", "test_cases": "cases", "inputs": "cases", "session": "id", "session_id": "id",
+	"snapshot_id": "snapshot", "tags": "labels", "on_timeout": "on_idle", "n": "count", "copies": "count", "keep_memory": "memory",
 	"pids": "processes", "cpu": "cpus", "ram": "memory_mb", "memory_limit": "memory_mb", "time_limit": "timeout_ms",
 	"js": "javascript", "node": "javascript", "nodejs": "javascript", "py": "python", "sh": "bash", "shell": "bash",
 	"vm": "microvm", "firecracker": "microvm", "docker": "container",

@@ -18,10 +18,10 @@ type object = map[string]any
 
 func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 	defs := definitions{}
-	for _, v := range []any{Request{}, SessionRequest{}, Lifetimes{}} {
+	for _, v := range []any{Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}} {
 		defs.describe(reflect.TypeOf(v), "", true)
 	}
-	for _, v := range []any{Result{}, Event{}, Error{}, Session{}, FileInfo{}, Fleet{}} {
+	for _, v := range []any{Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}} {
 		defs.describe(reflect.TypeOf(v), "", false)
 	}
 	want, err := json.MarshalIndent(object{
@@ -47,19 +47,21 @@ func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 }
 
 var special = map[reflect.Type]object{
-	reflect.TypeFor[Tier]():        {"enum": Tiers()},
-	reflect.TypeFor[Language]():    {"enum": []Language{Python, Bash, JavaScript}},
-	reflect.TypeFor[LanguageSet](): {"type": "array", "items": object{"type": "string"}},
-	reflect.TypeFor[User]():        {"enum": []User{Unprivileged, Root}},
-	reflect.TypeFor[EventType]():   {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
-	reflect.TypeFor[FileType]():    {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
+	reflect.TypeFor[Tier]():         {"enum": Tiers()},
+	reflect.TypeFor[Language]():     {"enum": []Language{Python, Bash, JavaScript}},
+	reflect.TypeFor[LanguageSet]():  {"type": "array", "items": object{"type": "string"}},
+	reflect.TypeFor[User]():         {"enum": []User{Unprivileged, Root}},
+	reflect.TypeFor[OnIdle]():       {"enum": []OnIdle{IdleDelete, IdlePause}},
+	reflect.TypeFor[SessionState](): {"enum": []SessionState{SessionRunning, SessionPaused}},
+	reflect.TypeFor[EventType]():    {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
+	reflect.TypeFor[FileType]():     {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
 	reflect.TypeFor[Status](): {"enum": []Status{
 		StatusQueued, StatusRunning, StatusOK, StatusError, StatusTimeout, StatusCPULimit,
 		StatusMemoryLimit, StatusCanceled, StatusExpired, StatusLost,
 	}},
 	reflect.TypeFor[Code](): {"enum": []Code{
 		CodeInvalidRequest, CodeUnauthenticated, CodeForbidden, CodeNotFound, CodeConflict,
-		CodeSessionLost, CodeTooLarge, CodeQueueFull, CodeUnavailable,
+		CodeSessionLost, CodeTooLarge, CodeQueueFull, CodeUnavailable, CodeStoreFull, CodeSnapshotDamaged,
 	}},
 	reflect.TypeFor[[]byte]():    {"type": "string", "contentEncoding": "base64"},
 	reflect.TypeFor[time.Time](): {"type": "string", "format": "date-time"},

@@ -76,10 +76,17 @@ type Request struct {
 	// Context names the interpreter that runs a session's cell. Each context
 	// has its own variables; all share the session's files.
 	Context string `json:"context,omitempty"`
+
+	// Snapshot is the id of a snapshot whose files the job starts with, in
+	// place of Image. It implies Disk. A worker of an earlier release would
+	// ignore it, so such a job must be queued in a format that it cannot read.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Labels are strings to search by. They do not change how a job runs.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // HasDisk reports whether a job gets a private, writable root.
-func (r Request) HasDisk() bool { return r.Disk || r.User == Root }
+func (r Request) HasDisk() bool { return r.Disk || r.User == Root || r.Snapshot != "" }
 
 // CodeFile returns the name under which a job's code is saved in the home
 // folder. A command has none.

@@ -56,6 +56,10 @@ type Result struct {
 	// SizeBytes is set only on a NATS reply that is too large for one message.
 	// It is the length of the whole JSON, which the read subject serves.
 	SizeBytes int64 `json:"size_bytes,omitempty"`
+	// Restored is set on a session's first result after its worker died.
+	Restored *Restored `json:"restored,omitempty"`
+	// Labels are those of the job's request.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Outcome is what one run of a program did.

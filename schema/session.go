@@ -15,7 +15,38 @@ type SessionRequest struct {
 	// Metadata is the caller's own, and is returned as given.
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Lifetimes
+
+	// Snapshot is the id of a snapshot to start from, in place of Image. The
+	// tier and limits that are left out are the snapshot's. A worker of an
+	// earlier release would ignore it, OnIdle and SnapshotEveryMS, so it must
+	// not be offered a session that sets one.
+	Snapshot string `json:"snapshot,omitempty"`
+	// OnIdle is what the idle timeout does. It defaults to IdleDelete.
+	OnIdle OnIdle `json:"on_idle,omitempty"`
+	// SnapshotEveryMS saves the session this often while it changes, so that it
+	// outlives its worker. With zero, it is lost if its worker dies.
+	SnapshotEveryMS int64 `json:"snapshot_every_ms,omitempty"`
+	// Labels are strings to search by.
+	Labels map[string]string `json:"labels,omitempty"`
 }
+
+// OnIdle is what becomes of a session that has been idle for its timeout.
+type OnIdle string
+
+// The fates of an idle session.
+const (
+	IdleDelete OnIdle = "delete"
+	IdlePause  OnIdle = "pause"
+)
+
+// SessionState says whether a session has a sandbox.
+type SessionState string
+
+// The states that callers see. A call waits while a session is between them.
+const (
+	SessionRunning SessionState = "running"
+	SessionPaused  SessionState = "paused"
+)
 
 // Lifetimes says when a session ends by itself. It is also the body that
 // extends a session, where both count from now and a zero field is unchanged.
@@ -40,6 +71,18 @@ type Session struct {
 	CreatedAt     time.Time         `json:"created_at"`
 	// ExpiresAt is the end of its total lifetime.
 	ExpiresAt time.Time `json:"expires_at"`
+
+	// State is empty only from a fleet of an earlier release.
+	State SessionState `json:"state,omitempty"`
+	// MemoryKept tells whether variables and processes came through its latest
+	// pause, resume, move, rollback or start from a snapshot. It is nil before any.
+	MemoryKept *bool `json:"memory_kept,omitempty"`
+	// MemoryReason says why MemoryKept is false.
+	MemoryReason string `json:"memory_reason,omitempty"`
+
+	OnIdle          OnIdle            `json:"on_idle,omitempty"`
+	SnapshotEveryMS int64             `json:"snapshot_every_ms,omitempty"`
+	Labels          map[string]string `json:"labels,omitempty"`
 }
 
 // FileType is the kind of a folder's entry.

@@ -16,6 +16,8 @@ func (r Request) Validate() error {
 	}
 	return cmp.Or(r.validateProgram(r.CodeFile()), first(
 		checkPlacement(r.Tier, r.Image, r.Network),
+		checkOrigin(r.Snapshot, r.Image),
+		checkLabels(r.Labels),
 		checkSet("", "queue_timeout_ms", r.QueueTimeoutMS),
 		r.checkCases(),
 	))
@@ -85,6 +87,12 @@ func (r SessionRequest) Validate() error {
 		first(checkPlacement(r.Tier, r.Image, r.Network), checkEnv(r.Env), checkMetadata(r.Metadata)),
 		r.Limits.Validate(),
 		r.Lifetimes.Validate(),
+		first(
+			checkOrigin(r.Snapshot, r.Image),
+			checkChoice("on_idle", r.OnIdle, []OnIdle{IdleDelete, IdlePause}),
+			checkSet("", "snapshot_every_ms", r.SnapshotEveryMS),
+			checkLabels(r.Labels),
+		),
 	)
 }
 

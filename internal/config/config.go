@@ -38,6 +38,8 @@ type Tenant struct {
 	MaxLimits  schema.Limits
 	// AllowRoot holds for every tier. If it is nil, only a microVM has root.
 	AllowRoot *bool
+	// MaxStoreMB bounds what its snapshots and paused sessions take of the store, over all tiers.
+	MaxStoreMB int64
 }
 
 // Network says what a sandbox may reach. Its caps hold for each job or session.

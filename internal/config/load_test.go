@@ -106,6 +106,8 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{tenant("") + tenant(""), "4", "defined twice"},
 		{tenant("max_runnng = 1"), "2", `"max_running"`},
 		{tenant("max_running = 0"), "2", "above 0"},
+		{tenant("max_store_mb = 0"), "2", "max_store_mb must be above 0"},
+		{tenant("max_store_mb = 10000000000000"), "2", "in MiB"},
 		{tenant("max_queued = 1.5"), "2", "whole number"},
 		{tenant("max_limits {\nmemory_mb = -1\n}"), "3", "memory_mb must be above 0"},
 		{tenant("max_limits {\nmemory_mb = \"2GB\"\n}"), "3", "number"},

@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"math"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ type tenantBlock struct {
 	MaxQueuedAt   hcl.Range      `hcl:"max_queued,attr_range"`
 	Networks      *hcl.Attribute `hcl:"networks,optional"`
 	AllowRoot     *bool          `hcl:"allow_root,optional"`
+	MaxStoreMB    *int64         `hcl:"max_store_mb,optional"`
+	MaxStoreMBAt  hcl.Range      `hcl:"max_store_mb,attr_range"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
 }
 
@@ -72,9 +75,13 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 			Networks:    b.grants(networks, found),
 			MaxLimits:   b.MaxLimits.build(found),
 			AllowRoot:   b.AllowRoot,
+			MaxStoreMB:  positive(b.MaxStoreMB, "max_store_mb", b.MaxStoreMBAt, found),
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
 			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)
+		}
+		if t.MaxStoreMB > math.MaxInt64>>20 {
+			found.add(b.MaxStoreMBAt, "max_store_mb is too large; give it in MiB, or leave it out for no cap")
 		}
 		tenants[b.Name] = t
 	}

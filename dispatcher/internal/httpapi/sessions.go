@@ -1,15 +1,17 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func createSession(c *call) error {
 	req, err := parseBody(c, schema.ParseSessionRequest)
-	if err != nil {
+	if err = cmp.Or(err, door.CheckSession(c.tenant, req)); err != nil {
 		return err
 	}
 	created, err := c.tenant.CreateSession(c.ctx(), req)

@@ -3,13 +3,14 @@ package natsapi
 import (
 	"cmp"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func createSession(c *call) (any, error) {
 	req, err := schema.ParseSessionRequest(c.body)
-	if err != nil {
+	if err = cmp.Or(err, door.CheckSession(c.tenant, req)); err != nil {
 		return nil, err
 	}
 	return c.tenant.CreateSession(c.ctx, req)
