@@ -77,14 +77,19 @@ func (o *runOptions) run(cmd *cobra.Command, args []string, console *runcmd.Cons
 	}
 	defer release()
 
-	res, err := fleet.Stream(ctx, req, func(e schema.Event) {
+	emit := func(e schema.Event) {
 		if o.json {
 			return
 		}
 		if err := console.Event(e); err != nil {
 			stop(err)
 		}
-	})
+	}
+	res, err := fleet.Stream(ctx, req, emit)
+	if runcmd.RefusesModes(err) {
+		console.Notef("this fleet's release has no file modes, so the files are not executable there")
+		res, err = fleet.Stream(ctx, runcmd.WithoutModes(req), emit)
+	}
 	if ctx.Err() != nil && cmd.Context().Err() == nil {
 		return 0, context.Cause(ctx)
 	}
