@@ -19,7 +19,7 @@ import (
 
 // Spawn implements agent.Spawner.
 func (w *wall) Spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, error) {
-	pid, deaths, err := w.spawn(launch, fds, false)
+	pid, deaths, err := w.spawn(launch, fds)
 	if err == nil {
 		// When memory runs out, have the kernel pick a program and not the template or the agent.
 		_ = write(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"))
@@ -27,8 +27,7 @@ func (w *wall) Spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 	return pid, deaths, err
 }
 
-// spawn starts the executable as if it were setuid root, if so asked.
-func (w *wall) spawn(launch agent.Launch, fds [4]int, setuid bool) (int, <-chan agent.Death, error) {
+func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, error) {
 	c := &child{}
 	var prepare func(pid int) error
 	for _, fd := range w.Cgroup {
@@ -50,7 +49,7 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int, setuid bool) (int, <-chan 
 		c.add(required, "connect its control socket", unix.SYS_DUP3, uintptr(fds[3]), agent.ControlFD)
 	}
 	if w.Users != SameUser {
-		w.confine(c, launch.Root, setuid)
+		w.confine(c, launch.Root)
 	}
 	if w.Sample && launch.Processes > 0 {
 		limit := &unix.Rlimit{Cur: uint64(launch.Processes), Max: uint64(launch.Processes)}
@@ -71,7 +70,7 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int, setuid bool) (int, <-chan 
 }
 
 // confine takes the child, which has every capability in its user namespace, down to a program's rights.
-func (w *wall) confine(c *child, root, setuid bool) {
+func (w *wall) confine(c *child, root bool) {
 	var kept uint64
 	if w.AllowRoot {
 		kept = syscalls.RootCapabilities
@@ -91,13 +90,13 @@ func (w *wall) confine(c *child, root, setuid bool) {
 	if w.Users == OneID {
 		return
 	}
-	id, effective := uintptr(inside(root)), uintptr(inside(root || setuid))
+	id := uintptr(inside(root))
 	c.add(required, "leave groups", unix.SYS_SETGROUPS)
 	c.add(required, "set the group", unix.SYS_SETRESGID, id, id, id)
-	c.add(required, "set the user", unix.SYS_SETRESUID, id, effective, effective)
+	c.add(required, "set the user", unix.SYS_SETRESUID, id, id, id)
 	// The agent's own uid is not root here, so the kernel has not cleared them.
 	var held [2]unix.CapUserData
-	if effective == 0 {
+	if root {
 		held[0] = unix.CapUserData{Effective: uint32(kept), Permitted: uint32(kept)}
 	}
 	c.add(required, "drop capabilities", unix.SYS_CAPSET, pin(c, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), pin(c, &held))

@@ -19,7 +19,7 @@ import (
 )
 
 // gVisor ignores setuid bits. There, the first sudo on PATH is this binary, which
-// asks the agent to start the image's own sudo as the kernel would have.
+// asks the agent to start the image's own sudo as root.
 //
 // The caller sends one byte with its three streams attached, a sudoCall, and then
 // the number of each signal that it gets. The agent answers with the wait status.
@@ -145,7 +145,7 @@ func (w *wall) startSudo(conn *net.UnixConn, in *json.Decoder) (int, <-chan agen
 	if err != nil || len(fds) != 3 || in.Decode(&call) != nil {
 		return 0, nil, errors.New("not a call from sudo")
 	}
-	launch := agent.Launch{Argv: []string{sudoProgram}, Env: map[string]string{}, Dir: string(call.Dir), Processes: w.processes.Load()}
+	launch := agent.Launch{Argv: []string{sudoProgram}, Env: map[string]string{}, Dir: string(call.Dir), Root: true, Processes: w.processes.Load()}
 	for _, arg := range call.Args {
 		launch.Argv = append(launch.Argv, string(arg))
 	}
@@ -153,5 +153,5 @@ func (w *wall) startSudo(conn *net.UnixConn, in *json.Decoder) (int, <-chan agen
 		name, value, _ := strings.Cut(string(setting), "=")
 		launch.Env[name] = value
 	}
-	return w.spawn(launch, [4]int{fds[0], fds[1], fds[2]}, true)
+	return w.Spawn(launch, [4]int{fds[0], fds[1], fds[2]})
 }

@@ -104,7 +104,7 @@ func (w *wall) startTemplate(template forkserver.Template) error {
 		_, _ = io.Copy(io.Discard, in)
 	}()
 	launch := agent.Launch{Argv: forkserver.Command(rt, "template"), Env: rt.Environ(false), Dir: "/", Control: true}
-	pid, _, err := w.spawn(launch, [4]int{int(out.Fd()), int(out.Fd()), int(out.Fd()), int(theirs.Fd())}, false)
+	pid, _, err := w.spawn(launch, [4]int{int(out.Fd()), int(out.Fd()), int(out.Fd()), int(theirs.Fd())})
 	if err != nil {
 		channel.Close()
 		return err
