@@ -1,0 +1,99 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// maxSweep bounds the chunks of one sweep, since each writer reads their names.
+	maxSweep = 10_000
+	// writerPoll is how often a sweep looks whether the writes that it waits for have ended.
+	writerPoll = 100 * time.Millisecond
+)
+
+var errWritersBusy = errors.New("writes are still in progress")
+
+// sweep deletes those of the chunks that prove to be unused, and counts them.
+func (s *Store) sweep(ctx context.Context, scope Scope, chunks []string, wait time.Duration) (deleted int, err error) {
+	for batch := range slices.Chunk(chunks, maxSweep) {
+		n, err := s.sweepBatch(ctx, scope, batch, wait)
+		if deleted += n; errors.Is(err, errWritersBusy) {
+			break
+		} else if err != nil {
+			return deleted, err
+		}
+	}
+	return deleted, nil
+}
+
+// sweepBatch announces the chunks, which keeps later writers off them. It waits
+// for earlier writers to end, and then deletes what still no snapshot needs.
+func (s *Store) sweepBatch(ctx context.Context, scope Scope, chunks []string, wait time.Duration) (deleted int, err error) {
+	notice, err := s.takeLease(ctx, scope, Sweeps, strings.Join(chunks, "\n"))
+	if err != nil {
+		return 0, err
+	}
+	if err = s.awaitWriters(ctx, scope, notice, wait); err == nil {
+		chunks, err = s.unused(ctx, scope, chunks)
+	}
+	if err != nil {
+		notice.release(ctx)
+		return 0, err
+	}
+	var mu sync.Mutex
+	err = each(ctx, len(chunks), func(ctx context.Context, i int) error {
+		mu.Lock()
+		err := notice.keep(ctx)
+		ctx, cancel := context.WithDeadline(ctx, notice.written.Add(leaseTrust))
+		mu.Unlock()
+		defer cancel()
+		if err == nil {
+			err = s.backend.Delete(ctx, scope.key(Chunks, chunks[i]))
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil {
+			deleted++
+		}
+		return err
+	})
+	// A deletion that failed may yet happen, so then the notice stays until it expires.
+	if err == nil {
+		notice.release(ctx)
+	}
+	return deleted, err
+}
+
+// awaitWriters waits for the writes that are in progress now, and no later ones.
+func (s *Store) awaitWriters(ctx context.Context, scope Scope, notice *lease, wait time.Duration) error {
+	writers, err := s.backend.List(ctx, scope, Writers)
+	if err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(wait); len(writers) > 0; {
+		held, err := s.held(ctx, writers[0])
+		switch {
+		case err != nil:
+			return err
+		case !held:
+			writers = writers[1:]
+			continue
+		case !time.Now().Before(deadline):
+			return errWritersBusy
+		}
+		select {
+		case <-time.After(writerPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := notice.keep(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
