@@ -61,7 +61,8 @@ func TestRelease(t *testing.T) {
 	t.Run("deb", func(t *testing.T) {
 		root := t.TempDir()
 		shell(t, root, `mkdir -p var/lib/dpkg
-			PATH=$PATH:/usr/sbin:/sbin dpkg --root="$PWD" --log=/dev/null --force-not-root --force-script-chrootless --install "$DIST"/*.deb
+			PATH=$PATH:/usr/sbin:/sbin dpkg --root="$PWD" --log=/dev/null --force-not-root --force-depends --force-script-chrootless --install "$DIST"/*.deb
+			[[ $(dpkg-deb --field "$DIST"/*.deb Depends) == e2fsprogs ]]
 			grep -q ^sandfleet: etc/passwd
 			ls usr/lib/systemd/system/sandfleet-{dispatcher,worker}.service etc/sandfleet/{dispatcher,worker}.env
 			dpkg --compare-versions "$(dpkg-deb --field "$DIST"/*.deb Version)" lt 1.2.3`, "DIST="+dist)

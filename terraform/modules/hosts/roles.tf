@@ -30,10 +30,12 @@ locals {
   }
   kernel_file = "/var/lib/sandfleet/kernel.deb"
 
+  # Every worker makes its sandboxes' disks with mke2fs. Where there is no VMM, CRIU keeps their memory.
+  worker_packages = ["mmdebstrap", "debian-archive-keyring", "e2fsprogs"]
   tier_packages = {
-    process   = ["python3"]
-    container = []
-    microvm   = ["e2fsprogs"]
+    process   = ["python3", "criu"]
+    container = ["criu"]
+    microvm   = []
   }
 
   nats_hosts = { for i, server in var.nats_servers : "nats-${i + 1}" => {
@@ -81,7 +83,7 @@ locals {
     role     = "worker-${tier}"
     kind     = "worker"
     disk     = ""
-    packages = concat(["mmdebstrap", "debian-archive-keyring"], local.tier_packages[tier])
+    packages = concat(local.worker_packages, local.tier_packages[tier])
     units    = concat(["sandfleet-harden.service"], tier == "container" ? ["containerd.service"] : [])
     scripts  = ["harden"]
     build    = setsubtract(worker.images, concat(["host"], keys(var.artifacts.images)))

@@ -23,6 +23,26 @@ run "images_are_built_or_imported" {
   }
 }
 
+run "workers_can_give_sandboxes_disks_and_root" {
+  command = plan
+
+  assert {
+    condition     = alltrue([for name in ["e2fsprogs", "criu"] : can(regex("PACKAGES=\\(.* ${name}[ )]", output.files["worker-process"]["/etc/sandfleet/host.env"]))])
+    error_message = "A worker needs mke2fs for disks, and CRIU for memory."
+  }
+  assert {
+    condition     = can(regex("(?m)^Wants=.*modprobe@loop.service", output.files["worker-process"]["/etc/systemd/system/sandfleet-worker.service"]))
+    error_message = "A worker needs loop devices."
+  }
+  assert {
+    condition = !anytrue([for path, text in output.files["worker-process"] :
+      can(regex("(?m)^(Private|Protect|Restrict|Device|SystemCall|Capability|NoNewPrivileges|MemoryDeny|LockPersonality)\\w*=", text))
+      if strcontains(path, "sandfleet-worker.service")
+    ])
+    error_message = "The worker's unit must leave it loop devices, namespaces, mounts and what CRIU needs."
+  }
+}
+
 run "refuses_unsafe_settings" {
   command = plan
   variables {
