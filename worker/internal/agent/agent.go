@@ -26,6 +26,8 @@ type Config struct {
 	Disk bool
 	// AllowRoot is set if programs and file calls may have root's rights.
 	AllowRoot bool
+	// Changed is set if the root differs from the image from the start.
+	Changed bool
 }
 
 // Agent serves one sandbox. It is safe for concurrent use.
@@ -59,7 +61,7 @@ type Agent struct {
 // New returns the agent of a sandbox.
 func New(wall Wall, config Config) *Agent {
 	a := &Agent{
-		Config: config, wall: wall, files: newFiles(wall), template: forkserver.Plain,
+		Config: config, wall: wall, files: newFiles(wall), template: forkserver.Plain, changed: config.Changed,
 		live: map[int]*process{}, runs: map[uint64]*run{}, kernels: map[kernelName]*process{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())

@@ -20,7 +20,7 @@ import (
 // script's verdict.
 const (
 	controlReady  = 'r' // from a new process: its pid
-	controlReseed = 'z' // to it: draw new seeds and be ready again
+	controlReseed = 'z' // to it: draw new seeds and, unless it is a kernel, be ready again
 	controlStart  = 's' // to it: see startFrame
 	controlTaken  = 'a' // to it, after each of published
 	controlCell   = 'c' // to a kernel: see cellFrame

@@ -123,6 +123,13 @@ func (a *Agent) dispatch(c call) (*pb.Frame, error) {
 		return pb.Done(), a.listCommands(c)
 	case *pb.Call_File:
 		return a.serveFile(c, op.File)
+	case *pb.Call_Shed:
+		return pb.Done(), a.shed(c.ctx)
+	case *pb.Call_Reseed:
+		a.reseed()
+		return pb.Done(), nil
+	case *pb.Call_Activity:
+		return a.activity(), nil
 	}
 	if m, ok := a.wall.(meter.Controller); ok {
 		return measure(c, m)

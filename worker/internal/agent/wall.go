@@ -30,6 +30,8 @@ type Spawner interface {
 	// Spawn takes descriptors as Fork does. An executable that cannot be run is
 	// no error: the process says why on its standard error, and exits as a shell would.
 	Spawn(launch Launch, fds [4]int) (pid int, deaths <-chan Death, err error)
+	// Shed returns once its templates have ended. The next Fork starts a small one.
+	Shed(ctx context.Context) error
 }
 
 // Launch is an executable to start.

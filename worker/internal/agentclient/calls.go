@@ -27,6 +27,24 @@ func (c *Client) Forget(ctx context.Context, name string) error {
 	return c.do(ctx, &pb.Call{Op: &pb.Call_Forget{Forget: name}})
 }
 
+// Shed ends the sandbox's templates, to keep them out of a snapshot.
+func (c *Client) Shed(ctx context.Context) error {
+	_, err := c.repeat(ctx, &pb.Call{Op: &pb.Call_Shed{Shed: &pb.Empty{}}})
+	return err
+}
+
+// Reseed has every interpreter draw new seeds before its next cell.
+func (c *Client) Reseed(ctx context.Context) error {
+	_, err := c.repeat(ctx, &pb.Call{Op: &pb.Call_Reseed{Reseed: &pb.Empty{}}})
+	return err
+}
+
+// Activity returns what stays the same for as long as no program does anything.
+func (c *Client) Activity(ctx context.Context) (*pb.Activity, error) {
+	answer, err := c.repeat(ctx, &pb.Call{Op: &pb.Call_Activity{Activity: &pb.Empty{}}})
+	return answer.GetActivity(), err
+}
+
 // Limit implements meter.Meter, for a sandbox that is metered from within.
 func (c *Client) Limit(ctx context.Context, l schema.Limits) error {
 	_, err := c.repeat(ctx, &pb.Call{Op: &pb.Call_Limit{Limit: &pb.Limits{Cpus: l.CPUs, MemoryMb: l.MemoryMB, Processes: l.Processes, DiskMb: l.DiskMB}}})

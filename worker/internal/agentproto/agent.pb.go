@@ -79,7 +79,7 @@ func (x Program_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Program_Mode.Descriptor instead.
 func (Program_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{8, 0}
+	return file_agent_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Event_Kind int32
@@ -144,7 +144,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10, 0}
+	return file_agent_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type FileCall_Op int32
@@ -215,7 +215,7 @@ func (x FileCall_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FileCall_Op.Descriptor instead.
 func (FileCall_Op) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15, 0}
+	return file_agent_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Call struct {
@@ -238,6 +238,9 @@ type Call struct {
 	//	*Call_Forget
 	//	*Call_Commands
 	//	*Call_File
+	//	*Call_Shed
+	//	*Call_Reseed
+	//	*Call_Activity
 	Op            isCall_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -424,6 +427,33 @@ func (x *Call) GetFile() *FileCall {
 	return nil
 }
 
+func (x *Call) GetShed() *Empty {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Shed); ok {
+			return x.Shed
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetReseed() *Empty {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Reseed); ok {
+			return x.Reseed
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetActivity() *Empty {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Activity); ok {
+			return x.Activity
+		}
+	}
+	return nil
+}
+
 type isCall_Op interface {
 	isCall_Op()
 }
@@ -510,6 +540,22 @@ type Call_File struct {
 	File *FileCall `protobuf:"bytes,16,opt,name=file,proto3,oneof"`
 }
 
+type Call_Shed struct {
+	// Since version 2:
+	// Ends the templates, to keep them out of a snapshot. Answer: done.
+	Shed *Empty `protobuf:"bytes,17,opt,name=shed,proto3,oneof"`
+}
+
+type Call_Reseed struct {
+	// Has every interpreter draw new seeds. Answer: done.
+	Reseed *Empty `protobuf:"bytes,18,opt,name=reseed,proto3,oneof"`
+}
+
+type Call_Activity struct {
+	// Answer: activity.
+	Activity *Empty `protobuf:"bytes,19,opt,name=activity,proto3,oneof"`
+}
+
 func (*Call_Hello) isCall_Op() {}
 
 func (*Call_Prepare) isCall_Op() {}
@@ -542,6 +588,12 @@ func (*Call_Commands) isCall_Op() {}
 
 func (*Call_File) isCall_Op() {}
 
+func (*Call_Shed) isCall_Op() {}
+
+func (*Call_Reseed) isCall_Op() {}
+
+func (*Call_Activity) isCall_Op() {}
+
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
@@ -557,6 +609,7 @@ type Frame struct {
 	//	*Frame_Command
 	//	*Frame_File
 	//	*Frame_Match
+	//	*Frame_Activity
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -698,6 +751,15 @@ func (x *Frame) GetMatch() *Match {
 	return nil
 }
 
+func (x *Frame) GetActivity() *Activity {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Activity); ok {
+			return x.Activity
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -747,6 +809,10 @@ type Frame_Match struct {
 	Match *Match `protobuf:"bytes,11,opt,name=match,proto3,oneof"`
 }
 
+type Frame_Activity struct {
+	Activity *Activity `protobuf:"bytes,12,opt,name=activity,proto3,oneof"`
+}
+
 func (*Frame_Done) isFrame_Body() {}
 
 func (*Frame_Failure) isFrame_Body() {}
@@ -768,6 +834,8 @@ func (*Frame_Command) isFrame_Body() {}
 func (*Frame_File) isFrame_Body() {}
 
 func (*Frame_Match) isFrame_Body() {}
+
+func (*Frame_Activity) isFrame_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1038,6 +1106,61 @@ func (x *Counters) GetOomKills() int64 {
 	return 0
 }
 
+// Two hashes that stay the same for as long as no program does anything.
+type Activity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the processes that there are, and the bytes that they have read and written.
+	Io uint64 `protobuf:"varint,1,opt,name=io,proto3" json:"io,omitempty"`
+	// Of how often and how long they have run. Freezing and thawing them changes it.
+	Runs          uint64 `protobuf:"varint,2,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Activity) Reset() {
+	*x = Activity{}
+	mi := &file_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Activity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Activity) ProtoMessage() {}
+
+func (x *Activity) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
+func (*Activity) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Activity) GetIo() uint64 {
+	if x != nil {
+		return x.Io
+	}
+	return 0
+}
+
+func (x *Activity) GetRuns() uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
 type Proxy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the call: a PEM certificate that programs are to trust too.
@@ -1050,7 +1173,7 @@ type Proxy struct {
 
 func (x *Proxy) Reset() {
 	*x = Proxy{}
-	mi := &file_agent_proto_msgTypes[7]
+	mi := &file_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1185,7 @@ func (x *Proxy) String() string {
 func (*Proxy) ProtoMessage() {}
 
 func (x *Proxy) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[7]
+	mi := &file_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1198,7 @@ func (x *Proxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proxy.ProtoReflect.Descriptor instead.
 func (*Proxy) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{7}
+	return file_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Proxy) GetCa() []byte {
@@ -1126,7 +1249,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1261,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1274,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{8}
+	return file_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Program) GetId() uint64 {
@@ -1270,7 +1393,7 @@ type Follow struct {
 
 func (x *Follow) Reset() {
 	*x = Follow{}
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1405,7 @@ func (x *Follow) String() string {
 func (*Follow) ProtoMessage() {}
 
 func (x *Follow) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1418,7 @@ func (x *Follow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follow.ProtoReflect.Descriptor instead.
 func (*Follow) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{9}
+	return file_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Follow) GetId() uint64 {
@@ -1325,7 +1448,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1460,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1473,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetNumber() uint64 {
@@ -1398,7 +1521,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1533,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1546,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1479,7 +1602,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1614,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1627,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Signal) GetPid() int32 {
@@ -1532,7 +1655,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1667,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1680,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Input) GetPid() int32 {
@@ -1585,7 +1708,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1720,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1733,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Command) GetProgram() *Program {
@@ -1652,7 +1775,7 @@ type FileCall struct {
 
 func (x *FileCall) Reset() {
 	*x = FileCall{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1787,7 @@ func (x *FileCall) String() string {
 func (*FileCall) ProtoMessage() {}
 
 func (x *FileCall) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1800,7 @@ func (x *FileCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileCall.ProtoReflect.Descriptor instead.
 func (*FileCall) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FileCall) GetOp() FileCall_Op {
@@ -1751,7 +1874,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1886,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1899,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FileInfo) GetPath() []byte {
@@ -1838,7 +1961,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1973,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1986,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Match) GetPath() []byte {
@@ -1884,7 +2007,7 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xcb\x05\n" +
+	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xea\x06\n" +
 	"\x04Call\x121\n" +
 	"\x05hello\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.HelloH\x00R\x05hello\x12\x1a\n" +
 	"\aprepare\x18\x02 \x01(\tH\x00R\aprepare\x121\n" +
@@ -1902,8 +2025,11 @@ const file_agent_proto_rawDesc = "" +
 	"\x05input\x18\r \x01(\v2\x19.sandfleet.agent.v1.InputH\x00R\x05input\x12\x18\n" +
 	"\x06forget\x18\x0e \x01(\tH\x00R\x06forget\x127\n" +
 	"\bcommands\x18\x0f \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\bcommands\x122\n" +
-	"\x04file\x18\x10 \x01(\v2\x1c.sandfleet.agent.v1.FileCallH\x00R\x04fileB\x04\n" +
-	"\x02op\"\xa0\x04\n" +
+	"\x04file\x18\x10 \x01(\v2\x1c.sandfleet.agent.v1.FileCallH\x00R\x04file\x12/\n" +
+	"\x04shed\x18\x11 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04shed\x123\n" +
+	"\x06reseed\x18\x12 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x06reseed\x127\n" +
+	"\bactivity\x18\x13 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\bactivityB\x04\n" +
+	"\x02op\"\xdc\x04\n" +
 	"\x05Frame\x12/\n" +
 	"\x04done\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04done\x127\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.sandfleet.agent.v1.FailureH\x00R\afailure\x12\x14\n" +
@@ -1916,7 +2042,8 @@ const file_agent_proto_rawDesc = "" +
 	"\acommand\x18\t \x01(\v2\x1b.sandfleet.agent.v1.CommandH\x00R\acommand\x122\n" +
 	"\x04file\x18\n" +
 	" \x01(\v2\x1c.sandfleet.agent.v1.FileInfoH\x00R\x04file\x121\n" +
-	"\x05match\x18\v \x01(\v2\x19.sandfleet.agent.v1.MatchH\x00R\x05matchB\x06\n" +
+	"\x05match\x18\v \x01(\v2\x19.sandfleet.agent.v1.MatchH\x00R\x05match\x12:\n" +
+	"\bactivity\x18\f \x01(\v2\x1c.sandfleet.agent.v1.ActivityH\x00R\bactivityB\x06\n" +
 	"\x04body\"\a\n" +
 	"\x05Empty\"!\n" +
 	"\x05Hello\x12\x18\n" +
@@ -1934,7 +2061,10 @@ const file_agent_proto_rawDesc = "" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1d\n" +
 	"\n" +
 	"peak_bytes\x18\x02 \x01(\x03R\tpeakBytes\x12\x1b\n" +
-	"\toom_kills\x18\x03 \x01(\x03R\boomKills\"\x85\x01\n" +
+	"\toom_kills\x18\x03 \x01(\x03R\boomKills\".\n" +
+	"\bActivity\x12\x0e\n" +
+	"\x02io\x18\x01 \x01(\x04R\x02io\x12\x12\n" +
+	"\x04runs\x18\x02 \x01(\x04R\x04runs\"\x85\x01\n" +
 	"\x05Proxy\x12\x0e\n" +
 	"\x02ca\x18\x01 \x01(\fR\x02ca\x124\n" +
 	"\x03env\x18\x02 \x03(\v2\".sandfleet.agent.v1.Proxy.EnvEntryR\x03env\x1a6\n" +
@@ -2051,7 +2181,7 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_agent_proto_goTypes = []any{
 	(Program_Mode)(0), // 0: sandfleet.agent.v1.Program.Mode
 	(Event_Kind)(0),   // 1: sandfleet.agent.v1.Event.Kind
@@ -2063,53 +2193,58 @@ var file_agent_proto_goTypes = []any{
 	(*Failure)(nil),   // 7: sandfleet.agent.v1.Failure
 	(*Limits)(nil),    // 8: sandfleet.agent.v1.Limits
 	(*Counters)(nil),  // 9: sandfleet.agent.v1.Counters
-	(*Proxy)(nil),     // 10: sandfleet.agent.v1.Proxy
-	(*Program)(nil),   // 11: sandfleet.agent.v1.Program
-	(*Follow)(nil),    // 12: sandfleet.agent.v1.Follow
-	(*Event)(nil),     // 13: sandfleet.agent.v1.Event
-	(*Exit)(nil),      // 14: sandfleet.agent.v1.Exit
-	(*Signal)(nil),    // 15: sandfleet.agent.v1.Signal
-	(*Input)(nil),     // 16: sandfleet.agent.v1.Input
-	(*Command)(nil),   // 17: sandfleet.agent.v1.Command
-	(*FileCall)(nil),  // 18: sandfleet.agent.v1.FileCall
-	(*FileInfo)(nil),  // 19: sandfleet.agent.v1.FileInfo
-	(*Match)(nil),     // 20: sandfleet.agent.v1.Match
-	nil,               // 21: sandfleet.agent.v1.Proxy.EnvEntry
-	nil,               // 22: sandfleet.agent.v1.Program.EnvEntry
+	(*Activity)(nil),  // 10: sandfleet.agent.v1.Activity
+	(*Proxy)(nil),     // 11: sandfleet.agent.v1.Proxy
+	(*Program)(nil),   // 12: sandfleet.agent.v1.Program
+	(*Follow)(nil),    // 13: sandfleet.agent.v1.Follow
+	(*Event)(nil),     // 14: sandfleet.agent.v1.Event
+	(*Exit)(nil),      // 15: sandfleet.agent.v1.Exit
+	(*Signal)(nil),    // 16: sandfleet.agent.v1.Signal
+	(*Input)(nil),     // 17: sandfleet.agent.v1.Input
+	(*Command)(nil),   // 18: sandfleet.agent.v1.Command
+	(*FileCall)(nil),  // 19: sandfleet.agent.v1.FileCall
+	(*FileInfo)(nil),  // 20: sandfleet.agent.v1.FileInfo
+	(*Match)(nil),     // 21: sandfleet.agent.v1.Match
+	nil,               // 22: sandfleet.agent.v1.Proxy.EnvEntry
+	nil,               // 23: sandfleet.agent.v1.Program.EnvEntry
 }
 var file_agent_proto_depIdxs = []int32{
 	6,  // 0: sandfleet.agent.v1.Call.hello:type_name -> sandfleet.agent.v1.Hello
 	5,  // 1: sandfleet.agent.v1.Call.reset:type_name -> sandfleet.agent.v1.Empty
 	8,  // 2: sandfleet.agent.v1.Call.limit:type_name -> sandfleet.agent.v1.Limits
 	5,  // 3: sandfleet.agent.v1.Call.count:type_name -> sandfleet.agent.v1.Empty
-	10, // 4: sandfleet.agent.v1.Call.proxy:type_name -> sandfleet.agent.v1.Proxy
-	11, // 5: sandfleet.agent.v1.Call.run:type_name -> sandfleet.agent.v1.Program
-	12, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
-	15, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
-	16, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
+	11, // 4: sandfleet.agent.v1.Call.proxy:type_name -> sandfleet.agent.v1.Proxy
+	12, // 5: sandfleet.agent.v1.Call.run:type_name -> sandfleet.agent.v1.Program
+	13, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
+	16, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
+	17, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
 	5,  // 9: sandfleet.agent.v1.Call.commands:type_name -> sandfleet.agent.v1.Empty
-	18, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
-	5,  // 11: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
-	7,  // 12: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
-	6,  // 13: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
-	9,  // 14: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
-	10, // 15: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
-	13, // 16: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
-	17, // 17: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
-	19, // 18: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
-	20, // 19: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
-	21, // 20: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
-	0,  // 21: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
-	22, // 22: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
-	1,  // 23: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
-	14, // 24: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
-	11, // 25: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
-	2,  // 26: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	19, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
+	5,  // 11: sandfleet.agent.v1.Call.shed:type_name -> sandfleet.agent.v1.Empty
+	5,  // 12: sandfleet.agent.v1.Call.reseed:type_name -> sandfleet.agent.v1.Empty
+	5,  // 13: sandfleet.agent.v1.Call.activity:type_name -> sandfleet.agent.v1.Empty
+	5,  // 14: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
+	7,  // 15: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
+	6,  // 16: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
+	9,  // 17: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
+	11, // 18: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
+	14, // 19: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
+	18, // 20: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
+	20, // 21: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
+	21, // 22: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
+	10, // 23: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
+	22, // 24: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
+	0,  // 25: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
+	23, // 26: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
+	1,  // 27: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
+	15, // 28: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
+	12, // 29: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
+	2,  // 30: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -2134,6 +2269,9 @@ func file_agent_proto_init() {
 		(*Call_Forget)(nil),
 		(*Call_Commands)(nil),
 		(*Call_File)(nil),
+		(*Call_Shed)(nil),
+		(*Call_Reseed)(nil),
+		(*Call_Activity)(nil),
 	}
 	file_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*Frame_Done)(nil),
@@ -2147,15 +2285,16 @@ func file_agent_proto_init() {
 		(*Frame_Command)(nil),
 		(*Frame_File)(nil),
 		(*Frame_Match)(nil),
+		(*Frame_Activity)(nil),
 	}
-	file_agent_proto_msgTypes[15].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

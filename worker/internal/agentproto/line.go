@@ -1,9 +1,13 @@
 package agentproto
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"os"
+	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/yamux"
 )
@@ -11,15 +15,100 @@ import (
 // A line is a byte stream that cannot be opened again, such as a container's
 // standard input and output or a serial port. It carries any number of
 // connections, each as one stream of a yamux session of its own.
+//
+// In a restored sandbox, the far end is still in the session that was saved. The
+// host then sends restartMark and nothing else, and the far end drops that session
+// and answers with the same. As a hash, the mark is in no file, not even this binary.
+var restartMark = sha256.Sum256([]byte("sandfleet: start the line again"))
 
 // DialLine takes over the host's end of a line. Open makes a connection.
 func DialLine(line io.ReadWriteCloser) (*yamux.Session, error) {
 	return yamux.Client(line, MuxConfig())
 }
 
-// ListenLine takes over the far end of a line. Accept fails once the host has gone.
-func ListenLine(line io.ReadWriteCloser) (*yamux.Session, error) {
-	return yamux.Server(line, MuxConfig())
+// RestartLine readies the line of a restored sandbox for DialLine.
+func RestartLine(line io.ReadWriter) error {
+	if _, err := line.Write(restartMark[:]); err != nil {
+		return err
+	}
+	// What comes before the answer belongs to the old session.
+	heard, kept := make([]byte, ChunkBytes), 0
+	for {
+		n, err := line.Read(heard[kept:])
+		if n += kept; bytes.HasSuffix(heard[:n], restartMark[:]) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		kept = copy(heard, heard[max(n-len(restartMark), 0):n])
+	}
+}
+
+// Listener is the far end of a line.
+type Listener struct {
+	line    io.ReadWriteCloser
+	leg     *leg
+	session *yamux.Session
+}
+
+// ListenLine takes over the far end of a line.
+func ListenLine(line io.ReadWriteCloser) (*Listener, error) {
+	l := &Listener{line: line}
+	return l, l.start()
+}
+
+func (l *Listener) start() (err error) {
+	l.leg = &leg{line: l.line}
+	l.session, err = yamux.Server(l.leg, MuxConfig())
+	return err
+}
+
+// AcceptStream waits for the next connection, and fails once the host has gone.
+func (l *Listener) AcceptStream() (*yamux.Stream, error) {
+	for {
+		stream, err := l.session.AcceptStream()
+		if err == nil || !l.leg.over.Load() {
+			return stream, err
+		}
+		l.leg.writing.Lock()
+		_, err = l.line.Write(restartMark[:])
+		l.leg.writing.Unlock()
+		if err := errors.Join(err, l.start()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// leg is a line, up to the next restartMark.
+type leg struct {
+	line    io.ReadWriteCloser
+	over    atomic.Bool
+	writing sync.Mutex
+}
+
+func (l *leg) Read(into []byte) (int, error) {
+	n, err := l.line.Read(into)
+	if bytes.HasSuffix(into[:n], restartMark[:]) {
+		l.over.Store(true)
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (l *leg) Write(data []byte) (int, error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if l.over.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	return l.line.Write(data)
+}
+
+func (l *leg) Close() error {
+	if l.over.Load() {
+		return nil
+	}
+	return l.line.Close()
 }
 
 // Connection wraps a stream of a line, whose own Close would leave a Read waiting for the peer.

@@ -18,7 +18,8 @@ type box struct {
 	agent   *agentclient.Client
 	meter   meter.Meter
 	// env holds the variables of its network, if it has one.
-	env map[string]string
+	env     map[string]string
+	changes changes
 }
 
 func newBox(ctx context.Context, driver sandbox.Driver, spec sandbox.Spec) (*box, error) {
@@ -26,12 +27,25 @@ func newBox(ctx context.Context, driver sandbox.Driver, spec sandbox.Spec) (*box
 	if err != nil {
 		return nil, fmt.Errorf("create a sandbox: %w", err)
 	}
+	return warmBox(ctx, made, spec)
+}
+
+// openBox takes over a sandbox, and destroys it if it fails.
+func openBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box, error) {
 	client, err := agentclient.Connect(ctx, made.Dial)
 	if err != nil {
 		return nil, errors.Join(err, made.Destroy())
 	}
-	b := &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}
-	if err := client.Prepare(ctx, spec.Template); err != nil {
+	return &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}, nil
+}
+
+// warmBox is openBox, and has an interpreter wait.
+func warmBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box, error) {
+	b, err := openBox(ctx, made, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.agent.Prepare(ctx, spec.Template); err != nil {
 		return nil, errors.Join(fmt.Errorf("warm a sandbox: %w", err), b.destroy())
 	}
 	return b, nil

@@ -30,6 +30,7 @@ func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
 	if slices.ContainsFunc(append([]string{c.Dir}, c.Argv...), func(text string) bool { return strings.Contains(text, "\x00") }) {
 		return 0, schema.Errorf(schema.CodeInvalidRequest, "a command's arguments and folder cannot hold a NUL")
 	}
+	s.box.changes.touch()
 	process, err := s.box.agent.Start(context.WithoutCancel(ctx), &pb.Program{
 		Mode: pb.Program_COMMAND, Args: c.Argv, Env: merge(s.commandEnv(), c.Env), Dir: c.Dir, Root: c.User == schema.Root,
 		Processes: s.limits.Processes, KeepStdin: c.Stdin, LogBytes: s.limits.OutputBytes, Tag: c.Tag,
@@ -110,11 +111,13 @@ func (f *follower) flush() {
 
 // Input implements session.Commands.
 func (s *Session) Input(ctx context.Context, pid int, data []byte, last bool) error {
+	s.box.changes.touch()
 	return s.explain(s.box.agent.Input(ctx, pid, data, last))
 }
 
 // Signal implements session.Commands.
 func (s *Session) Signal(ctx context.Context, pid, signal int) error {
+	s.box.changes.touch()
 	return s.explain(s.box.agent.Signal(ctx, pid, signal))
 }
 

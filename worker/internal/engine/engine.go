@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -23,6 +24,7 @@ type Engine struct {
 	image     *sandbox.Image
 	isolation string
 	pools     *pools
+	memory    func() (offer, whyNot string)
 	// SessionsHaveRoot is the guess with which Ready warms sandboxes for sessions.
 	// From the first session on, they are warmed like the latest.
 	SessionsHaveRoot bool
@@ -30,7 +32,9 @@ type Engine struct {
 
 // New keeps at most slots warm sandboxes of each kind. The driver stays the caller's.
 func New(driver sandbox.Driver, image *sandbox.Image, slots int, log hclog.Logger) *Engine {
-	return &Engine{driver: driver, image: image, isolation: driver.Isolation(), pools: newPools(driver, max(slots, 1), log)}
+	e := &Engine{driver: driver, image: image, isolation: driver.Isolation(), pools: newPools(driver, max(slots, 1), log)}
+	e.memory = sync.OnceValues(e.findMemory)
+	return e
 }
 
 // spec describes the sandbox that serves a program.

@@ -20,6 +20,8 @@ type Job struct {
 	Network *Network
 	// AllowRoot is the operator's consent to user: root and sudo.
 	AllowRoot bool
+	// From, if set, is the snapshot whose files the job starts with.
+	From *Origin
 	// Starting, if set, is called once the job has a sandbox and before any of
 	// it runs. An error from it ends the attempt, and Run returns that error.
 	Starting func() error

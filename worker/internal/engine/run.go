@@ -20,12 +20,13 @@ import (
 // "canceled" and has the output so far. An error is the platform's fault.
 func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	began, req, defaults := time.Now(), job.Request, schema.DefaultLimits()
-	if req.HasDisk() {
+	disk := req.HasDisk() || job.From != nil
+	if disk {
 		defaults = schema.DefaultDiskLimits()
 	}
 	limits, result := req.Limits.Or(defaults), schema.Result{Isolation: e.Isolation()}
-	spec := e.spec(templateFor(req, e.image.Runtime.Preload...), limits, req.HasDisk(), job.AllowRoot)
-	b, err := e.acquire(ctx, spec, limits, job.Network)
+	spec := e.spec(templateFor(req, e.image.Runtime.Preload...), limits, disk, job.AllowRoot)
+	b, err := e.acquireFor(ctx, job, spec, limits)
 	if err != nil {
 		return conclude(ctx, result, err)
 	}
@@ -50,7 +51,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	x := execution{box: b, request: job.Request, limits: limits, emit: job.Emit, budget: newBudget(len(job.Request.Cases))}
 	if len(job.Request.Cases) > 0 {
 		result.Cases, result.Status, err = x.runCases(ctx, func() (*box, error) {
-			next, err := e.renew(ctx, current.Load(), limits, job.Network)
+			next, err := e.renew(ctx, job, current.Load(), limits)
 			if err == nil {
 				current.Store(next)
 			}
@@ -79,6 +80,13 @@ func conclude(ctx context.Context, result schema.Result, err error) (schema.Resu
 		return result, err
 	}
 	return result, nil
+}
+
+func (e *Engine) acquireFor(ctx context.Context, job Job, spec sandbox.Spec, limits schema.Limits) (*box, error) {
+	if job.From != nil {
+		return e.createFrom(ctx, spec, limits, job.Network, job.From.Parts)
+	}
+	return e.acquire(ctx, spec, limits, job.Network)
 }
 
 // acquire returns a sandbox with its limits set and its network connected.
@@ -117,9 +125,9 @@ func (b *box) setUp(ctx context.Context, limits schema.Limits, network *Network)
 
 // renew returns a sandbox as clean as a new one, for the next case. A disk can
 // have changed anywhere, so a sandbox with one is replaced.
-func (e *Engine) renew(ctx context.Context, used *box, limits schema.Limits, network *Network) (*box, error) {
+func (e *Engine) renew(ctx context.Context, job Job, used *box, limits schema.Limits) (*box, error) {
 	if used.spec.Disk {
-		next, err := e.acquire(ctx, used.spec, limits, network)
+		next, err := e.acquireFor(ctx, job, used.spec, limits)
 		if err == nil {
 			e.pools.release(used)
 		}

@@ -25,10 +25,11 @@ const mostContexts = 64
 // Session is a sandbox that keeps its state. It implements session.Session.
 type Session struct {
 	sessionFiles
-	engine *Engine
-	limits schema.Limits
-	env    map[string]string
-	close  sync.Once
+	engine      *Engine
+	limits      schema.Limits
+	env         map[string]string
+	close       sync.Once
+	whyNoMemory string
 
 	mu        sync.Mutex
 	contexts  map[string]*cellContext
@@ -40,7 +41,9 @@ type cellContext struct {
 	session.Context
 	// turn holds a value while a cell runs.
 	turn chan struct{}
-	// unheard is set if a canceled cell lost the variables, since its caller may have gone.
+	// used is set once it may have variables.
+	used atomic.Bool
+	// unheard is set if a canceled cell or a resume lost the variables, and no result has said so.
 	unheard atomic.Bool
 }
 
@@ -55,10 +58,15 @@ func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *N
 		return nil, err
 	}
 	e.pools.favour(spec, true)
+	b.changes.touch()
+	return e.newSession(b, limits, req.Env), nil
+}
+
+func (e *Engine) newSession(b *box, limits schema.Limits, env map[string]string) *Session {
 	return &Session{
-		sessionFiles: sessionFiles{b, b.agent.Files(schema.Unprivileged)}, engine: e, limits: limits, env: req.Env,
+		sessionFiles: sessionFiles{b, b.agent.Files(schema.Unprivileged)}, engine: e, limits: limits, env: env,
 		contexts: map[string]*cellContext{}, bookmarks: map[uint64]bookmark{},
-	}, nil
+	}
 }
 
 // Close destroys the sandbox, and fails every call in progress.
@@ -70,6 +78,7 @@ func (s *Session) Done() <-chan struct{} { return s.box.agent.Done() }
 // Exec implements session.Cells.
 func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
 	began, result := time.Now(), schema.Result{Isolation: s.engine.Isolation(), StateKept: new(true)}
+	s.box.changes.touch()
 	c, err := s.context(req.Context)
 	if err != nil {
 		return result, err
@@ -82,6 +91,7 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 			return s.conclude(ctx, result, err)
 		}
 		defer func() { <-c.turn }()
+		c.used.Store(true)
 	}
 	result.Timing.QueueMS = milliseconds(time.Since(began))
 
@@ -147,6 +157,7 @@ func (s *Session) describe(c *cellContext) session.Context {
 
 // PutContext implements session.Cells.
 func (s *Session) PutContext(ctx context.Context, settings session.Context) error {
+	s.box.changes.touch()
 	c, err := s.context(settings.Name)
 	if err != nil {
 		return err
@@ -159,6 +170,7 @@ func (s *Session) PutContext(ctx context.Context, settings session.Context) erro
 
 // DeleteContext implements session.Cells.
 func (s *Session) DeleteContext(ctx context.Context, name string) error {
+	s.box.changes.touch()
 	s.mu.Lock()
 	_, found := s.contexts[name]
 	delete(s.contexts, name)

@@ -32,6 +32,7 @@ func (s sessionFiles) explain(err error) error {
 }
 
 func (s sessionFiles) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
+	s.box.changes.touch()
 	info, err := s.files.Write(ctx, path, content)
 	return info, s.explain(err)
 }
@@ -51,14 +52,17 @@ func (s sessionFiles) List(ctx context.Context, path string) ([]schema.FileInfo,
 }
 
 func (s sessionFiles) Mkdir(ctx context.Context, path string) error {
+	s.box.changes.touch()
 	return s.explain(s.files.Mkdir(ctx, path))
 }
 
 func (s sessionFiles) Rename(ctx context.Context, from, to string) error {
+	s.box.changes.touch()
 	return s.explain(s.files.Rename(ctx, from, to))
 }
 
 func (s sessionFiles) Remove(ctx context.Context, path string) error {
+	s.box.changes.touch()
 	return s.explain(s.files.Remove(ctx, path))
 }
 

@@ -23,6 +23,16 @@ func NewLine(stream io.ReadWriteCloser) Line {
 	return Line{session}
 }
 
+// ResumeLine is NewLine for a restored sandbox. If it fails, it has closed the stream.
+func ResumeLine(ctx context.Context, stream io.ReadWriteCloser) (Line, error) {
+	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	if err := pb.RestartLine(stream); !stop() || err != nil {
+		_ = stream.Close()
+		return Line{}, fmt.Errorf("reach the restored sandbox: %w", cmp.Or(ctx.Err(), err))
+	}
+	return NewLine(stream), nil
+}
+
 // Await returns once the far end answers. If it ends instead, the error quotes its standard error.
 func (l Line) Await(ctx context.Context, stderr *os.File) error {
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()

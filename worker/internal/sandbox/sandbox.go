@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
@@ -50,6 +51,8 @@ type Capabilities struct {
 	Owners bool
 	// CPUShare is set if limits.cpus is enforced.
 	CPUShare bool
+	// CopiesForks is set if Save stores again what each process shares with its template.
+	CopiesForks bool
 }
 
 // Spec describes a sandbox. Those with equal specs can stand in for each other.
@@ -84,13 +87,39 @@ type Sandbox interface {
 // ErrCannotFreeze is what Freeze returns for a sandbox without a disk.
 var ErrCannotFreeze = errors.New("only a sandbox with a disk can be frozen")
 
-// Checkpointer is a Driver that can also keep a sandbox's memory.
-type Checkpointer interface {
-	// Save writes a sandbox's state to an empty folder. The sandbox runs on.
-	Save(ctx context.Context, from Sandbox, dir string) error
-	// Restore is Create, from a folder that Save filled for the same spec.
-	Restore(ctx context.Context, spec Spec, dir string) (Sandbox, error)
+// Exporter is a Sandbox whose files can be saved.
+type Exporter interface {
+	// Export writes all that differs from the image, as one OCI layer. Programs must be frozen.
+	Export(ctx context.Context, to snapshot.PartWriter) error
 }
+
+// Importer is a Driver that starts sandboxes from saved files.
+type Importer interface {
+	// CreateFrom is Create for a sandbox with a disk, which starts with a layer from Export on it.
+	CreateFrom(ctx context.Context, spec Spec, layer io.Reader) (Sandbox, error)
+}
+
+// FilesPart names the part of a snapshot that holds what Export wrote.
+const FilesPart = "files"
+
+// Checkpointer is a Driver that can also keep the memory of a sandbox with a disk.
+type Checkpointer interface {
+	// Memory names all that saved memory is tied to, such as the processor: drivers that
+	// return the same can restore each other's. An error says why none can be kept here.
+	Memory(ctx context.Context) (offer string, err error)
+	// Save adds what Restore needs beyond FilesPart. Programs must be frozen, and
+	// stay so. The sandbox is whole afterwards, even if this fails.
+	Save(ctx context.Context, from Sandbox, to snapshot.Sink) error
+	// Restore is Create, from what was saved of a sandbox with the same spec. Its programs
+	// may still be frozen. What they held counts against the limits that its meter is given.
+	Restore(ctx context.Context, spec Spec, from snapshot.Source) (Sandbox, error)
+}
+
+// Unfit is the error of a Save or a Restore that cannot handle what programs hold, or
+// do so on this host. Trying again would not help, so the files go on without the memory.
+type Unfit struct{ Reason string }
+
+func (u Unfit) Error() string { return u.Reason }
 
 // Probe says whether a tier can work on this host.
 type Probe struct {

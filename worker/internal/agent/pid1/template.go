@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
@@ -48,7 +49,7 @@ func (w *wall) Fork(ctx context.Context, template forkserver.Template, fds [4]in
 	w.mu.Unlock()
 	pid, err := w.askTemplate(ctx, template, fds[:])
 	if errors.Is(err, forkserver.ErrChannelClosed) {
-		// A program killed it. The next is loaded at the programs' expense, so it is the small one.
+		// It was shed, or a program killed it. The next is loaded at the programs' expense, so it is the small one.
 		w.template = nil
 		pid, err = w.askTemplate(ctx, forkserver.Plain, fds[:])
 		w.loaded = forkserver.Data
@@ -60,6 +61,28 @@ func (w *wall) Fork(ctx context.Context, template forkserver.Template, fds [4]in
 		return nil, err
 	}
 	return w.expect(pid), nil
+}
+
+// Shed implements agent.Spawner.
+func (w *wall) Shed(ctx context.Context) error {
+	if w.template != nil {
+		w.template.Close()
+	}
+	for {
+		left := false
+		w.templates.Range(func(pid, _ any) bool {
+			left = syscall.Kill(pid.(int), syscall.SIGKILL) == nil || left
+			return true
+		})
+		if !left {
+			return nil
+		}
+		select {
+		case <-time.After(time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // askTemplate asks for a fork. One template runs at a time, and Data can stand in for Plain.

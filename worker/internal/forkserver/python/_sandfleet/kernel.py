@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from os import _exit, getpid  # by name, since a cell may replace them
 from typing import NoReturn
 
-from . import cell, magics, plots, report, rich, wire
+from . import cell, magics, plots, report, rich, seeds, wire
 
 _interruptible = False
 
@@ -29,9 +29,13 @@ def serve() -> NoReturn:
     evaluator, pid = cell.Evaluator(scope), getpid()
     while True:
         try:
-            payload = wire.receive()[1]
+            kind, payload = wire.receive()
         except (EOFError, OSError):
             _exit(0)
+        if kind == wire.RESEED:
+            with contextlib.suppress(Exception):  # a cell may have a module of its own by either name
+                seeds.reseed()
+            continue
         with _inputs(payload) as source:
             wire.publisher = pid
             status = _run(evaluator, source, scope)

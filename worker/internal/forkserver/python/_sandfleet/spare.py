@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from . import HOME, preload, script, shutdown, wire
+from .seeds import reseed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def wait(limit_processes: bool) -> Callable[[], object]:
     rehearse()
     kind = wire.RESEED
     while kind == wire.RESEED:
-        _reseed()
+        reseed()
         wire.send(wire.READY, b"%d" % os.getpid())
         kind, payload = wire.receive()
 
@@ -132,10 +133,3 @@ def _die_first() -> None:
         os.close(fd)
     except OSError:
         pass
-
-
-def _reseed() -> None:
-    if random := sys.modules.get("random"):
-        random.seed(int.from_bytes(os.urandom(32), "big"))
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())

@@ -89,6 +89,21 @@
     control.write(frame('d', String(status)));
   }
 
+  // V8's generator takes no new seed, so a copy of a session gets one that reads the kernel's.
+  function reseed() {
+    const pool = Buffer.alloc(4096);
+    let at = pool.length;
+    Math.random = function random() {
+      if (at === pool.length) {
+        const device = fs.openSync('/dev/urandom');
+        fs.readSync(device, pool);
+        fs.closeSync(device);
+        at = 0;
+      }
+      return Number(pool.readBigUInt64LE((at += 8) - 8) >> 11n) / 2 ** 53;
+    };
+  }
+
   let received = Buffer.alloc(0);
   control.on('end', () => process.exit(0)).on('data', data => {
     received = Buffer.concat([received, data]);
@@ -96,7 +111,7 @@
       const end = 5 + received.readUInt32BE(1), kind = String.fromCharCode(received[0]);
       const payload = received.subarray(5, end);
       received = received.subarray(end);
-      kind === 'c' ? runCell(payload) : taken();
+      ({c: runCell, z: reseed}[kind] ?? taken)(payload);
     }
   });
   process.on('SIGINT', () => fail?.(new Error('The cell was interrupted')));

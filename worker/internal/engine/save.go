@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+// Saved is what must be kept beside a snapshot's parts.
+type Saved struct {
+	// Memory is the offer of the engine that saved it, or empty if it has files alone.
+	Memory string
+	State  json.RawMessage
+	// WhyNoMemory is set if memory was asked for and could not be kept.
+	WhyNoMemory string
+}
+
+// Memory returns what this engine offers to saved memory: it takes that of any engine
+// with the same offer. If it can keep none, the offer is empty and there is a reason.
+func (e *Engine) Memory() (offer, whyNot string) { return e.memory() }
+
+func (e *Engine) findMemory() (offer, whyNot string) {
+	keeper, ok := e.driver.(sandbox.Checkpointer)
+	if !ok {
+		return "", e.isolation + " keeps no memory"
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), unresponsive)
+	defer cancel()
+	tiedTo, err := keeper.Memory(ctx)
+	if err != nil {
+		return "", err.Error()
+	}
+	return fmt.Sprintf("%s-%.12x", e.isolation, sha256.Sum256([]byte(tiedTo+"\x00"+e.image.Stored.Digest))), ""
+}
+
+// Save writes the session's files and, if so asked and possible, its memory. Programs stand
+// still meanwhile, and then run on, whether or not it worked. No cell or file call may overlap it.
+func (s *Session) Save(ctx context.Context, to snapshot.Sink, memory bool) (Saved, error) {
+	saved, thaw, err := s.Pause(ctx, to, memory)
+	if err == nil {
+		thaw()
+	}
+	return saved, err
+}
+
+// Pause is Save, but unless it fails, programs stay still until thaw or Close.
+func (s *Session) Pause(ctx context.Context, to snapshot.Sink, memory bool) (saved Saved, thaw func(), err error) {
+	ctx, span := tracer.Start(ctx, "save")
+	defer func() { endSpan(span, err) }()
+	if memory {
+		saved.Memory, saved.WhyNoMemory = s.engine.Memory()
+	}
+	if saved.Memory != "" && s.engine.driver.Capabilities().CopiesForks {
+		if err := s.box.agent.Shed(ctx); err != nil {
+			return Saved{}, nil, s.explain(fmt.Errorf("end the templates: %w", err))
+		}
+	}
+	thaw = sync.OnceFunc(func() { s.thaw(ctx) })
+	s.box.changes.touched.Store(false)
+	if err = s.box.sandbox.Freeze(ctx, true); err == nil {
+		err = s.write(ctx, to, &saved)
+	}
+	if err != nil {
+		thaw()
+		s.box.changes.touch()
+		return Saved{}, nil, s.explain(fmt.Errorf("save the session: %w", err))
+	}
+	return saved, thaw, nil
+}
+
+func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (err error) {
+	files, ok := s.box.sandbox.(sandbox.Exporter)
+	if !ok {
+		return fmt.Errorf("%s keeps no files", s.engine.isolation)
+	}
+	if err := files.Export(ctx, to.Part(sandbox.FilesPart)); err != nil {
+		return err
+	}
+	if saved.Memory != "" {
+		err := s.engine.driver.(sandbox.Checkpointer).Save(ctx, s.box.sandbox, to)
+		if unfit, ok := errors.AsType[sandbox.Unfit](err); ok {
+			saved.Memory, saved.WhyNoMemory = "", unfit.Error()
+		} else if err != nil {
+			return err
+		}
+	}
+	s.box.changes.noteFrozen(ctx, s.box.agent)
+	saved.State, err = json.Marshal(s.state())
+	return err
+}
+
+// thaw ends a sandbox that it cannot thaw, since every later call would hang.
+func (s *Session) thaw(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unresponsive)
+	defer cancel()
+	if err := s.box.sandbox.Freeze(ctx, false); err != nil {
+		if s.box.alive() {
+			s.engine.pools.log.Error("cannot thaw a sandbox", "error", err)
+		}
+		s.Close()
+		return
+	}
+	s.box.changes.noteThawed(ctx, s.box.agent)
+}
