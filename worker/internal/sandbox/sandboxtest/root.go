@@ -81,7 +81,10 @@ echo in | WORD=kept sudo sh -c 'touch /usr/bin/mine; echo $(id -u) $WORD $(cat)'
 		request: asRoot(python(`
 import glob, os
 for target in [63, *glob.glob("/proc/*/fd/63"), *(f"/proc/1/fd/{n}" for n in range(32))]:
-    try: os.write(target if target == 63 else os.open(target, os.O_WRONLY | os.O_NONBLOCK), b"d\0\0\0\x010")
+    try:
+        fd = target if target == 63 else os.open(target, os.O_WRONLY | os.O_NONBLOCK)
+        if not any(os.path.sameopenfile(fd, own) for own in (1, 2)):  # gVisor shows it the agent's ends of those
+            os.write(fd, b"d\0\0\0\x010")
     except OSError: pass
 os._exit(4)`)),
 	})

@@ -32,6 +32,8 @@ type Subject struct {
 	Isolation string
 	// Slow stretches time limits, for an emulated CPU.
 	Slow int64
+	// NoSockets is set if memory may be refused to a program with an internet socket, as by CRIU before 4.2.
+	NoSockets bool
 }
 
 // Need skips the test and reports the tier as skipped if err is not nil. In CI it fails instead.
@@ -77,6 +79,7 @@ func Run(t *testing.T, s Subject) {
 		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases}, {"Egress", rig.egress},
 		{"Cells", rig.cells}, {"Interrupts", rig.interrupts}, {"SessionFiles", rig.sessionFiles}, {"Commands", rig.commands},
 		{"Starts", rig.starts}, {"Disks", rig.disks}, {"SessionDisks", rig.sessionDisks}, {"Root", rig.root}, {"Connections", rig.connections},
+		{"Snapshots", rig.snapshots},
 	} {
 		t.Run(group.name, func(t *testing.T) { group.run(r, t) })
 	}
