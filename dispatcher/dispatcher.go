@@ -65,6 +65,7 @@ type Dispatcher struct {
 
 // Start listens at once, and refuses work until NATS can be reached.
 func Start(o Options) (_ *Dispatcher, err error) {
+	o.Storage.MaxBytes = o.MaxStoreBytes
 	d := &Dispatcher{o: o, log: o.Log}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.policy.Store(policy.New(o.Policy))
@@ -94,7 +95,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.background.Go(func() { d.catalog.keep(d.life) })
 	d.every(queue.Heartbeat, d.roster.tick)
 	d.every(queue.Heartbeat, d.survey)
-	d.every(queue.Heartbeat, func(ctx context.Context) { _ = d.space.measure(ctx) }) // The estimate stands in.
+	d.every(queue.Heartbeat, d.shareSpace)
 	d.every(queue.Heartbeat, (&janitor{d: d}).sweep)
 	return d, nil
 }

@@ -95,3 +95,15 @@ func (s *space) measure(ctx context.Context) error {
 	s.limit = min(cmp.Or(limit, s.stated), cmp.Or(s.stated, limit))
 	return nil
 }
+
+// shareSpace measures the store, and tells workers how much of it snapshots may
+// take. If either fails, the last figures stand in.
+func (d *Dispatcher) shareSpace(ctx context.Context) {
+	if d.space.measure(ctx) != nil {
+		return
+	}
+	d.space.mu.Lock()
+	used, limit := d.space.measured, d.space.limit
+	d.space.mu.Unlock()
+	_ = d.queue.Snapshots().Share(ctx, d.catalog.tiers(), used, limit)
+}

@@ -14,6 +14,8 @@
 //	SANDFLEET_POOLS           sandfleet.pools.<tier>.<image>        what was ever served
 //	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running
 //
+// Snapshots describes one more stream for each tier.
+//
 // A job costs two synced writes: itself and its result. An ack costs none,
 // because the jobs stream is no work queue: dispatchers trim what was acked in
 // batches, which also spares the server a new block file whenever it runs empty.

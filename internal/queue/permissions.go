@@ -47,6 +47,9 @@ func DispatcherGrant(tenants []string) Grant {
 			g.Publish = append(g.Publish, "$JS.API.STREAM."+call+"."+stream)
 		}
 	}
+	for _, tier := range schema.Tiers() {
+		g.Publish = append(g.Publish, dispatcherSnapshotRights(tier)...)
+	}
 	for _, tenant := range tenants {
 		g.Publish = append(g.Publish, wire.InboxPrefix(tenant)+".>")
 	}
@@ -78,5 +81,6 @@ func WorkerGrant(tier schema.Tier) Grant {
 	for _, kind := range []string{"notices", "questions", "calls", "replies"} {
 		g.Subscribe = append(g.Subscribe, subject(kind, tier, ">"))
 	}
+	g.Publish = append(g.Publish, snapshotRights(tier)...)
 	return g
 }

@@ -22,6 +22,9 @@ type Queue struct {
 	Calls   Calls
 }
 
+// Snapshots returns the back end that keeps snapshots in JetStream.
+func (q *Queue) Snapshots() *Snapshots { return q.Streams.store.snapshots }
+
 // ForDispatcher connects with a dispatcher's inbox.
 func ForDispatcher(s Server, log hclog.Logger) (*Queue, error) { return open(s, dispatcherUser, log) }
 
@@ -42,6 +45,7 @@ func open(s Server, role string, log hclog.Logger) (*Queue, error) {
 	}
 	conn := &Conn{nc}
 	store, peers := &store{Conn: conn, js: js}, newPeers(conn)
+	store.snapshots = newSnapshots(store, role)
 	return &Queue{
 		Conn:    conn,
 		Streams: Streams{store}, Pools: Pools{store}, Lanes: Lanes{store}, Jobs: Jobs{store}, Results: Results{store}, Seats: Seats{store},

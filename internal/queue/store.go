@@ -13,6 +13,8 @@ type store struct {
 	*Conn
 	js      jetstream.JetStream
 	handles sync.Map // a stream's name to its jetstream.Stream
+
+	snapshots *Snapshots
 }
 
 func (s *store) stream(ctx context.Context, name string) (jetstream.Stream, error) {

@@ -20,6 +20,8 @@ type Storage struct {
 	// Replicas of zero means three on a cluster, and otherwise one.
 	Replicas  int
 	ResultTTL time.Duration
+	// MaxBytes is what NATS can store, or zero if that is unknown.
+	MaxBytes int64
 }
 
 func (s Streams) replicas(storage Storage) int {
@@ -45,6 +47,7 @@ func (s Streams) Prepare(ctx context.Context, storage Storage) error {
 // PrepareTier creates a tier's streams, or brings them in line with storage.
 func (s Streams) PrepareTier(ctx context.Context, tier schema.Tier, storage Storage) error {
 	return s.ensure(ctx, storage,
+		snapshotsConfig(tier, storage),
 		jetstream.StreamConfig{
 			Name: resultsStream(tier), Subjects: []string{subject("results", tier, ">"), subject("outputs", tier, ">")},
 			MaxMsgsPerSubject: 1, MaxAge: storage.ResultTTL, AllowMsgTTL: true,
@@ -76,7 +79,7 @@ func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstre
 	stream, err := s.store.js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		want.Replicas, want.Discard = s.replicas(storage), jetstream.DiscardNew
-		want.Metadata = map[string]string{"sandfleet.format": strconv.Itoa(int(Format1))}
+		want.Metadata = withEntry(want.Metadata, "sandfleet.format", strconv.Itoa(int(Format1)))
 		stream, err = s.store.js.CreateStream(ctx, want)
 	}
 	if err != nil {
@@ -107,6 +110,15 @@ func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier
 				return 0, 0, err
 			}
 			used += int64(stream.CachedInfo().State.Bytes)
+		}
+	}
+	for _, tier := range tiers {
+		// A dispatcher of an earlier release makes a tier without this stream.
+		stream, err := s.store.js.Stream(ctx, snapshotsStream(tier))
+		if err == nil {
+			used += int64(stream.CachedInfo().State.Bytes)
+		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, 0, err
 		}
 	}
 	// The account's total also has others' streams. On a cluster it is too low by

@@ -44,7 +44,8 @@ type Backend interface {
 	Put(ctx context.Context, key Key, data []byte) error
 	// Get returns an object, or ErrNotFound.
 	Get(ctx context.Context, key Key) ([]byte, error)
-	// Stat describes an object, or returns ErrNotFound.
+	// Stat describes an object, or returns ErrNotFound. Except for a chunk, it also
+	// gives the age of what an interrupted Put has left.
 	Stat(ctx context.Context, key Key) (Info, error)
 	// Delete removes an object, if it is there.
 	Delete(ctx context.Context, key Key) error

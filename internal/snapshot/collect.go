@@ -118,7 +118,10 @@ func (s *Store) expire(ctx context.Context, key Key) (stays bool, err error) {
 		if err == nil && h.expired() {
 			return false, s.Delete(ctx, key.Scope, key.Name)
 		}
-		if errors.Is(err, ErrNotFound) || unreadable(err) {
+		if errors.Is(err, ErrNotFound) {
+			return s.held(ctx, key) // It was just deleted, or only a piece of it was written.
+		}
+		if unreadable(err) {
 			err = nil
 		}
 		return true, err

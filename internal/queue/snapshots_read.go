@@ -1,0 +1,135 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Get implements snapshot.Backend.
+func (s *Snapshots) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
+	head, o, err := s.head(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	data := append(make([]byte, 0, o.size), head.Data...)
+	for n := 0; n < o.slices && len(data) <= o.size; n++ {
+		slice, err := s.readSlice(ctx, key.Tier, o.slice(key, n))
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, slice...)
+	}
+	return data, nil
+}
+
+// Stat implements snapshot.Backend.
+func (s *Snapshots) Stat(ctx context.Context, key snapshot.Key) (snapshot.Info, error) {
+	msg, o, err := s.head(ctx, key)
+	// Slices without a head have an age too, by which they are deleted.
+	if errors.Is(err, snapshot.ErrNotFound) && key.Kind != snapshot.Chunks {
+		msg, err = s.read(ctx, key.Tier, objectSubject(key, "*"))
+	}
+	if err != nil {
+		return snapshot.Info{}, err
+	}
+	return snapshot.Info{Size: int64(o.size), Written: msg.Time}, nil
+}
+
+// snapshotMessage is a stored message, as JetStream's API gives it.
+type snapshotMessage struct {
+	Header []byte    `json:"hdrs"`
+	Data   []byte    `json:"data"`
+	Time   time.Time `json:"time"`
+}
+
+// head passes over a message without the header, which no Put wrote.
+func (s *Snapshots) head(ctx context.Context, key snapshot.Key) (*snapshotMessage, object, error) {
+	msg, err := s.read(ctx, key.Tier, objectSubject(key, "head"))
+	if err != nil {
+		return nil, object{}, err
+	}
+	header, err := nats.DecodeHeadersMsg(msg.Header)
+	if err != nil || header.Get(objectHeader) == "" {
+		return nil, object{}, snapshot.ErrNotFound
+	}
+	var o object
+	_, err = fmt.Sscanf(header.Get(objectHeader), objectShape, &o.size, &o.slices, &o.tag)
+	if err != nil || o.size < 0 || o.size > snapshot.MaxObject || o.slices > o.size || !plainName.MatchString(o.tag) {
+		return nil, object{}, fmt.Errorf("%w: the head of %s is malformed", snapshot.ErrDamaged, key.Name)
+	}
+	return msg, o, nil
+}
+
+// readSlice tries a direct get first, which any replica answers. A slice never
+// changes, but a replica may not have it yet.
+func (s *Snapshots) readSlice(ctx context.Context, tier schema.Tier, subject string) ([]byte, error) {
+	if s.direct {
+		reply, err := s.request(ctx, "$JS.API.DIRECT.GET."+snapshotsStream(tier)+"."+subject, nil)
+		if err == nil && reply.Header.Get(objectHeader) != "" {
+			return reply.Data, nil
+		}
+	}
+	msg, err := s.read(ctx, tier, subject)
+	if err != nil {
+		return nil, err
+	}
+	return msg.Data, nil
+}
+
+// read asks the stream's leader for a message. The client library would make a
+// direct get of it, since the stream allows those.
+func (s *Snapshots) read(ctx context.Context, tier schema.Tier, filter string) (*snapshotMessage, error) {
+	question, err := json.Marshal(map[string]string{"last_by_subj": filter})
+	if err != nil {
+		return nil, err
+	}
+	done, err := s.transfer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	msg, err := onSnapshots(ctx, s.store, tier, func(ctx context.Context, _ jetstream.Stream) (*snapshotMessage, error) {
+		reply, err := s.store.nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+snapshotsStream(tier), question)
+		if err != nil {
+			return nil, err
+		}
+		var answer struct {
+			Message *snapshotMessage    `json:"message"`
+			Error   *jetstream.APIError `json:"error"`
+		}
+		if err := json.Unmarshal(reply.Data, &answer); err != nil {
+			return nil, err
+		}
+		if answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+			return nil, answer.Error
+		}
+		return answer.Message, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read from NATS: %w", err)
+	}
+	if msg == nil {
+		return nil, snapshot.ErrNotFound
+	}
+	return msg, nil
+}
+
+func (s *Snapshots) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
+	done, err := s.transfer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.store.nc.RequestWithContext(ctx, subject, body)
+}
