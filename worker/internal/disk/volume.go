@@ -35,11 +35,26 @@ type Volume struct {
 	Unshifted bool
 }
 
+// The names of a volume's overlays: the image, or with none the host's /usr.
+const (
+	ImageOverlay = "image"
+	UsrOverlay   = "usr"
+)
+
 // Bind is a folder of a volume, and where the sandbox is to see it.
 type Bind struct{ Source, Target string }
 
 // Root is the folder that becomes the sandbox's root.
 func (v Volume) Root() string { return v.path("root") }
+
+// Shm is the folder that becomes its /dev/shm.
+func (v Volume) Shm() string { return v.path("shm") }
+
+// Open returns the volume's top folder, without the mounts beneath it. It keeps the volume until it is closed.
+func (v Volume) Open() (int, error) {
+	fd, err := unix.OpenTree(unix.AT_FDCWD, v.Dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	return fd, os.NewSyscallError("open_tree", err)
+}
 
 func (v Volume) path(elements ...string) string {
 	return filepath.Join(v.Dir, filepath.Join(elements...))
@@ -48,9 +63,9 @@ func (v Volume) path(elements ...string) string {
 // Binds lists what the caller must mount on the root, once it has its /dev.
 func (v Volume) Binds() []Bind {
 	if v.Writable {
-		return []Bind{{v.path("shm"), "/dev/shm"}}
+		return []Bind{{v.Shm(), "/dev/shm"}}
 	}
-	return []Bind{{v.path("shm"), "/dev/shm"}, {v.path("home"), languages.Home}, {v.path("tmp"), "/tmp"}}
+	return []Bind{{v.Shm(), "/dev/shm"}, {v.path("home"), languages.Home}, {v.path("tmp"), "/tmp"}}
 }
 
 func (v Volume) flags() uintptr {
@@ -75,7 +90,7 @@ func (v Volume) Mount(layers []string) error {
 		return err
 	}
 	if len(layers) > 0 {
-		err = v.Overlay("image", layers, v.Root())
+		err = v.Overlay(ImageOverlay, layers, v.Root())
 	} else {
 		err = unix.Mount(v.Root(), v.Root(), "", unix.MS_BIND, "")
 	}
@@ -92,7 +107,7 @@ func (v Volume) furnish() error {
 		home, tmp = v.Root()+languages.Home, v.Root()+"/tmp"
 	}
 	const open = fs.ModeSticky | 0o777
-	return cmp.Or(v.folder(v.path("shm"), 0, open), v.folder(tmp, 0, open), v.folder(home, ids.User, 0o755))
+	return cmp.Or(v.folder(v.Shm(), 0, open), v.folder(tmp, 0, open), v.folder(home, ids.User, 0o755))
 }
 
 // folder makes a folder if it is missing, and gives it an owner inside the sandbox and a mode.

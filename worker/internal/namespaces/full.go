@@ -12,7 +12,9 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -33,9 +35,15 @@ type Full struct {
 	agent  int
 	reaped chan error
 	stderr *os.File
+
+	// files is the top folder of the volume, if that is writable.
+	volume disk.Volume
+	files  *os.File
+	index  layer.Index
 }
 
-func (h *Host) newFull(ctx context.Context, spec sandbox.Spec) (Sandbox, error) {
+// newFull starts from the image alone if from is nil.
+func (h *Host) newFull(ctx context.Context, spec sandbox.Spec, from io.Reader) (Sandbox, error) {
 	f := &Full{host: h, spec: spec, undo: sandbox.Undo{Fault: h.Fault}}
 	defer func() { _ = f.loop.Close() }()
 	var steps []sandbox.Step
@@ -52,7 +60,7 @@ func (h *Host) newFull(ctx context.Context, spec sandbox.Spec) (Sandbox, error) 
 		}})
 	}
 	steps = append(steps,
-		sandbox.Step{Name: "start the agent", Do: func() error { return f.start(ctx) }, Undo: f.end},
+		sandbox.Step{Name: "start the agent", Do: func() error { return f.start(ctx, from) }, Undo: f.end},
 		sandbox.Step{Name: "reach the agent", Do: func() error { return f.Await(ctx, f.stderr) }})
 	if h.cgroups == nil {
 		var sampler *agentclient.Client
@@ -97,6 +105,7 @@ func (f *Full) end() error {
 	if f.group != nil {
 		_ = f.group.Freeze(context.Background(), false) // under cgroup v1, the frozen cannot die
 	}
+	defer closeFiles(f.files)
 	return errors.Join(f.Close(), awaitReaped(f.reaped), f.stderr.Close(), unix.Close(f.agent))
 }
 

@@ -40,18 +40,19 @@ func readPlan[Plan any]() (plan Plan, err error) {
 	return plan, err
 }
 
-// mountAndStart sends the agent's pidfd on the descriptor after those that the agent inherits.
+// mountAndStart reports the agent's pidfd, and then the volume.
 func mountAndStart() error {
 	plan, err := readPlan[fullPlan]()
 	if err != nil {
 		return err
 	}
-	unix.CloseOnExec(plan.Inherited)
+	unix.CloseOnExec(plan.Inherited + reportFD)
 	b := &builder{}
 	b.openWorkbench()
 	b.mount("proc", "/proc", "proc", procFlags, "") // this process may be in a fork server's pid namespace
-	if b.fullRoot(plan); b.err != nil {
-		return fmt.Errorf("build the root: %w", b.err)
+	volume := b.fullRoot(plan)
+	if b.err != nil {
+		return plan.sendReport(b.err)
 	}
 	fds := make([]uintptr, plan.Inherited)
 	for i := range fds {
@@ -64,7 +65,7 @@ func mountAndStart() error {
 	if err != nil {
 		return err
 	}
-	return unix.Sendmsg(plan.Inherited, []byte{0}, unix.UnixRights(pidfd), nil, 0)
+	return plan.sendReport(nil, append([]int{pidfd}, volume...)...)
 }
 
 // oneID maps an ordinary user to one id of a new user namespace.
@@ -92,7 +93,8 @@ func becomeAgent() error {
 	b, root := &builder{}, plan.Volume.Root()
 	if plan.Volume.Unshifted {
 		b.openWorkbench()
-		b.fullRoot(plan)
+		volume := b.fullRoot(plan)
+		b.err = plan.sendReport(b.err, volume...)
 	}
 	// The kernel lets no mount that came from a more privileged namespace be the new root.
 	b.mount(root, root, "", unix.MS_BIND|unix.MS_REC, "")

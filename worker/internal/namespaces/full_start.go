@@ -2,27 +2,20 @@ package namespaces
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"os"
-	"os/exec"
 	"strconv"
-	"syscall"
-	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
 	"github.com/sandfleet/sandfleet/worker/internal/agent/pid1"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
-	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
-	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 // fullPlan is what the worker tells the processes that become a Full sandbox.
@@ -32,10 +25,12 @@ type fullPlan struct {
 	Agent  pid1.Config
 	// Inherited is how many descriptors the agent is to keep, counted from 0.
 	Inherited int
+	// Layer is set if there is one to read from layerFD.
+	Layer bool
 }
 
 // start starts the agent, and offers it a fork of the shared template.
-func (f *Full) start(ctx context.Context) error {
+func (f *Full) start(ctx context.Context, from io.Reader) error {
 	// These become the agent's descriptors, in order.
 	var theirs []*os.File
 	defer func() { closeFiles(theirs...) }()
@@ -54,6 +49,7 @@ func (f *Full) start(ctx context.Context) error {
 		return err
 	}
 	plan := f.plan()
+	f.volume, plan.Layer, plan.Agent.Changed = plan.Volume, from != nil, from != nil
 	var offer []*os.File // for the template: its channel to the agent, and the cgroup's entrances
 	if template != nil {
 		var agents, templates *os.File
@@ -71,14 +67,16 @@ func (f *Full) start(ctx context.Context) error {
 		}
 	}
 	if plan.Inherited = len(theirs); err == nil {
-		f.agent, err = f.launch(plan, shared, theirs)
+		err = f.launch(ctx, plan, shared, theirs, from)
 	}
 	if err != nil {
 		defer closeFiles(ours[:]...)
 		closeFiles(theirs...)
+		if refusal, ok := errors.AsType[*schema.Error](err); ok {
+			return refusal
+		}
 		return fmt.Errorf("%w: %s", err, sandbox.LastWords(ours[2]))
 	}
-	f.reaped = reap(f.agent)
 	f.Line, f.stderr = sandbox.NewLine(pb.Pipes{In: ours[1], Out: ours[0]}), ours[2]
 	if template != nil {
 		f.offerTemplate(template, offer)
@@ -144,56 +142,4 @@ func closeFiles(files ...*os.File) {
 	for _, file := range files {
 		_ = file.Close()
 	}
-}
-
-// launch returns a pidfd of the agent, which is this process's child.
-func (f *Full) launch(plan fullPlan, shared *server, files []*os.File) (int, error) {
-	encoded, err := json.Marshal(plan)
-	if err != nil {
-		return 0, err
-	}
-	if !f.host.privileged {
-		fds := make([]uintptr, len(files))
-		for i, file := range files {
-			fds[i] = file.Fd()
-		}
-		return startAgent(string(encoded), fds, 0, oneID(0))
-	}
-	ours, theirs, err := forkserver.Pair()
-	if err != nil {
-		return 0, err
-	}
-	defer closeFiles(ours, theirs)
-	argv := selfexe.Again()
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = roleEnv(mountRole, string(encoded))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = files[0], files[1], files[2], append(files[3:len(files):len(files)], theirs)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS}
-	err = thread.Run(func() error {
-		// A template can enter only a pid namespace that lies beneath its own.
-		if shared != nil {
-			if err := unix.Setns(int(shared.pids.Fd()), unix.CLONE_NEWPID); err != nil {
-				return os.NewSyscallError("setns", err)
-			}
-		}
-		return cmd.Start()
-	})
-	if err == nil {
-		err = cmd.Wait()
-	}
-	if err != nil {
-		return 0, err
-	}
-	_ = theirs.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return 0, err
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(dying))
-	_, fds, err := forkserver.ReceiveFDs(conn.(*net.UnixConn), make([]byte, 1))
-	if len(fds) != 1 {
-		return 0, errors.Join(errors.New("the worker has too many open files"), err)
-	}
-	return fds[0], nil
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
@@ -47,6 +48,10 @@ type Sandbox interface {
 	Serve(conn io.ReadWriteCloser)
 	// Controller is Meter and Freeze in one.
 	Controller() meter.Controller
+	// Export writes all that differs from the image as one layer. The sandbox has a disk, and its programs are frozen.
+	Export(ctx context.Context, to snapshot.PartWriter) error
+	// ServeExport is Export, to the layer.Index.Receive at the other end of conn, which is told of any failure.
+	ServeExport(ctx context.Context, conn io.ReadWriter) error
 }
 
 // Host makes sandboxes.
@@ -112,7 +117,7 @@ func Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
 // Create makes whichever kind of sandbox the spec needs.
 func (h *Host) Create(ctx context.Context, spec sandbox.Spec) (Sandbox, error) {
 	if isFull(spec) {
-		return h.newFull(ctx, spec)
+		return h.newFull(ctx, spec, nil)
 	}
 	return h.NewPlain(ctx, spec.Image)
 }

@@ -1,6 +1,7 @@
 package namespaces
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
+	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -54,14 +56,27 @@ func (b *builder) sharedRoot(image sandbox.Image, gid int) {
 	b.enter(root)
 }
 
-// fullRoot builds the root of a Full sandbox, but for its /proc.
-func (b *builder) fullRoot(plan fullPlan) {
+// fullRoot builds the root of a Full sandbox, but for its /proc. If the volume is
+// writable, it returns the one descriptor that its files are exported through.
+func (b *builder) fullRoot(plan fullPlan) (files []int) {
 	volume, root := plan.Volume, plan.Volume.Root()
 	b.folder(volume.Dir)
 	b.do("mount the disk", func() error { return volume.Mount(plan.Image.Layers) })
-	if len(plan.Image.Layers) == 0 {
-		b.writableHost(volume, plan.Image)
+	if volume.Writable {
+		b.do("open the disk", func() error {
+			fd, err := volume.Open()
+			files = []int{fd}
+			return err
+		})
 	}
+	var shown []sandbox.Mount
+	if len(plan.Image.Layers) == 0 {
+		shown = b.writableHost(volume, plan.Image)
+	}
+	if plan.Layer {
+		b.do("apply the layer", func() error { return plan.applyLayer(shown) })
+	}
+	b.show(root, shown)
 	b.platform(root, plan.Image, true)
 	b.devices(root)
 	b.mount("devpts", root+"/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,max=64")
@@ -71,6 +86,18 @@ func (b *builder) fullRoot(plan fullPlan) {
 	if !volume.Writable {
 		b.seal(root)
 	}
+	return files
+}
+
+func (p fullPlan) applyLayer(shown []sandbox.Mount) error {
+	pipe := os.NewFile(uintptr(p.Inherited+layerFD), "layer")
+	defer pipe.Close()
+	var points []layer.MountPoint
+	for _, m := range shown {
+		info, err := os.Stat(m.Source)
+		points = append(points, layer.MountPoint{Path: m.Target, File: err != nil || !info.IsDir()})
+	}
+	return layer.Apply(context.Background(), p.Volume, pipe, points...)
 }
 
 func (b *builder) devices(root string) {

@@ -117,9 +117,9 @@ var accounts = map[string]string{
 	"pam.d/sudo": "auth required pam_permit.so\naccount required pam_permit.so\nsession required pam_permit.so\n",
 }
 
-// writableHost fills a volume's empty root with the host's runtime. Root's changes
-// to /usr stay on the volume. An ordinary user could change nothing there anyway.
-func (b *builder) writableHost(volume disk.Volume, image sandbox.Image) {
+// writableHost fills a volume's empty root with the host's runtime, and returns what is still to
+// be shown. Root's changes to /usr stay on the volume. An ordinary user could change nothing there anyway.
+func (b *builder) writableHost(volume disk.Volume, image sandbox.Image) []sandbox.Mount {
 	root := volume.Root()
 	mounts := b.hostFiles(root, image, accounts, false)
 	for _, dir := range []string{"/root", "/opt", "/var/tmp", "/workspace"} {
@@ -137,14 +137,14 @@ func (b *builder) writableHost(volume disk.Volume, image sandbox.Image) {
 	if volume.Writable && !volume.Unshifted && !hasMountsBeneath("/usr") {
 		mounts = slices.DeleteFunc(mounts, func(m sandbox.Mount) bool { return m.Target == "/usr" })
 		// Root can read all of the layer, so the one folder there that may hold secrets is hidden.
-		hidden := volume.Upper("usr") + "/local/etc"
+		hidden := volume.Upper(disk.UsrOverlay) + "/local/etc"
 		b.folder(hidden)
 		b.do("hide /usr/local/etc", func() error {
 			return cmp.Or(unix.Setxattr(hidden, "trusted.overlay.opaque", []byte("y"), 0), volume.Own(hidden, 0), volume.Own(filepath.Dir(hidden), 0))
 		})
-		b.do("mount /usr", func() error { return volume.Overlay("usr", []string{"/usr"}, root+"/usr") })
+		b.do("mount /usr", func() error { return volume.Overlay(disk.UsrOverlay, []string{"/usr"}, root+"/usr") })
 	}
-	b.show(root, mounts)
+	return mounts
 }
 
 // hasMountsBeneath reports whether an overlay of dir would miss some of its files.

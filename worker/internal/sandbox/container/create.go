@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -41,24 +42,29 @@ type box struct {
 
 // Create leaves the template to the agent, which starts the one it is asked for.
 func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	return d.createFrom(ctx, spec, nil)
+}
+
+// createFrom starts from the image alone if from is nil.
+func (d *driver) createFrom(ctx context.Context, spec sandbox.Spec, from io.Reader) (sandbox.Sandbox, error) {
 	i, err := d.load(ctx, spec.Image)
 	if err != nil {
 		return nil, err
 	}
-	b, err := d.create(ctx, i, spec, d.Fault)
+	b, err := d.create(ctx, i, spec, from, d.Fault)
 	if err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, fault func(step string) error) (*box, error) {
+func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, from io.Reader, fault func(step string) error) (*box, error) {
 	// A dot, since cgroups named "sandfleet-" are taken for a worker's own trees.
 	id := fmt.Sprintf("sandfleet.%s.%d", d.run.name[len(runPrefix):], d.made.Add(1))
 	b := &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}}
 	before, oci, after := b.plainSteps()
 	if d.isFull(spec) {
-		before, oci, after = b.fullSteps(ctx)
+		before, oci, after = b.fullSteps(ctx, from)
 	}
 	return b, b.undo.Steps(ctx, slices.Concat(before, []sandbox.Step{
 		{Name: "make the pipes", Do: b.makePipes, Undo: func() error { return b.stdio.remove() }},

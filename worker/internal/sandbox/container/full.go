@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -24,6 +26,9 @@ import (
 // full is what the host holds for a full container alone.
 type full struct {
 	volume disk.Volume
+	// layered is set if it began with more than the image's files.
+	layered bool
+	index   layer.Index
 	// Under runc, programs have a cgroup apart from the agent's, which it gets through handOver.
 	programs *cgroup.Group
 	handOver *net.UnixListener
@@ -31,7 +36,7 @@ type full struct {
 	sampler *agentclient.Client
 }
 
-func (b *box) fullSteps(ctx context.Context) (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
+func (b *box) fullSteps(ctx context.Context, from io.Reader) (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
 	kind := b.driver.runtime.kind
 	if kind != virtualMachine { // a guest's ids are the host's
 		before = append(before, sandbox.Step{Name: "claim ids", Do: func() (err error) {
@@ -40,6 +45,9 @@ func (b *box) fullSteps(ctx context.Context) (before []sandbox.Step, oci func() 
 		}, Undo: func() error { return b.ids.Release() }})
 	}
 	before = append(before, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
+	if b.layered = from != nil; b.layered {
+		before = append(before, sandbox.Step{Name: "apply the layer", Do: func() error { return layer.Apply(ctx, b.volume, from) }})
+	}
 	if kind == runc {
 		before = append(before,
 			sandbox.Step{Name: "make the programs' cgroup", Do: func() (err error) {

@@ -101,7 +101,7 @@ func (i *image) readAccounts() (err error) {
 func (d *driver) runFirst(ctx context.Context, i *image) error {
 	spec := sandbox.Spec{Image: i.Image, Template: forkserver.Plain}
 	spec.Size = d.Size(spec, schema.DefaultLimits())
-	first, err := d.create(ctx, i, spec, nil)
+	first, err := d.create(ctx, i, spec, nil, nil)
 	if err != nil {
 		return err
 	}

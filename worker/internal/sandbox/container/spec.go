@@ -3,6 +3,7 @@ package container
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -53,7 +54,10 @@ func (b *box) fullSpec() *specs.Spec {
 	case kind == gVisor && b.spec.Disk:
 		folders = []specs.Mount{
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", b.spec.Size.DiskMB<<20)}},
-			bind(b.volume.Root()+"/tmp", "/tmp", "rw"), // or runsc would keep an empty one in memory
+		}
+		// runsc would keep an empty /tmp in memory. A layer may have left a link there, which the host must not follow.
+		if info, err := os.Lstat(b.volume.Root() + "/tmp"); err == nil && info.IsDir() {
+			folders = append(folders, bind(b.volume.Root()+"/tmp", "/tmp", "rw"))
 		}
 	case kind == gVisor:
 		folders, capabilities = nil, append([]string{"CAP_SYS_ADMIN"}, capabilities...)
@@ -82,7 +86,7 @@ func (b *box) fullSpec() *specs.Spec {
 
 // commonSpec is written out in full, and takes nothing from containerd's defaults or the image's wishes.
 func (b *box) commonSpec(config pid1.Config) *specs.Spec {
-	config.Config = agent.Config{Runtime: b.image.Runtime, Disk: b.spec.Disk, AllowRoot: b.spec.Root}
+	config.Config = agent.Config{Runtime: b.image.Runtime, Disk: b.spec.Disk, AllowRoot: b.spec.Root, Changed: b.layered}
 	if config.GVisor && config.AllowRoot {
 		config.Runtime.FirstBin = path.Join(languages.PlatformDir, setuidDir)
 	}

@@ -5,6 +5,7 @@ package process
 import (
 	"context"
 	"crypto/rand"
+	"io"
 	"path/filepath"
 
 	"github.com/sandfleet/sandfleet/schema"
@@ -42,6 +43,10 @@ func (d driver) Isolation() string { return "namespaces" }
 
 func (d driver) Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
 	return namespaces.Size(spec, limits)
+}
+
+func (d driver) CreateFrom(ctx context.Context, spec sandbox.Spec, layer io.Reader) (sandbox.Sandbox, error) {
+	return d.Host.CreateFrom(ctx, spec, layer)
 }
 
 func (d driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
