@@ -39,7 +39,8 @@ func takeInventory(t *testing.T, dir string) (all inventory) {
 		all.held = append(all.held, fmt.Sprintf("process %d %s", pid, name))
 		groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 		for line := range strings.Lines(string(groups)) {
-			if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); !strings.Contains(string(own), line) {
+			// Under cgroup v1, a process that is ending shows the root.
+			if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); !strings.Contains(string(own), line) && fields[2] != "/" {
 				all.cgroups = append(all.cgroups, filepath.Join("/sys/fs/cgroup", fields[1], fields[2]))
 			}
 		}
