@@ -2,14 +2,11 @@ package queue
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
@@ -21,8 +18,6 @@ const (
 	// the size, the number of slices and their tag.
 	objectHeader = "Sandfleet-Object"
 	objectShape  = "1 %d %d %s"
-	// inlineBytes is the most that a head holds itself, which keeps Stat cheap.
-	inlineBytes = 32 << 10
 	// maxTransfers bounds the messages in flight, since jobs share the connection.
 	maxTransfers = 8
 )
@@ -64,50 +59,10 @@ type object struct {
 	tag          string
 }
 
+func (o object) header() string { return fmt.Sprintf(objectShape, o.size, o.slices, o.tag) }
+
 func (o object) slice(key snapshot.Key, n int) string {
 	return objectSubject(key, o.tag+"-"+strconv.Itoa(n))
-}
-
-// Put implements snapshot.Backend. A lease is taken even when there is no room,
-// or nothing could be collected to make some.
-func (s *Snapshots) Put(ctx context.Context, key snapshot.Key, data []byte) error {
-	if key.Kind == snapshot.Chunks || key.Kind == snapshot.Manifests {
-		arrived, err := s.rooms[key.Tier].reserve(ctx, int64(len(data)))
-		if err != nil {
-			return err
-		}
-		defer arrived()
-	}
-	sum := sha256.Sum256(data)
-	o := object{size: len(data), tag: fmt.Sprintf("%x", sum[:6])}
-	// Half the limit leaves room for the base64 in which messages are read back.
-	if most := max(s.store.sliceBytes(), min(512<<10, int(s.store.nc.MaxPayload())/2)); len(data) > min(most, inlineBytes) {
-		for slice := range slices.Chunk(data, most) {
-			if err := s.write(ctx, o.slice(key, o.slices), "slice", slice); err != nil {
-				return err
-			}
-			o.slices++
-		}
-		data = nil
-	}
-	return s.write(ctx, objectSubject(key, "head"), fmt.Sprintf(objectShape, o.size, o.slices, o.tag), data)
-}
-
-// write replaces a message by a rollup, which is the only way that the stream allows.
-func (s *Snapshots) write(ctx context.Context, subject, header string, data []byte) error {
-	done, err := s.transfer(ctx)
-	if err != nil {
-		return err
-	}
-	defer done()
-	_, err = s.store.publish(ctx, &nats.Msg{
-		Subject: subject, Data: data,
-		Header: nats.Header{objectHeader: {header}, jetstream.MsgRollup: {jetstream.MsgRollupSubject}},
-	})
-	if errors.Is(err, ErrFull) {
-		return fmt.Errorf("%w: NATS has reached its own limit", snapshot.ErrFull)
-	}
-	return err
 }
 
 func (s *Snapshots) transfer(ctx context.Context) (done func(), err error) {

@@ -14,6 +14,17 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// pick says which of the messages that match a filter to read.
+type pick string
+
+const (
+	// oldest is a subject's true message. NATS sends an answer to any subject that
+	// the asker names, so another tier's worker can add to a subject. But an answer
+	// has no rollup header, so it never comes before what Put wrote.
+	oldest pick = "next_by_subj"
+	newest pick = "last_by_subj"
+)
+
 // Get implements snapshot.Backend.
 func (s *Snapshots) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
 	head, o, err := s.head(ctx, key)
@@ -23,6 +34,9 @@ func (s *Snapshots) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
 	data := append(make([]byte, 0, o.size), head.Data...)
 	for n := 0; n < o.slices && len(data) <= o.size; n++ {
 		slice, err := s.readSlice(ctx, key.Tier, o.slice(key, n))
+		if errors.Is(err, snapshot.ErrNotFound) {
+			err = s.whyNoSlice(ctx, key, head)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -31,12 +45,24 @@ func (s *Snapshots) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
 	return data, nil
 }
 
+// whyNoSlice tells an object that was deleted while it was read from one that is damaged.
+func (s *Snapshots) whyNoSlice(ctx context.Context, key snapshot.Key, head *snapshotMessage) error {
+	now, _, err := s.head(ctx, key)
+	if err != nil {
+		return err
+	}
+	if now.Sequence != head.Sequence {
+		return snapshot.ErrNotFound
+	}
+	return fmt.Errorf("%w: NATS has lost a piece of %s", snapshot.ErrDamaged, key.Name)
+}
+
 // Stat implements snapshot.Backend.
 func (s *Snapshots) Stat(ctx context.Context, key snapshot.Key) (snapshot.Info, error) {
 	msg, o, err := s.head(ctx, key)
 	// Slices without a head have an age too, by which they are deleted.
 	if errors.Is(err, snapshot.ErrNotFound) && key.Kind != snapshot.Chunks {
-		msg, err = s.read(ctx, key.Tier, objectSubject(key, "*"))
+		msg, err = s.read(ctx, key.Tier, newest, objectSubject(key, "*"))
 	}
 	if err != nil {
 		return snapshot.Info{}, err
@@ -46,23 +72,32 @@ func (s *Snapshots) Stat(ctx context.Context, key snapshot.Key) (snapshot.Info, 
 
 // snapshotMessage is a stored message, as JetStream's API gives it.
 type snapshotMessage struct {
-	Header []byte    `json:"hdrs"`
-	Data   []byte    `json:"data"`
-	Time   time.Time `json:"time"`
+	Sequence uint64    `json:"seq"`
+	Header   []byte    `json:"hdrs"`
+	Data     []byte    `json:"data"`
+	Time     time.Time `json:"time"`
 }
 
-// head passes over a message without the header, which no Put wrote.
+// header returns the value of objectHeader, which is empty in a message that no Put wrote.
+func (m *snapshotMessage) header() string {
+	if len(m.Header) == 0 {
+		return ""
+	}
+	header, _ := nats.DecodeHeadersMsg(m.Header)
+	return header.Get(objectHeader)
+}
+
 func (s *Snapshots) head(ctx context.Context, key snapshot.Key) (*snapshotMessage, object, error) {
-	msg, err := s.read(ctx, key.Tier, objectSubject(key, "head"))
+	msg, err := s.read(ctx, key.Tier, oldest, objectSubject(key, "head"))
 	if err != nil {
 		return nil, object{}, err
 	}
-	header, err := nats.DecodeHeadersMsg(msg.Header)
-	if err != nil || header.Get(objectHeader) == "" {
+	header := msg.header()
+	if header == "" {
 		return nil, object{}, snapshot.ErrNotFound
 	}
 	var o object
-	_, err = fmt.Sscanf(header.Get(objectHeader), objectShape, &o.size, &o.slices, &o.tag)
+	_, err = fmt.Sscanf(header, objectShape, &o.size, &o.slices, &o.tag)
 	if err != nil || o.size < 0 || o.size > snapshot.MaxObject || o.slices > o.size || !plainName.MatchString(o.tag) {
 		return nil, object{}, fmt.Errorf("%w: the head of %s is malformed", snapshot.ErrDamaged, key.Name)
 	}
@@ -78,7 +113,7 @@ func (s *Snapshots) readSlice(ctx context.Context, tier schema.Tier, subject str
 			return reply.Data, nil
 		}
 	}
-	msg, err := s.read(ctx, tier, subject)
+	msg, err := s.read(ctx, tier, oldest, subject)
 	if err != nil {
 		return nil, err
 	}
@@ -87,8 +122,8 @@ func (s *Snapshots) readSlice(ctx context.Context, tier schema.Tier, subject str
 
 // read asks the stream's leader for a message. The client library would make a
 // direct get of it, since the stream allows those.
-func (s *Snapshots) read(ctx context.Context, tier schema.Tier, filter string) (*snapshotMessage, error) {
-	question, err := json.Marshal(map[string]string{"last_by_subj": filter})
+func (s *Snapshots) read(ctx context.Context, tier schema.Tier, which pick, filter string) (*snapshotMessage, error) {
+	question, err := json.Marshal(map[pick]string{which: filter})
 	if err != nil {
 		return nil, err
 	}

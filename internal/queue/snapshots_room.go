@@ -30,10 +30,7 @@ func snapshotsConfig(tier schema.Tier, storage Storage) jetstream.StreamConfig {
 	// Until Share knows better, every tier may come into use.
 	first := snapshotBudget(0, storage.MaxBytes) / int64(len(schema.Tiers()))
 	return jetstream.StreamConfig{
-		Name: snapshotsStream(tier), Subjects: []string{subject("snapshots", tier, ">")}, AllowDirect: true,
-		// NATS sends an answer to any subject that the asker names. An answer has no
-		// rollup header, so no worker can make one replace another tier's message.
-		MaxMsgsPerSubject: 1, DiscardNewPerSubject: true, AllowRollup: true,
+		Name: snapshotsStream(tier), Subjects: []string{subject("snapshots", tier, "*.*.*.*")}, AllowDirect: true, AllowRollup: true,
 		Metadata: map[string]string{allowanceKey: strconv.FormatInt(first, 10)},
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/internal/snapshot/snapshottest"
@@ -101,7 +102,7 @@ func TestAWorkerReachesNoSnapshotOfAnotherTier(t *testing.T) {
 	}
 	strong := r.connect(workerUser(schema.TierMicroVM)).Snapshots()
 	if _, err := Retry(t.Context(), func() (*snapshotMessage, error) {
-		return strong.read(t.Context(), stray.Tier, objectSubject(stray, "head"))
+		return strong.read(t.Context(), stray.Tier, newest, objectSubject(stray, "head"))
 	}); err != nil {
 		t.Logf("this NATS stores no misdirected answer: %v", err)
 	}
@@ -134,6 +135,12 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 		t.Fatalf("%d MiB fitted, and the store holds %d bytes; want nearly half of %d", saved, share(), limit)
 	}
 	r.expect(weakScope, "0", snapshottest.Noise(0, 1<<20))
+	inputs := r.dispatcher.Streams.store.inputs(schema.TierProcess)
+	_, requests, err := inputs.put(ctx, make([]byte, limit/2))
+	if err != nil {
+		t.Fatalf("jobs did not get the other half: %v", err)
+	}
+	inputs.discard(requests)
 
 	tiers = append(tiers, schema.TierMicroVM)
 	if share(); fill(strongScope) > 0 {
@@ -148,10 +155,36 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 	}
 
 	// With 20 MiB of requests waiting, the two tiers share the 4 that are left before the last quarter.
-	_, _, err := r.dispatcher.Streams.store.inputs(schema.TierProcess).put(ctx, make([]byte, 20<<20))
+	_, _, err = inputs.put(ctx, make([]byte, 20<<20))
 	r.check(err)
 	if share(); fill(strongScope) != 1 {
 		t.Fatal("the tier did not get its half of the 4 MiB")
+	}
+}
+
+func TestAnObjectIsWholeOrAbsentOrNamedAsDamaged(t *testing.T) {
+	t.Parallel()
+	r, ctx, data := newSnapshotRig(t, 1, 1<<30), t.Context(), snapshottest.Noise(1, 1<<20)
+	backend, key := r.dispatcher.Snapshots(), snapshot.Key{Scope: weakScope, Kind: snapshot.Chunks, Name: "a"}
+
+	// A writer stands still before its head, and its slices are collected meanwhile.
+	o, pieces := backend.cut(data)
+	first, err := backend.writeSlices(ctx, key, o, pieces, false)
+	r.check(err)
+	if _, err := backend.Stat(ctx, key); !errors.Is(err, snapshot.ErrNotFound) {
+		t.Fatalf("slices without a head pass for a chunk: %v", err)
+	}
+	if done, err := snapshottest.On(t, backend).Collect(ctx, key.Tier, 0); err != nil || done.Chunks != 1 {
+		t.Fatalf("the slices were not collected: %+v, %v", done, err)
+	}
+	if err := backend.writeHead(ctx, key, o, first); !errors.Is(err, errConflict) {
+		t.Fatalf("a head without slices was answered with %v", err)
+	}
+
+	r.check(backend.Put(ctx, key, data))
+	r.check(backend.store.purge(ctx, snapshotsStream(key.Tier), jetstream.WithPurgeSubject(o.slice(key, 1))))
+	if _, err := backend.Get(ctx, key); !errors.Is(err, snapshot.ErrDamaged) {
+		t.Fatalf("an object that lacks a slice gave %v", err)
 	}
 }
 
