@@ -19,7 +19,7 @@ const blockBytes = 4096
 // read-only. Any uid can read the file, but only the store's owner can reach it.
 func Disk(ctx context.Context, store *vmimages.Store, image vmimages.Image) (string, error) {
 	const name = "root.ext4"
-	dir, err := store.Derive(ctx, "disk-v1-"+strings.TrimPrefix(image.Digest, "sha256:"), func(dir string) error {
+	dir, err := store.Derive(ctx, "disk-v2-"+strings.TrimPrefix(image.Digest, "sha256:"), func(dir string) error {
 		// The disk may hold files that only root should read.
 		if err := os.Chmod(dir, 0o700); err != nil {
 			return err
@@ -35,6 +35,9 @@ func Disk(ctx context.Context, store *vmimages.Store, image vmimages.Image) (str
 	return filepath.Join(dir, name), nil
 }
 
+// features leave nothing to the host's mke2fs.conf: see Layout.
+const features = "none,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize"
+
 func format(ctx context.Context, disk, root string) error {
 	blocks, inodes, err := measure(root)
 	if err != nil {
@@ -42,8 +45,8 @@ func format(ctx context.Context, disk, root string) error {
 	}
 	// The file is sparse, so room to spare costs nothing.
 	blocks, inodes = blocks+blocks/4+8192, inodes+1024
-	_, err = tool{Package: "e2fsprogs"}.run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-m", "0",
-		"-O", "^has_journal,^metadata_csum,^resize_inode", "-b", strconv.Itoa(blockBytes),
+	_, err = tool{Package: "e2fsprogs"}.run(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-T", "default", "-m", "0",
+		"-O", features, "-I", "256", "-G", "16", "-b", strconv.Itoa(blockBytes),
 		"-N", fmt.Sprint(inodes), "-d", root, disk, fmt.Sprint(blocks))
 	if err != nil {
 		return err
@@ -52,17 +55,21 @@ func format(ctx context.Context, disk, root string) error {
 	return os.Chmod(disk, 0o644)
 }
 
+// measure does not ask a folder for its size, which depends on the host's file system.
 func measure(root string) (blocks, inodes int64, err error) {
 	err = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
+		blocks, inodes = blocks+1, inodes+1
+		if entry.IsDir() {
+			return nil
+		}
 		info, err := entry.Info()
 		if err != nil {
 			return err
 		}
-		blocks += info.Size()/blockBytes + 1
-		inodes++
+		blocks += info.Size() / blockBytes
 		return nil
 	})
 	return blocks, inodes, err

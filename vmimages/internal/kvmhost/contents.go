@@ -59,7 +59,15 @@ func gather(ctx context.Context, o options) (c contents, err error) {
 	if c.kernel, err = guestos.OpenKernel(ctx, store); err != nil {
 		return c, err
 	}
-	for _, part := range []string{filepath.Dir(c.kernel.Path), filepath.Join(store.Dir(), "names", image.Name+".json")} {
+	// Reading the whole disk for its layout would be slow in there.
+	if _, err := guestos.Layout(ctx, store, image); err != nil {
+		return c, err
+	}
+	parts, err := filepath.Glob(filepath.Join(filepath.Dir(filepath.Dir(c.disk)), guestos.LayoutPrefix+"*"))
+	if err != nil {
+		return c, err
+	}
+	for _, part := range append(parts, filepath.Dir(c.kernel.Path), filepath.Join(store.Dir(), "names", image.Name+".json")) {
 		err := filepath.WalkDir(part, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {
 				c.initramfs.Data[inside(path)], err = os.ReadFile(path)

@@ -108,6 +108,16 @@ func (f *Folder) Create(ctx context.Context, mb int64) (string, error) {
 	if mb > LargestMB {
 		return "", schema.Errorf(schema.CodeInvalidRequest, "limits.disk_mb is %d, and a disk holds at most %d", mb, LargestMB)
 	}
+	return f.Fill(func(file *os.File) error {
+		if err := file.Truncate(fileBytes(mb << 20)); err != nil {
+			return err
+		}
+		return format(ctx, file.Name())
+	})
+}
+
+// Fill returns the path of a new file, with what write has put in it. The caller removes it.
+func (f *Folder) Fill(write func(*os.File) error) (string, error) {
 	if err := f.checkRoom(); err != nil {
 		return "", err
 	}
@@ -115,10 +125,7 @@ func (f *Folder) Create(ctx context.Context, mb int64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err = errors.Join(file.Truncate(fileBytes(mb<<20)), file.Close()); err == nil {
-		err = format(ctx, file.Name())
-	}
-	if err != nil {
+	if err := errors.Join(write(file), file.Close()); err != nil {
 		return "", errors.Join(err, os.Remove(file.Name()))
 	}
 	return file.Name(), nil

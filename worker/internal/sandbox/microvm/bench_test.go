@@ -3,6 +3,7 @@ package microvm
 import (
 	"context"
 	"errors"
+	"io"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
 )
 
 type createFunc func(context.Context, sandbox.Spec) (sandbox.Sandbox, error)
@@ -36,9 +38,12 @@ func (t opened) coldBoot(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbo
 	if err != nil {
 		return nil, err
 	}
-	b := &box{}
-	if b.vm, err = t.warm(ctx, &b.undo, classOf(spec), saved.image, "", t.Dir); err == nil {
-		err = t.wake(ctx, b, spec)
+	b := t.newBox(spec)
+	if b.vm, err = t.warm(ctx, &b.undo, classOf(spec), t.machine(spec.Size, saved.image.path), t.Dir); err == nil {
+		err = b.converse(ctx, func(conn io.ReadWriter) error { return vminit.Wake(conn, spec, false) })
+	}
+	if err == nil {
+		err = t.reachMeter(ctx, b)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Destroy())

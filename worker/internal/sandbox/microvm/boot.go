@@ -54,9 +54,13 @@ func (d *driver) boot(ctx context.Context, undo *sandbox.Undo, m machine, runtim
 	return v, err
 }
 
+func (d *driver) machine(size sandbox.Size, image string) machine {
+	return machine{size: size, dir: d.jailDir(), image: image}
+}
+
 // warm boots the image, and returns when its templates are ready.
-func (d *driver) warm(ctx context.Context, undo *sandbox.Undo, c class, image, snapshot, scratch string) (vm, error) {
-	v, err := d.boot(ctx, undo, machine{size: c.size, dir: d.jailDir(), image: image, snapshot: snapshot}, &c.image.Runtime, scratch)
+func (d *driver) warm(ctx context.Context, undo *sandbox.Undo, c class, m machine, scratch string) (vm, error) {
+	v, err := d.boot(ctx, undo, m, &c.image.Runtime, scratch)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +80,7 @@ func (d *driver) save(ctx context.Context, c class, image, dir string) (err erro
 	}
 	var undo sandbox.Undo
 	defer func() { err = errors.Join(err, undo.Run()) }()
-	v, err := d.warm(ctx, &undo, c, image, dir, dir)
+	v, err := d.warm(ctx, &undo, c, d.machine(c.size, image).in(dir), dir)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
-	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
 )
@@ -25,47 +24,60 @@ const (
 	vmmThreads  = 128
 )
 
-// box is one VM. It is a sandbox.Sandbox.
-type box struct {
-	vm
-	undo sandbox.Undo
-	// controller is served by the guest's init, above the sandbox.
-	controller meter.Controller
-}
-
 // Create restores a VM. One snapshot holds both templates, and serves sandboxes with and without a disk.
 func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	return d.create(ctx, spec, nil)
+}
+
+// create starts from the image alone if files is nil.
+func (d *driver) create(ctx context.Context, spec sandbox.Spec, files io.Reader) (sandbox.Sandbox, error) {
 	saved, err := d.snapshot(ctx, classOf(spec))
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case d.restoring <- struct{}{}:
-		defer func() { <-d.restoring }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	b := d.newBox(spec)
+	m := d.machine(spec.Size, saved.image.path).in(saved.held.Name())
+	if spec.Disk {
+		err = b.undo.Step("make the disk", func() (err error) {
+			m.disk, err = d.disks.Create(ctx, spec.Size.DiskMB)
+			return err
+		}, nil)
 	}
-	ctx, cancel := d.vmm.traits().deadline(ctx, restoreDeadline, "the restored guest did not answer")
-	defer cancel()
-	b := &box{undo: sandbox.Undo{Fault: d.Fault}}
-	if err := d.restore(ctx, b, spec, saved); err != nil {
+	if err == nil {
+		err = d.restore(ctx, b, m, describe(m, saved.image), func(conn io.ReadWriter) error { return vminit.Wake(conn, spec, files != nil) })
+	}
+	if err == nil && files != nil {
+		err = b.importFiles(ctx, files)
+	}
+	if err == nil {
+		err = d.reachMeter(ctx, b)
+	}
+	if err != nil {
 		return nil, errors.Join(err, b.Destroy())
 	}
 	return b, nil
 }
 
-func (d *driver) restore(ctx context.Context, b *box, spec sandbox.Spec, saved *snapshot) (err error) {
-	m := machine{size: spec.Size, dir: d.jailDir(), image: saved.image, snapshot: saved.held.Name()}
-	if spec.Disk {
-		err := b.undo.Step("make the disk", func() (err error) {
-			m.disk, err = d.disks.Create(ctx, spec.Size.DiskMB)
+// restore starts a saved guest, and takes over the machine's disk. greet speaks on the first connection.
+func (d *driver) restore(ctx context.Context, b *box, m machine, about description, greet func(io.ReadWriter) error) (err error) {
+	if m.disk != "" {
+		defer os.Remove(m.disk) // the VMM has it open by then
+		err := b.undo.Step("open the VM's files", func() (err error) {
+			b.backing, err = openBacking(m, about)
 			return err
-		}, nil)
+		}, func() error { return b.backing.close() })
 		if err != nil {
 			return err
 		}
-		defer os.Remove(m.disk) // the VMM has it open by then
 	}
+	select {
+	case d.restoring <- struct{}{}:
+		defer func() { <-d.restoring }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, cancel := d.vmm.traits().deadline(ctx, restoreDeadline, "the restored guest did not answer")
+	defer cancel()
 	if b.vm, err = d.launch(ctx, &b.undo, m); err != nil {
 		return err
 	}
@@ -75,7 +87,10 @@ func (d *driver) restore(ctx context.Context, b *box, spec sandbox.Spec, saved *
 	if err != nil {
 		return err
 	}
-	return d.wake(ctx, b, spec)
+	b.child().used.Store(m.used)
+	return b.undo.Step("wake the guest", func() error {
+		return b.child().within(ctx, func() error { return b.converse(ctx, greet) })
+	}, nil)
 }
 
 // launch starts a VMM, and caps it before it has touched any guest memory.
@@ -112,22 +127,10 @@ func (m machine) caps() schema.Limits {
 	return caps
 }
 
-// wake has a guest that is ready make its sandbox, and connects to the meter.
-func (d *driver) wake(ctx context.Context, b *box, spec sandbox.Spec) error {
+func (d *driver) reachMeter(ctx context.Context, b *box) error {
+	ctx, cancel := b.traits.deadline(ctx, restoreDeadline, "the restored guest did not answer")
+	defer cancel()
 	var client *agentclient.Client
-	err := b.undo.Step("wake the guest", func() error {
-		return b.child().within(ctx, func() error {
-			conn, err := b.dial(ctx)
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
-			return vminit.Wake(conn, spec)
-		})
-	}, nil)
-	if err != nil {
-		return err
-	}
 	return b.undo.Step("reach the meter", func() error {
 		err := b.child().within(ctx, func() (err error) {
 			client, err = agentclient.Connect(ctx, b.dialer(vminit.ToMeter))
@@ -136,7 +139,8 @@ func (d *driver) wake(ctx context.Context, b *box, spec sandbox.Spec) error {
 		if err != nil && client != nil {
 			client.Close()
 		}
-		if b.controller = client; spec.Disk {
+		b.child().used.Store(true)
+		if b.controller = client; b.backing != nil {
 			b.controller = d.disks.Guard(client)
 		}
 		return err
@@ -149,26 +153,3 @@ func (d *driver) wake(ctx context.Context, b *box, spec sandbox.Spec) error {
 		return nil
 	})
 }
-
-func (b *box) dialer(to vminit.Destination) agentclient.Dialer {
-	return func(ctx context.Context) (io.ReadWriteCloser, error) {
-		conn, err := b.dial(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := conn.Write([]byte{byte(to)}); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
-		return conn, nil
-	}
-}
-
-func (b *box) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
-	return b.dialer(vminit.ToAgent)(ctx)
-}
-
-func (b *box) Meter() meter.Meter { return b.controller }
-
-func (b *box) Freeze(ctx context.Context, frozen bool) error { return b.controller.Freeze(ctx, frozen) }
-
-func (b *box) Destroy() error { return b.undo.Run() }

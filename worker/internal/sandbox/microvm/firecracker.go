@@ -8,9 +8,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/fcapi"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
 )
@@ -65,6 +67,7 @@ type firecrackerVM struct {
 	*jail
 	machine machine
 	api     *fcapi.Client
+	conns   *connections
 }
 
 // Paths in the jail. A snapshot remembers those of the drives and the vsock socket.
@@ -75,6 +78,7 @@ const (
 	jailDisk      = "/disk"
 	jailState     = "/" + stateFile
 	jailMemory    = "/" + memoryFile
+	jailPaused    = "/paused"
 	jailAPI       = "/api.sock"
 	jailVsock     = "/vsock.sock"
 )
@@ -87,21 +91,19 @@ func (f firecracker) launch(m machine) (vm, error) {
 	if !m.restores() {
 		files = append(files, jailFile{host: m.kernel, jailed: jailKernel}, jailFile{host: m.initramfs, jailed: jailInitramfs})
 	}
-	if m.snapshot != "" {
+	if m.memory != "" {
 		use := readOnly
 		if m.saves() {
 			use = output
 		}
-		for _, name := range []string{jailState, jailMemory} {
-			files = append(files, jailFile{host: filepath.Join(m.snapshot, name), jailed: name, use: use})
-		}
+		files = append(files, jailFile{m.state, jailState, use}, jailFile{m.memory, jailMemory, use})
 	}
 	j, err := f.startJailed(m.dir, files)
 	if err != nil {
 		return nil, err
 	}
 	api := fcapi.New(func(ctx context.Context) (net.Conn, error) { return j.connect(ctx, jailAPI) })
-	return &firecrackerVM{j, m, api}, nil
+	return &firecrackerVM{j, m, api, newConnections()}, nil
 }
 
 func (v *firecrackerVM) boot(ctx context.Context) error {
@@ -120,11 +122,7 @@ func (v *firecrackerVM) save(ctx context.Context) error {
 		return err
 	}
 	// Another VMM will have this uid one day, and must not own what its siblings run.
-	var err error
-	for _, name := range []string{stateFile, memoryFile} {
-		err = errors.Join(err, os.Chown(filepath.Join(v.machine.snapshot, name), 0, 0))
-	}
-	return err
+	return errors.Join(os.Chown(v.machine.state, 0, 0), os.Chown(v.machine.memory, 0, 0))
 }
 
 func hostSwaps() bool {
@@ -132,11 +130,41 @@ func hostSwaps() bool {
 	return err != nil || strings.Count(string(table), "\n") > 1
 }
 
+// shortage matches ENOMEM, ENFILE and EMFILE, which pass.
+var shortage = regexp.MustCompile(`os error (12|23|24)\)`)
+
 func (v *firecrackerVM) restore(ctx context.Context) error {
-	return v.api.Restore(ctx, jailState, jailMemory)
+	err := v.api.Restore(ctx, jailState, jailMemory)
+	if refusal, ok := errors.AsType[fcapi.Refusal](err); ok && v.machine.used && !shortage.MatchString(string(refusal)) {
+		return sandbox.Unfit{Reason: "Firecracker cannot restore the memory on this worker: " + string(refusal)}
+	}
+	return err
+}
+
+func (v *firecrackerVM) pause(ctx context.Context) ([]byte, error) {
+	v.conns.hold()
+	if err := v.api.Pause(ctx, jailPaused); err != nil {
+		return nil, err
+	}
+	state, err := v.take(jailPaused)
+	if err != nil {
+		return nil, err
+	}
+	defer state.Close()
+	return readState(state)
+}
+
+func (v *firecrackerVM) resume(ctx context.Context) error {
+	// Saving the state made the guest forget its connections, and nothing tells this end.
+	defer v.conns.closeAndRelease()
+	return v.api.Resume(ctx)
 }
 
 func (v *firecrackerVM) dial(ctx context.Context) (io.ReadWriteCloser, error) {
+	return v.conns.add(ctx, v.dialVsock)
+}
+
+func (v *firecrackerVM) dialVsock(ctx context.Context) (net.Conn, error) {
 	conn, err := v.connect(ctx, jailVsock)
 	if err != nil {
 		return nil, err

@@ -135,4 +135,15 @@ func (j *jail) connect(ctx context.Context, socket string) (net.Conn, error) {
 	}
 }
 
+// take opens what the VMM left in its root, and removes its name, so that it cannot pass for
+// a later file. It may be anything, so take follows no link and waits for no pipe.
+func (j *jail) take(name string) (*os.File, error) {
+	defer func() { _ = unix.Unlinkat(int(j.root.Fd()), filepath.Base(name), 0) }()
+	fd, err := unix.Openat(int(j.root.Fd()), filepath.Base(name), unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open in the jail", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
 func (j *jail) close() error { return errors.Join(j.process.close(), j.root.Close()) }

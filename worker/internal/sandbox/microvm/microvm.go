@@ -52,12 +52,12 @@ type driver struct {
 	life      context.Context
 	end       context.CancelFunc
 	mu        sync.Mutex
-	snapshots map[class]*snapshot
+	snapshots map[class]*base
 }
 
 // Open sweeps what an earlier run left, and finds the VMM and the guest kernel.
 func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Driver, error) {
-	d := &driver{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), snapshots: map[class]*snapshot{}}
+	d := &driver{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), snapshots: map[class]*base{}}
 	d.life, d.end = context.WithCancel(context.Background())
 	if err := d.open(ctx, options); err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -120,7 +120,7 @@ func (d *driver) Close() (err error) {
 	d.end()
 	d.mu.Lock()
 	snapshots := d.snapshots
-	d.snapshots = map[class]*snapshot{}
+	d.snapshots = map[class]*base{}
 	d.mu.Unlock()
 	for _, snapshot := range snapshots {
 		err = errors.Join(err, snapshot.release())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,8 @@ type process struct {
 	// lifeline is the far end of the VMM's stdin. See tether.
 	lifeline *os.File
 	exited   chan struct{}
+	// used is set once a job may have reached the guest, and so its console.
+	used atomic.Bool
 }
 
 // start runs cmd from a thread that belongs to it alone and ends with it. The
@@ -107,7 +110,7 @@ func (p *process) await(text string) error {
 }
 
 // within calls do, and kills the VMM if ctx ends first. After an error the VMM is
-// dead, and the error quotes its last words. No job may have reached the guest yet.
+// dead, and the error quotes its last words unless a job has reached the guest.
 func (p *process) within(ctx context.Context, do func() error) error {
 	stop := context.AfterFunc(ctx, p.kill)
 	err := do()
@@ -119,5 +122,8 @@ func (p *process) within(ctx context.Context, do func() error) error {
 	}
 	p.kill()
 	<-p.exited
+	if p.used.Load() {
+		return fmt.Errorf("%w (%v)", err, p.cmd.ProcessState)
+	}
 	return fmt.Errorf("%w (%v; console: %q)", err, p.cmd.ProcessState, p.console.tail())
 }

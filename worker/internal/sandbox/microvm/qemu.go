@@ -3,19 +3,16 @@ package microvm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/qmp"
 )
@@ -38,6 +35,9 @@ type qemuVM struct {
 	*process
 	control, guest net.Conn
 	monitor        *qmp.Monitor
+	machine        machine
+	// paused is where QEMU writes its state, if the machine has a disk.
+	paused *os.File
 	// line is the guest's serial port, from the first dial on.
 	line func() sandbox.Line
 }
@@ -46,10 +46,16 @@ func (q qemu) launch(m machine) (_ vm, err error) {
 	// QEMU asks for huge pages, which add some 3 MiB to an idle VM. The setting
 	// can only be inherited, so it holds for the worker too.
 	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
-	v := &qemuVM{}
+	if m.used && unix.Access(m.memory, unix.W_OK) != nil {
+		// QEMU opens the file for writing, though it maps it privately.
+		if err := os.Chmod(m.memory, 0o644); err != nil {
+			return nil, err
+		}
+	}
+	v := &qemuVM{machine: m}
 	v.line = sync.OnceValue(func() sandbox.Line { return sandbox.NewLine(v.guest) })
 	cmd := exec.Command(q.path, qemuArgs(m)...)
-	cmd.Dir, cmd.Env = m.snapshot, []string{"PATH=" + os.Getenv("PATH")}
+	cmd.Dir, cmd.Env = filepath.Dir(m.state), []string{"PATH=" + os.Getenv("PATH"), "STATE=./" + filepath.Base(m.state)}
 	for _, conn := range []*net.Conn{&v.control, &v.guest} {
 		var theirs *os.File
 		if *conn, theirs, err = socketPair(); err != nil {
@@ -58,44 +64,18 @@ func (q qemu) launch(m machine) (_ vm, err error) {
 		defer theirs.Close()
 		cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
 	}
+	if m.disk != "" {
+		fd, err := unix.MemfdCreate("state", unix.MFD_CLOEXEC)
+		if err != nil {
+			return nil, errors.Join(os.NewSyscallError("memfd_create", err), v.close())
+		}
+		v.paused = os.NewFile(uintptr(fd), "state")
+		cmd.ExtraFiles = append(cmd.ExtraFiles, v.paused)
+	}
 	if v.process, err = start(cmd, nil); err != nil {
 		return nil, errors.Join(err, v.close())
 	}
 	return v, nil
-}
-
-func qemuArgs(m machine) []string {
-	memory := fmt.Sprintf("memory-backend-ram,id=ram,size=%dM", m.size.MemoryMB)
-	if m.snapshot != "" {
-		// The guest that is saved writes through to the file; its copies map it privately.
-		memory = fmt.Sprintf("memory-backend-file,id=ram,size=%dM,mem-path=%s,share=%t", m.size.MemoryMB, memoryFile, m.saves())
-	}
-	args := []string{
-		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
-		"-machine", "microvm,memory-backend=ram,x-option-roms=off,rtc=on", "-bios", "qboot.rom",
-		// Five-level paging and `rep movsb` are slow to emulate.
-		"-accel", "tcg,tb-size=128", "-cpu", "max,la57=off,erms=off",
-		"-smp", strconv.Itoa(m.size.CPUs), "-m", fmt.Sprint(m.size.MemoryMB), "-object", memory,
-		"-chardev", "file,id=console,path=/dev/stdout,append=on", "-serial", "chardev:console",
-		"-chardev", "socket,id=control,fd=3", "-mon", "chardev=control,mode=control",
-		"-chardev", "socket,id=guest,fd=4", "-global", "virtio-mmio.force-legacy=false",
-		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=guest",
-	}
-	if m.image != "" {
-		disk := fmt.Sprint("driver=null-co,read-zeroes=on,size=", placeholderBytes)
-		if m.disk != "" {
-			disk = "format=raw,cache=unsafe,file=" + strings.ReplaceAll(m.disk, ",", ",,")
-		}
-		args = append(args,
-			"-drive", "id=image,if=none,format=raw,readonly=on,file="+strings.ReplaceAll(m.image, ",", ",,"), "-device", "virtio-blk-device,drive=image",
-			// The settings that would follow from the drive are fixed, so that a snapshot fits either.
-			"-drive", "id=disk,if=none,werror=report,"+disk, "-device", "virtio-blk-device,drive=disk,write-cache=on")
-	}
-	if m.restores() {
-		return append(args, "-incoming", "defer")
-	}
-	return append(args, "-kernel", m.kernel, "-initrd", m.initramfs,
-		"-append", "reboot=t "+guestos.EmulatedArgs()+" "+kernelArgs())
 }
 
 func socketPair() (ours net.Conn, theirs *os.File, err error) {
@@ -131,15 +111,37 @@ func (v *qemuVM) save(context.Context) error {
 	return nil
 }
 
-func (v *qemuVM) restore(context.Context) (err error) {
+func (v *qemuVM) restore(ctx context.Context) (err error) {
 	if v.monitor, err = qmp.Open(v.control); err != nil {
 		return err
 	}
-	if err := v.monitor.Migrate("migrate-incoming", "exec:exec cat "+stateFile); err != nil {
+	err = v.monitor.Migrate("migrate-incoming", `exec:exec cat "$STATE"`)
+	if errors.Is(err, qmp.ErrMigration) && v.machine.used {
+		return sandbox.Unfit{Reason: "QEMU cannot restore the memory on this worker"}
+	}
+	if err == nil {
+		err = v.monitor.Do("cont", qmp.Args{})
+	}
+	if err != nil || !v.machine.used {
 		return err
 	}
-	return v.monitor.Do("cont", qmp.Args{})
+	line, err := sandbox.ResumeLine(ctx, v.guest)
+	v.line = func() sandbox.Line { return line }
+	return err
 }
+
+// pause uses a command that needs no Xen, despite its name. A migration would take along all memory that is mapped privately.
+func (v *qemuVM) pause(context.Context) ([]byte, error) {
+	if err := v.monitor.Do("stop", qmp.Args{}); err != nil {
+		return nil, err
+	}
+	if err := v.monitor.Do("xen-save-devices-state", qmp.Args{"filename": "/proc/self/fd/5", "live": false}); err != nil {
+		return nil, err
+	}
+	return readState(v.paused)
+}
+
+func (v *qemuVM) resume(context.Context) error { return v.monitor.Do("cont", qmp.Args{}) }
 
 func (v *qemuVM) dial(ctx context.Context) (io.ReadWriteCloser, error) { return v.line().Dial(ctx) }
 
@@ -149,6 +151,7 @@ func (v *qemuVM) close() error {
 			conn.Close()
 		}
 	}
+	v.paused.Close()
 	if v.process == nil {
 		return nil
 	}

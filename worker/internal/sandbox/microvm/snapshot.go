@@ -21,6 +21,8 @@ import (
 // of their format. A snapshot is only ever read by the build that made it.
 const snapshotPrefix = "snapshot-v1-"
 
+var errNoImage = errors.New("the microvm tier needs an image: run `sandfleet image build data`")
+
 // class is what the VMs of one snapshot have in common.
 type class struct {
 	image *sandbox.Image
@@ -33,11 +35,27 @@ func classOf(spec sandbox.Spec) class {
 	return class{spec.Image, spec.Size}
 }
 
-// snapshot is a saved guest of one class, or the attempt to get one.
-type snapshot struct {
-	done chan struct{}
-	// image is the path of the image's read-only disk.
-	image string
+// drive is an image's read-only disk.
+type drive struct {
+	path string
+	// layout is what a saved guest, which has some of the blocks cached, depends on.
+	layout string
+}
+
+func (d *driver) drive(ctx context.Context, image *sandbox.Image) (found drive, err error) {
+	if len(image.Layers) == 0 {
+		return found, errNoImage
+	}
+	if found.path, err = guestos.Disk(ctx, d.store, image.Stored); err == nil {
+		found.layout, err = guestos.Layout(ctx, d.store, image.Stored)
+	}
+	return found, err
+}
+
+// base is a saved guest of one class, or the attempt to get one.
+type base struct {
+	done  chan struct{}
+	image drive
 	// held is its folder, locked so that no other worker prunes it.
 	held *os.File
 	err  error
@@ -45,14 +63,14 @@ type snapshot struct {
 
 // snapshot returns the saved guest of a class. The first caller
 // starts the work, which goes on for the next one if ctx ends.
-func (d *driver) snapshot(ctx context.Context, c class) (*snapshot, error) {
+func (d *driver) snapshot(ctx context.Context, c class) (*base, error) {
 	if len(c.image.Layers) == 0 {
-		return nil, errors.New("the microvm tier needs an image: run `sandfleet image build data`")
+		return nil, errNoImage
 	}
 	d.mu.Lock()
 	s := d.snapshots[c]
 	if s == nil {
-		s = &snapshot{done: make(chan struct{})}
+		s = &base{done: make(chan struct{})}
 		d.snapshots[c] = s
 		go d.fill(s, c)
 	}
@@ -68,9 +86,9 @@ func (d *driver) snapshot(ctx context.Context, c class) (*snapshot, error) {
 	return s, nil
 }
 
-func (d *driver) fill(s *snapshot, c class) {
+func (d *driver) fill(s *base, c class) {
 	defer close(s.done)
-	if s.image, s.err = guestos.Disk(d.life, d.store, c.image.Stored); s.err == nil {
+	if s.image, s.err = d.drive(d.life, c.image); s.err == nil {
 		s.held, s.err = d.derive(c, s.image)
 	}
 	if s.err != nil {
@@ -80,14 +98,14 @@ func (d *driver) fill(s *snapshot, c class) {
 	}
 }
 
-func (s *snapshot) release() error {
+func (s *base) release() error {
 	if <-s.done; s.err != nil {
 		return nil
 	}
 	return s.held.Close()
 }
 
-func (d *driver) derive(c class, image string) (*os.File, error) {
+func (d *driver) derive(c class, image drive) (*os.File, error) {
 	build, err := buildID()
 	if err != nil {
 		return nil, err
@@ -102,9 +120,9 @@ func (d *driver) derive(c class, image string) (*os.File, error) {
 		CPUs     int
 	}{c.size.MemoryMB, c.size.CPUs})
 	key := series + "-" + fingerprint(d.vmm.traits().version, hostCPU(), host.Release, host.Version,
-		d.kernel.Release, c.image.Stored.Digest, c.image.Runtime, build)
+		d.kernel.Release, c.image.Stored.Digest, image.layout, c.image.Runtime, build)
 	for {
-		dir, err := d.store.Derive(d.life, key, func(dir string) error { return d.save(d.life, c, image, dir) })
+		dir, err := d.store.Derive(d.life, key, func(dir string) error { return d.save(d.life, c, image.path, dir) })
 		if err != nil {
 			return nil, err
 		}

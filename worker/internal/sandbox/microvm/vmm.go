@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +23,23 @@ const (
 
 // placeholderBytes is more than any disk.
 const placeholderBytes = 2 * disk.LargestMB << 20
+
+// mostStateBytes is many times the state of the largest VM.
+const mostStateBytes = 16 << 20
+
+// readState reads a file that a VMM wrote.
+func readState(file *os.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > mostStateBytes {
+		return nil, fmt.Errorf("the VMM's state is not a file of 1 to %d bytes", mostStateBytes)
+	}
+	state := make([]byte, info.Size())
+	_, err = file.ReadAt(state, 0)
+	return state, err
+}
 
 // vmm is a virtual machine monitor that was found on this host.
 type vmm interface {
@@ -41,9 +60,14 @@ type traits struct {
 type vm interface {
 	child() *process
 	boot(ctx context.Context) error
-	// save writes the snapshot. The guest does not run again.
+	// save writes the snapshot of a guest that was booted. The guest does not run again.
 	save(ctx context.Context) error
 	restore(ctx context.Context) error
+	// pause stops a restored guest, with no write to its disk under way, and returns
+	// the state of its CPUs and devices. Call resume afterwards, even if it fails.
+	pause(ctx context.Context) (state []byte, err error)
+	// resume may end every connection.
+	resume(ctx context.Context) error
 	// dial makes a new connection to init.
 	dial(ctx context.Context) (io.ReadWriteCloser, error)
 	// close kills the process and frees everything.
@@ -62,12 +86,20 @@ type machine struct {
 	disk string
 	// kernel and initramfs are empty for a restore.
 	kernel, initramfs string
-	// snapshot is the folder to restore from or save to, if either is wanted.
-	snapshot string
+	// state and memory are the files to restore from or save to, if either is wanted.
+	state, memory string
+	// used is set if those files hold a sandbox that was paused, and not a fresh guest.
+	used bool
+}
+
+// in returns the machine with the files of a snapshot's folder.
+func (m machine) in(dir string) machine {
+	m.state, m.memory = filepath.Join(dir, stateFile), filepath.Join(dir, memoryFile)
+	return m
 }
 
 func (m machine) restores() bool { return m.kernel == "" }
-func (m machine) saves() bool    { return !m.restores() && m.snapshot != "" }
+func (m machine) saves() bool    { return !m.restores() && m.memory != "" }
 
 // unusable says why a VMM cannot work here and what to do about it.
 type unusable struct{ reason, fix string }
@@ -100,20 +132,28 @@ func findProgram(ctx context.Context, name, fix string) (path, version string, e
 // deadline allows a step the time that it may take on real hardware, or far more
 // on an emulated CPU. failure says what it means when the time runs out.
 func (t traits) deadline(ctx context.Context, allowed time.Duration, failure string) (context.Context, context.CancelFunc) {
-	if t.emulated {
-		allowed *= 20
-	}
+	allowed = t.stretch(allowed)
 	return context.WithTimeoutCause(ctx, allowed, fmt.Errorf("%s within %v", failure, allowed))
 }
 
-// hostCPU returns the lines of /proc/cpuinfo that say what the first CPU is and can do.
-func hostCPU() string {
+func (t traits) stretch(allowed time.Duration) time.Duration {
+	if t.emulated {
+		return 20 * allowed
+	}
+	return allowed
+}
+
+// hostCPU returns the lines of /proc/cpuinfo that say what the first CPU is and can do, but for those named.
+func hostCPU(but ...string) string {
 	info, _ := os.ReadFile("/proc/cpuinfo") // without it, the other parts of a key remain
 	first, _, _ := strings.Cut(string(info), "\n\n")
 	var kept strings.Builder
 	for line := range strings.Lines(first) {
 		field, _, _ := strings.Cut(line, ":")
-		switch strings.TrimSpace(field) {
+		if field = strings.TrimSpace(field); slices.Contains(but, field) {
+			continue
+		}
+		switch field {
 		case "vendor_id", "cpu family", "model", "model name", "stepping", "microcode", "flags",
 			"Features", "CPU implementer", "CPU variant", "CPU part", "CPU revision":
 			kept.WriteString(line)

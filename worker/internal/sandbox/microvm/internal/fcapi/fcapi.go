@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 )
 
 // Client talks to one Firecracker process. It keeps no connection open.
@@ -23,6 +24,11 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 		DisableKeepAlives: true,
 	}}}
 }
+
+// Refusal is Firecracker's answer to a call that it would not carry out.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
 
 // Machine is a VM with a vsock device, and no network.
 type Machine struct {
@@ -72,6 +78,26 @@ func (c *Client) Save(ctx context.Context, state, memory string, sparse bool) er
 		call{http.MethodPut, "/snapshot/create", object{"snapshot_type": kind, "snapshot_path": state, "mem_file_path": memory}})
 }
 
+// Pause stops the VM and writes the state of its CPUs and devices, but not its memory.
+//
+// The API has no call for that. A snapshot writes the state first, so this asks for
+// one whose memory file cannot be opened, and accepts that failure and no other.
+// It is also what lets vsock work after Resume.
+func (c *Client) Pause(ctx context.Context, state string) error {
+	err := c.send(ctx,
+		call{http.MethodPatch, "/vm", object{"state": "Paused"}},
+		call{http.MethodPut, "/snapshot/create", object{"snapshot_type": "Full", "snapshot_path": state, "mem_file_path": "/"}})
+	if err != nil && strings.Contains(err.Error(), "open on the memory backing file") {
+		return nil
+	}
+	return err
+}
+
+// Resume lets the VM go on after Pause.
+func (c *Client) Resume(ctx context.Context) error {
+	return c.send(ctx, call{http.MethodPatch, "/vm", object{"state": "Resumed"}})
+}
+
 // Restore maps a snapshot's memory, copy on write, and resumes the VM.
 func (c *Client) Restore(ctx context.Context, state, memory string) error {
 	return c.send(ctx, call{http.MethodPut, "/snapshot/load", object{
@@ -112,5 +138,5 @@ func (c *Client) do(ctx context.Context, call call) error {
 		Message string `json:"fault_message"`
 	}
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&fault) // the status is enough without it
-	return fmt.Errorf("%s: %s", response.Status, fault.Message)
+	return Refusal(response.Status + ": " + fault.Message)
 }

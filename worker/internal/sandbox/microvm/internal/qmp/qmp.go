@@ -3,6 +3,7 @@ package qmp
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -15,6 +16,9 @@ type Monitor struct {
 	// migration is the status in the latest migration event.
 	migration string
 }
+
+// ErrMigration means that QEMU could not write a VM's state, or would not take it.
+var ErrMigration = errors.New("the migration failed")
 
 // Args are a command's arguments.
 type Args = map[string]any
@@ -65,7 +69,7 @@ func (m *Monitor) Migrate(command, uri string) error {
 	}
 	for err == nil && m.migration != "completed" {
 		if m.migration == "failed" {
-			return fmt.Errorf("qemu %s failed", command)
+			return fmt.Errorf("qemu %s: %w", command, ErrMigration)
 		}
 		_, err = m.read()
 	}

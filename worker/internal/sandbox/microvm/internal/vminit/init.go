@@ -4,8 +4,10 @@
 //  1. It boots, warms its templates and prints Ready on the console. The host
 //     takes the snapshot now, before any connection exists.
 //  2. Each restored copy waits for Wake, which gives it entropy and the time.
-//  3. It makes the sandbox that Wake asked for. Each later connection begins with
-//     a Destination, and then leads to the sandbox's agent or to its meter.
+//  3. It makes the sandbox that Wake asked for, perhaps with the files of Import. Each later
+//     connection begins with a Destination, and leads to the sandbox's agent, to its meter, or to init.
+//
+// A guest may be saved again in the third part, and restored by a later release.
 package vminit
 
 import (

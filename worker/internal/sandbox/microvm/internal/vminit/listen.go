@@ -13,7 +13,7 @@ import (
 const Port = 1024
 
 // listen returns a function that waits for the host's next connection.
-func listen(onVsock bool) (accept func() (io.ReadWriteCloser, error), err error) {
+func listen(onVsock bool) (acceptFunc, error) {
 	if onVsock {
 		const anyCID = ^uint32(0)
 		listener, err := vsock.ListenContextID(anyCID, Port, nil)

@@ -8,20 +8,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/worker/internal/agent"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/namespaces"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
-)
-
-// Destination is the first byte of a connection to a guest that is awake.
-type Destination byte
-
-// The destinations.
-const (
-	ToAgent Destination = 'a'
-	ToMeter Destination = 'm'
 )
 
 var templates = []forkserver.Template{forkserver.Plain, forkserver.Data}
@@ -63,25 +53,24 @@ func prepare(runtime languages.Runtime) (*guest, error) {
 	return g, nil
 }
 
-func (g *guest) serve(accept func() (io.ReadWriteCloser, error)) error {
+type acceptFunc func() (io.ReadWriteCloser, error)
+
+// once serves the next connection. After a failure that stays open, or the host would end the VM before it had said why.
+func (accept acceptFunc) once(serve func(io.ReadWriter) error) error {
 	conn, err := accept()
+	if err == nil {
+		err = serve(conn)
+	}
 	if err != nil {
 		return err
 	}
-	var box namespaces.Sandbox
-	err = answerWake(conn, reseed, setClock, func(spec sandbox.Spec) (err error) {
-		if plain := g.plain[spec.Template]; plain != nil && !spec.Disk {
-			box = plain
-			return nil
-		}
-		spec.Image = g.image
-		box, err = g.host.Create(context.Background(), spec)
-		return err
-	})
-	if err == nil {
-		err = conn.Close() // after a failure it stays open, or the host would end the VM before it had said why
-	}
+	return conn.Close()
+}
+
+func (g *guest) serve(accept acceptFunc) error {
+	box, err := g.wake(accept)
 	for err == nil {
+		var conn io.ReadWriteCloser
 		if conn, err = accept(); err == nil {
 			go route(conn, box)
 		}
@@ -89,14 +78,28 @@ func (g *guest) serve(accept func() (io.ReadWriteCloser, error)) error {
 	return err
 }
 
-func route(conn io.ReadWriteCloser, box namespaces.Sandbox) {
-	defer conn.Close()
-	to := make([]byte, 1)
-	_, _ = io.ReadFull(conn, to)
-	switch Destination(to[0]) {
-	case ToAgent:
-		box.Serve(conn)
-	case ToMeter:
-		agent.ServeMeter(conn, box.Controller())
+// wake returns the sandbox that the host asks for.
+func (g *guest) wake(accept acceptFunc) (box namespaces.Sandbox, err error) {
+	var spec sandbox.Spec
+	err = accept.once(func(conn io.ReadWriter) error {
+		return answerWake(conn, reseed, setClock, func(asked sandbox.Spec, files bool) (err error) {
+			spec, spec.Image = asked, g.image
+			if plain := g.plain[spec.Template]; plain != nil && !spec.Disk {
+				box = plain
+			} else if !files {
+				box, err = g.host.Create(context.Background(), spec)
+			}
+			return err
+		})
+	})
+	if err != nil || box != nil {
+		return box, err
 	}
+	err = accept.once(func(conn io.ReadWriter) error {
+		return answerImport(conn, func(files io.Reader) (err error) {
+			box, err = g.host.CreateFrom(context.Background(), spec, files)
+			return err
+		})
+	})
+	return box, err
 }

@@ -22,13 +22,34 @@ type wanted struct {
 	// Template is an index into templates.
 	Template   uint8
 	Disk, Root bool
-	DiskMB     int64
+	// Files is set if the sandbox is to wait for Import.
+	Files  bool
+	DiskMB int64
 }
 
 // Wake makes a restored guest unlike its siblings, sets its clock, and has it make
-// its sandbox. It sends a seed, the time and what is wanted, and the guest answers each
-// with one byte. The time goes second because the first answer also waits for the VM to get going.
-func Wake(conn io.ReadWriter, spec sandbox.Spec) error {
+// its sandbox. It sends a seed, the time, and what is wanted. With files, Import must follow.
+func Wake(conn io.ReadWriter, spec sandbox.Spec, files bool) error {
+	if err := refresh(conn); err != nil {
+		return err
+	}
+	if err := tell(conn, wanted{uint8(max(slices.Index(templates, spec.Template), 0)), spec.Disk, spec.Root, files, spec.Size.DiskMB}); err != nil {
+		return fmt.Errorf("make the guest's sandbox: %w", err)
+	}
+	return nil
+}
+
+// Refresh gives new entropy and the time to a guest that has its sandbox. conn is a new connection.
+func Refresh(conn io.ReadWriter) error {
+	if err := toRefresh.Send(conn); err != nil {
+		return err
+	}
+	return refresh(conn)
+}
+
+// refresh sends a seed and the time, and the guest answers each with one byte. The
+// time goes second because the first answer also waits for the VM to get going.
+func refresh(conn io.ReadWriter) error {
 	var seed [seedBytes]byte
 	rand.Read(seed[:])
 	if err := tell(conn, seed); err != nil {
@@ -36,9 +57,6 @@ func Wake(conn io.ReadWriter, spec sandbox.Spec) error {
 	}
 	if err := tell(conn, time.Now().UnixNano()); err != nil {
 		return fmt.Errorf("set the guest's clock: %w", err)
-	}
-	if err := tell(conn, wanted{uint8(max(slices.Index(templates, spec.Template), 0)), spec.Disk, spec.Root, spec.Size.DiskMB}); err != nil {
-		return fmt.Errorf("make the guest's sandbox: %w", err)
 	}
 	return nil
 }
@@ -51,7 +69,7 @@ func tell(conn io.ReadWriter, value any) error {
 	return err
 }
 
-func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error, create func(sandbox.Spec) error) error {
+func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock func(unixNanos int64) error, create func(spec sandbox.Spec, files bool) error) error {
 	if err := obey(conn, reseed); err != nil {
 		return err
 	}
@@ -59,7 +77,7 @@ func answerWake(conn io.ReadWriter, reseed func([seedBytes]byte) error, setClock
 		return err
 	}
 	return obey(conn, func(w wanted) error {
-		return create(sandbox.Spec{Template: templates[w.Template], Disk: w.Disk, Root: w.Root, Size: sandbox.Size{DiskMB: w.DiskMB}})
+		return create(sandbox.Spec{Template: templates[w.Template], Disk: w.Disk, Root: w.Root, Size: sandbox.Size{DiskMB: w.DiskMB}}, w.Files)
 	})
 }
 

@@ -18,9 +18,9 @@ func TestWakeBringsNewEntropyAndTheTime(t *testing.T) {
 		go answerWake(guest, //nolint:errcheck // Wake fails with it
 			func(seed [seedBytes]byte) error { seeds[seed] = true; return nil },
 			func(nanos int64) error { clock = nanos; return nil },
-			func(spec sandbox.Spec) error { chosen <- spec; return nil })
+			func(spec sandbox.Spec, _ bool) error { chosen <- spec; return nil })
 		before, want := time.Now().UnixNano(), sandbox.Spec{Template: template, Disk: true, Size: sandbox.Size{DiskMB: 7}}
-		if err := Wake(host, want); err != nil {
+		if err := Wake(host, want, false); err != nil {
 			t.Fatal(err)
 		}
 		if got := <-chosen; got != want {
@@ -41,7 +41,7 @@ func TestWakeFailsIfTheGuestCannotReseed(t *testing.T) {
 		defer guest.Close()
 		_ = answerWake(guest, func([seedBytes]byte) error { return errors.New("no") }, nil, nil)
 	}()
-	if Wake(host, sandbox.Spec{}) == nil {
+	if Wake(host, sandbox.Spec{}, false) == nil {
 		t.Error("a guest with its siblings' entropy counts as awake")
 	}
 }
