@@ -3,7 +3,6 @@ package layer
 import (
 	"archive/tar"
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,57 +33,83 @@ type MountPoint struct {
 // of shown: whatever was in their way is gone. Files beneath shown are refused, as
 // nobody would see them. A *schema.Error says that the layer does not fit or cannot be used.
 func Apply(ctx context.Context, volume disk.Volume, layer io.Reader, shown ...MountPoint) error {
-	if !volume.Writable {
-		return ErrNoDisk
-	}
-	in := &input{ctx: ctx, Reader: layer}
-	a := &applier{owners: owners(volume), in: reader{Reader: bufio.NewReaderSize(in, blockBytes)}, shown: shown, scratch: make([]byte, xattrBytes)}
-	err := thread.Run(func() error { return a.run(volume) })
-	switch {
-	case in.err != nil:
-		return fmt.Errorf("read the snapshot's files: %w", in.err)
-	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT), errors.Is(err, unix.EFBIG):
-		return &schema.Error{
-			Code: schema.CodeInvalidRequest, Field: "limits.disk_mb",
-			Message: fmt.Sprintf("the snapshot's files do not fit in limits.disk_mb, which is %d", volume.SizeMB),
-		}
-	}
-	return err
+	a := newApplier(ctx, volume, layer)
+	a.shown = shown
+	return a.explain(a.onVolume(volume, true))
 }
 
-// applier works on a thread of its own, whose root is the sandbox's or its /dev/shm.
+// applier makes files in the working folder, which it changes a step at a time.
 type applier struct {
 	owners
+	source  *input
 	in      reader
 	shown   []MountPoint
 	scratch []byte
-	// root and shm are open, and top is the one that the thread is confined to.
+	// root and shm are open if they are to be filled, and top is the one that is being.
 	root, shm, top *os.File
 	// trail leads from there to the working folder.
 	trail []folder
 	last  *tar.Header
 }
 
-func (a *applier) run(volume disk.Volume) (err error) {
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return os.NewSyscallError("unshare", err)
+func newApplier(ctx context.Context, volume disk.Volume, layer io.Reader) *applier {
+	source := &input{ctx: ctx, Reader: layer}
+	return &applier{owners: owners(volume), source: source, in: reader{Reader: bufio.NewReaderSize(source, blockBytes)}, scratch: make([]byte, xattrBytes)}
+}
+
+func (a *applier) explain(err error) error {
+	switch {
+	case a.source.err != nil:
+		return a.source.err
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT), errors.Is(err, unix.EFBIG):
+		return &schema.Error{
+			Code: schema.CodeInvalidRequest, Field: "limits.disk_mb",
+			Message: fmt.Sprintf("the snapshot's files do not fit in limits.disk_mb, which is %d", a.SizeMB),
+		}
 	}
-	unix.Umask(0)
+	return err
+}
+
+// onVolume works on a thread of its own, whose root is the sandbox's or its /dev/shm.
+func (a *applier) onVolume(volume disk.Volume, withShm bool) (err error) {
+	if !volume.Writable {
+		return ErrNoDisk
+	}
 	if a.root, err = os.Open(volume.Root()); err != nil {
 		return err
 	}
 	defer a.root.Close()
-	if a.shm, err = os.Open(volume.Shm()); err != nil {
-		return err
+	if withShm {
+		if a.shm, err = os.Open(volume.Shm()); err != nil {
+			return err
+		}
+		defer a.shm.Close()
 	}
-	defer a.shm.Close()
+	return thread.Run(func() error {
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return os.NewSyscallError("unshare", err)
+		}
+		unix.Umask(0)
+		if err := a.applyAll(); err != nil {
+			return err
+		}
+		return a.clearWays()
+	})
+}
+
+// applyAll stops after the first header in /dev/shm, if that is not to be filled.
+func (a *applier) applyAll() error {
 	for {
 		h, extents, err := a.in.next()
 		if errors.Is(err, io.EOF) {
-			return a.finish()
+			_, err = io.Copy(io.Discard, a.in.Reader) // a reader may check what it gave only at its end
+			return err
 		}
 		if err != nil {
 			return fmt.Errorf("the snapshot's files are damaged: %w", err)
+		}
+		if a.shm == nil && inShm(clean(h.Name)) {
+			return nil
 		}
 		if err := a.apply(h, extents); err != nil {
 			return fmt.Errorf("restore %s: %w", quote(h.Name), err)
@@ -93,12 +118,11 @@ func (a *applier) run(volume disk.Volume) (err error) {
 	}
 }
 
-func (a *applier) finish() error {
-	// A reader may check what it gave only at its end.
-	if _, err := io.Copy(io.Discard, a.in.Reader); err != nil {
+func (a *applier) clearWays() error {
+	if err := a.confine(a.root); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.confine(a.root), a.goTo(nil), a.stamp()); err != nil {
+	if err := a.leave(); err != nil {
 		return err
 	}
 	for _, point := range append([]MountPoint{{Path: "/dev"}, {Path: "/proc"}, {Path: languages.PlatformDir}}, a.shown...) {
@@ -109,10 +133,13 @@ func (a *applier) finish() error {
 	return nil
 }
 
+func clean(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
+
+func inShm(name string) bool { return name == shmPath || strings.HasPrefix(name, shmPath+"/") }
+
 // locate returns which top a name from the layer is under, and the names that lead from there.
 func (a *applier) locate(name string) (top *os.File, names []string, err error) {
-	name = path.Clean(strings.TrimLeft(name, "/"))
-	if name != "." {
+	if name = clean(name); name != "." {
 		names = strings.Split(name, "/")
 	}
 	switch {
@@ -120,8 +147,10 @@ func (a *applier) locate(name string) (top *os.File, names []string, err error) 
 		return nil, nil, refuse(name, "lies outside the root")
 	case len(names) > mostDepth:
 		return nil, nil, refuse(name, "lies more than %d folders deep", mostDepth)
-	case name == shmPath || strings.HasPrefix(name, shmPath+"/"):
+	case inShm(name):
 		return a.shm, names[2:], nil
+	case a.root == nil:
+		return nil, nil, refuse(name, "comes after /dev/shm, which must be last")
 	}
 	return a.root, names, nil
 }

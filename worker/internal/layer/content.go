@@ -1,8 +1,6 @@
 package layer
 
 import (
-	"encoding/binary"
-	"errors"
 	"os"
 	"sync"
 
@@ -14,28 +12,7 @@ const (
 	blockBytes = 1 << 20
 	// readers is how many blocks are read and hashed at once.
 	readers = 4
-	// mostExtents keeps an entry's list of them under the MiB that archive/tar reads.
-	mostExtents = 16 << 10
 )
-
-// extent is a run of a file that is no hole.
-type extent struct{ offset, size int64 }
-
-func (x extent) end() int64 { return x.offset + x.size }
-
-func total(extents []extent) (size int64) {
-	for _, x := range extents {
-		size += x.size
-	}
-	return size
-}
-
-func appendExtents(facts []byte, extents []extent) []byte {
-	for _, x := range extents {
-		facts = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(facts, uint64(x.offset)), uint64(x.size))
-	}
-	return facts
-}
 
 func (e entry) open() (*os.File, error) {
 	fd, err := unix.Openat(e.dir, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -43,40 +20,6 @@ func (e entry) open() (*os.File, error) {
 		return nil, e.failed(err)
 	}
 	return os.NewFile(uintptr(fd), "file"), nil
-}
-
-// findExtents returns the first mostExtents from an offset on.
-func findExtents(file *os.File, from, size int64) (extents []extent, err error) {
-	for from < size && len(extents) < mostExtents {
-		start, err := file.Seek(from, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) || start >= size {
-			break
-		}
-		if err == nil {
-			from, err = file.Seek(start, unix.SEEK_HOLE)
-		}
-		if err != nil {
-			return nil, err
-		}
-		extents = append(extents, extent{start, min(from, size) - start})
-	}
-	if len(extents) > 0 && total(extents) < size {
-		// Reading ahead would turn room that is only reserved into data, and change the next layer.
-		_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_RANDOM)
-	}
-	return extents, nil
-}
-
-// readExtents fills a buffer that has room for them, and pads it as a tar does.
-func readExtents(file *os.File, extents []extent, into []byte) ([]byte, error) {
-	var size int64
-	for _, x := range extents {
-		if _, err := file.ReadAt(into[size:size+x.size], x.offset); err != nil {
-			return nil, unexpected(err)
-		}
-		size += x.size
-	}
-	return append(into[:size], make([]byte, padding(size))...), nil
 }
 
 // putLarge puts a file that is large, unless that is all holes.
@@ -87,8 +30,8 @@ func (c *cutter) putLarge(e entry) error {
 	}
 	defer file.Close()
 	for from := int64(0); ; e.sequel = true {
-		if e.extents, err = findExtents(file, from, e.stat.Size); err != nil {
-			return e.failed(err)
+		if e.extents, err = c.findExtents(e, file, from); err != nil {
+			return err
 		}
 		e.apart = total(e.extents) > smallBytes
 		if err := c.put(e); err != nil || !e.apart {

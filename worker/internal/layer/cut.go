@@ -114,14 +114,6 @@ func (c *cutter) send(k keys, data []byte) error {
 	return c.to.add(k, data)
 }
 
-func (c *cutter) end() error {
-	if err := c.flush(); err != nil {
-		return err
-	}
-	trailer := make([]byte, 2*tarBlock)
-	return c.send(keys{Content: keyOf(trailer)}, trailer)
-}
-
 func (c *cutter) closeLater(folder *os.File) { c.folders = append(c.folders, folder) }
 
 func (c *cutter) closeFolders() {

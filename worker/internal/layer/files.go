@@ -52,7 +52,7 @@ func (a *applier) write(h *tar.Header, name string, extents []extent) error {
 		}
 		flags = 0
 	}
-	fd, err := unix.Open(name, flags|unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	fd, err := unix.Open(name, flags|unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (a *applier) link(h *tar.Header, name string) error {
 		return refuse(h.Name, "is a hard link to %s, which cannot be", quote(h.Linkname))
 	}
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	dir, err := unix.Open("/", flags, 0)
+	dir, err := unix.Openat(int(top.Fd()), ".", flags, 0)
 	for i := 0; i < len(names)-1 && err == nil; i++ {
 		parent := dir
 		dir, err = unix.Openat(parent, names[i], flags, 0)

@@ -19,27 +19,38 @@ type folder struct {
 	time time.Time
 }
 
-// confine makes top the thread's root and working folder, unless it is the root already.
+// confine makes top the working folder, unless that is already beneath it. On the host it also becomes the thread's root.
 func (a *applier) confine(top *os.File) error {
 	if a.top == top {
 		return nil
 	}
-	if a.top != nil {
-		if err := cmp.Or(a.goTo(nil), a.stamp()); err != nil {
-			return err
-		}
+	if err := a.leave(); err != nil {
+		return err
 	}
 	if err := unix.Fchdir(int(top.Fd())); err != nil {
 		return os.NewSyscallError("fchdir", err)
 	}
-	if err := unix.Chroot("."); err != nil {
-		return os.NewSyscallError("chroot", err)
+	if a.root != nil {
+		if err := unix.Chroot("."); err != nil {
+			return os.NewSyscallError("chroot", err)
+		}
 	}
 	info, err := top.Stat()
 	if err == nil {
 		a.top, a.trail = top, []folder{{time: info.ModTime()}}
 	}
 	return err
+}
+
+// leave goes back to the top, and gives each folder on the way its time.
+func (a *applier) leave() error {
+	if a.top == nil {
+		return nil
+	}
+	if err := a.goTo(nil); err != nil {
+		return err
+	}
+	return a.stamp()
 }
 
 // goTo changes the working folder a step at a time, so that no path is too long and no link is followed.
@@ -160,5 +171,5 @@ func (a *applier) clearWay(point MountPoint) error {
 			return err
 		}
 	}
-	return cmp.Or(a.goTo(nil), a.stamp())
+	return a.leave()
 }

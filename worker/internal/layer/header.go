@@ -37,8 +37,8 @@ func (c *cutter) render(e entry) (settled bool, err error) {
 	defer file.Close()
 	settled = c.settled(e) && unwritten(file)
 	if e.stat.Size <= smallBytes {
-		if e.extents, err = findExtents(file, 0, e.stat.Size); err != nil {
-			return false, e.failed(err)
+		if e.extents, err = c.findExtents(e, file, 0); err != nil {
+			return false, err
 		}
 	}
 	if err := c.writeFileHeader(e, header); err != nil {

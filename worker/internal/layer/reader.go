@@ -30,7 +30,8 @@ func (in *input) Read(p []byte) (n int, err error) {
 		n, err = in.Reader.Read(p)
 	}
 	if err != nil && err != io.EOF {
-		in.err = err
+		in.err = fmt.Errorf("read the snapshot's files: %w", err)
+		return n, in.err
 	}
 	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"slices"
@@ -22,6 +23,8 @@ type Source struct {
 	Volume disk.Volume
 	// Layers are the image's.
 	Layers []string
+	// Shm, if set, leads to a ServeShm, which stands in for the volume's /dev/shm and is not trusted.
+	Shm io.ReadWriter `json:"-"`
 }
 
 // tree is a folder of the volume that holds the files at and beneath a path.
@@ -33,16 +36,18 @@ type tree struct {
 	others []string
 }
 
+var shmTree = tree{folder: disk.Volume{}.Shm(), path: shmPath}
+
+// trees leaves out shmTree.
 func (s Source) trees() []tree {
 	var v disk.Volume // its paths are relative
-	shm := tree{folder: v.Shm(), path: shmPath}
 	if len(s.Layers) > 0 {
-		return []tree{{folder: v.Upper(disk.ImageOverlay), lower: s.Layers, others: []string{"dev"}}, shm}
+		return []tree{{folder: v.Upper(disk.ImageOverlay), lower: s.Layers, others: []string{"dev"}}}
 	}
 	if unix.Faccessat(int(s.Dir.Fd()), v.Upper(disk.UsrOverlay), unix.F_OK, 0) != nil {
-		return []tree{{folder: v.Root(), others: []string{"dev"}}, shm}
+		return []tree{{folder: v.Root(), others: []string{"dev"}}}
 	}
-	return []tree{{folder: v.Root(), others: []string{"dev", "usr"}}, {folder: v.Upper(disk.UsrOverlay), path: "usr", lower: []string{"/"}}, shm}
+	return []tree{{folder: v.Root(), others: []string{"dev", "usr"}}, {folder: v.Upper(disk.UsrOverlay), path: "usr", lower: []string{"/"}}}
 }
 
 // covers reports whether a lower folder may have something at name.
@@ -91,12 +96,19 @@ type walker struct {
 }
 
 func (s Source) export(ctx context.Context, to sink) error {
+	if s.Shm == nil {
+		return s.walk(ctx, to, append(s.trees(), shmTree))
+	}
+	return s.walk(ctx, to, s.trees())
+}
+
+func (s Source) walk(ctx context.Context, to sink, trees []tree) error {
 	c, err := newCutter(ctx, s, to)
 	if err != nil {
 		return err
 	}
 	defer c.closeFolders()
-	for _, t := range s.trees() {
+	for _, t := range trees {
 		w := walker{c, t, "trusted.overlay.opaque", map[uint64]string{}}
 		if s.Volume.Unshifted {
 			w.opaque = "user.overlay.opaque"
@@ -105,7 +117,14 @@ func (s Source) export(ctx context.Context, to sink) error {
 			return err
 		}
 	}
-	return c.end()
+	if err := c.flush(); err != nil {
+		return err
+	}
+	if s.Shm != nil {
+		return receive(s.Shm, to)
+	}
+	trailer := make([]byte, 2*tarBlock)
+	return c.send(keys{Content: keyOf(trailer)}, trailer)
 }
 
 func (w walker) visit(dir int, name, at string, depth int) error {

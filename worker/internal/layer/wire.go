@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
@@ -96,13 +97,13 @@ func (x *Index) Receive(ctx context.Context, conn io.ReadWriter, to snapshot.Par
 }
 
 func receive(conn io.ReadWriter, to sink) error {
-	in, buffer := bufio.NewReader(conn), make([]byte, snapshot.MaxChunk)
+	in, buffer := bufio.NewReader(conn), []byte(nil)
 	for misses := 0; misses <= mostMisses; {
 		m, data, err := readMessage(in, buffer)
 		if err != nil {
 			return fmt.Errorf("receive the sandbox's files: %w", err)
 		}
-		switch m.Kind {
+		switch buffer = data; m.Kind {
 		case kindReuse:
 			var known bool
 			if known, err = to.reuse(m.Keys); err == nil {
@@ -119,7 +120,7 @@ func receive(conn io.ReadWriter, to sink) error {
 		case kindRefusal:
 			return schema.Errorf(schema.CodeInvalidRequest, "%s", strings.ToValidUTF8(string(data), "?"))
 		case kindFailure:
-			return fmt.Errorf("the sandbox could not send its files: %q", data)
+			return fmt.Errorf("in the sandbox: %q", data)
 		}
 		if err != nil {
 			return err
@@ -142,8 +143,9 @@ func readMessage(in io.Reader, buffer []byte) (m message, data []byte, err error
 	if m.Version != wireVersion || m.Kind < kindReuse || m.Kind > kindFailure || m.Size < least || m.Size > most {
 		return m, nil, fmt.Errorf("no message has version %d, kind %d and %d bytes", m.Version, m.Kind, m.Size)
 	}
-	_, err = io.ReadFull(in, buffer[:m.Size])
-	return m, buffer[:m.Size], unexpected(err)
+	data = slices.Grow(buffer[:0], int(m.Size))[:m.Size]
+	_, err = io.ReadFull(in, data)
+	return m, data, unexpected(err)
 }
 
 func unexpected(err error) error {

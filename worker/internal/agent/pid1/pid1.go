@@ -8,6 +8,7 @@ package pid1
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -37,6 +38,8 @@ type Config struct {
 	GVisor bool
 	// ScratchMB, unless it is 0, has the agent mount the scratch folders itself, with that one quota.
 	ScratchMB int64
+	// Route, if set, sees each new connection first, and returns nil for one that is not the agent's.
+	Route func(io.ReadWriteCloser) io.ReadWriteCloser `json:"-"`
 }
 
 // MostFiles is every process's limit on open files.
@@ -74,10 +77,10 @@ func Serve(config Config) error {
 	if w.sampler != nil {
 		served = sampled{w, w.sampler}
 	}
-	return accept(agent.New(served, config.Config))
+	return accept(agent.New(served, config.Config), config.Route)
 }
 
-func accept(a *agent.Agent) error {
+func accept(a *agent.Agent, route func(io.ReadWriteCloser) io.ReadWriteCloser) error {
 	// Blocking files would each tie up a thread.
 	if err := errors.Join(unix.SetNonblock(0, true), unix.SetNonblock(1, true)); err != nil {
 		return err
@@ -91,7 +94,15 @@ func accept(a *agent.Agent) error {
 		if err != nil {
 			return nil
 		}
-		go a.Serve(pb.Connection(stream))
+		go func() {
+			conn := pb.Connection(stream)
+			if route != nil {
+				conn = route(conn)
+			}
+			if conn != nil {
+				a.Serve(conn)
+			}
+		}()
 	}
 }
 

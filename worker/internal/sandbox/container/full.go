@@ -45,9 +45,8 @@ func (b *box) fullSteps(ctx context.Context, from io.Reader) (before []sandbox.S
 		}, Undo: func() error { return b.ids.Release() }})
 	}
 	before = append(before, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
-	if b.layered = from != nil; b.layered {
-		before = append(before, sandbox.Step{Name: "apply the layer", Do: func() error { return layer.Apply(ctx, b.volume, from) }})
-	}
+	apply, after := b.layerSteps(ctx, from)
+	before = append(before, apply...)
 	if kind == runc {
 		before = append(before,
 			sandbox.Step{Name: "make the programs' cgroup", Do: func() (err error) {
@@ -57,11 +56,11 @@ func (b *box) fullSteps(ctx context.Context, from io.Reader) (before []sandbox.S
 			sandbox.Step{Name: "offer the cgroup", Do: b.offerCgroup, Undo: func() error { _ = b.handOver.Close(); return nil }})
 		return before, b.fullSpec, []sandbox.Step{{Name: "make the meter", Do: func() error { b.setMeter(b.programs); return nil }, Undo: b.thaw}}
 	}
-	return before, b.fullSpec, []sandbox.Step{{Name: "reach the sampler", Do: func() (err error) {
+	return before, b.fullSpec, append(after, sandbox.Step{Name: "reach the sampler", Do: func() (err error) {
 		b.sampler, err = agentclient.Connect(ctx, b.Dial)
 		b.setMeter(kernelMeter{b})
 		return err
-	}, Undo: func() error { b.sampler.Close(); return nil }}}
+	}, Undo: func() error { b.sampler.Close(); return nil }})
 }
 
 func (b *box) setMeter(m meter.Controller) {

@@ -43,6 +43,9 @@ func serve() (err error) {
 			return fmt.Errorf("receive the programs' cgroup: %w", err)
 		}
 	}
+	if config.GVisor && config.Disk {
+		config.Route = routeShm
+	}
 	return pid1.Serve(config)
 }
 

@@ -102,18 +102,22 @@ func (w worker) resume(t *testing.T, limits schema.Limits, network *engine.Netwo
 
 const makeFiles = `set -e
 cd /workspace; mkdir -p repo/empty; echo text > "repo/é \$(x)"; ln "repo/é \$(x)" hard; ln -s /etc/passwd soft; mkfifo pipe
-truncate -s 3G sparse; echo end >> sparse; head -c 3M /dev/urandom > noise; chmod 0 repo/empty; touch -d 2001-02-03 hard
-echo shared > /dev/shm/file; echo temporary > /tmp/file`
+truncate -s 3G sparse; echo end >> sparse; head -c 3M /dev/urandom > noise; chmod 0 repo/empty; touch -hd 2001-02-03 * repo/*
+echo temporary > /tmp/file; cd /dev/shm; echo shared > file; mkdir -m 750 folder; ln file folder/hard; cp /workspace/noise .; truncate -s 9M sparse`
 
 const changeImage = `set -e
 echo changed >> /etc/hosts; rm /usr/bin/tac; rm -r /usr/share/doc; mkdir /usr/share/doc; install -o 7 -g 8 -m 4711 /dev/null /opt/owned`
 
 const listFiles = `cd /workspace; stat -c '%n %F %a %u:%g %h %Y %N' * repo/*; stat -c %s sparse; tail -c 4 sparse; md5sum noise; cat hard /dev/shm/file /tmp/file
+md5sum /dev/shm/noise; stat -c '%n %a %u:%g %h %Y' /dev/shm/{*,folder/*}; stat -c %s /dev/shm/sparse
 tail -1 /etc/hosts; ls /usr/bin/tac /usr/share/doc 2>&1 | head -3; stat -c '%a %u:%g' /opt/owned 2>&1; true`
 
 func (p pair) files(t *testing.T) {
 	n := p.here.open(t, schema.SessionRequest{Limits: schema.Limits{MemoryMB: 64}})
 	check{}.verify(t, n.run(t, bash(makeFiles)))
+	if p.here.Isolation == "runsc" { // which has named pipes in its memory alone
+		check{}.verify(t, n.run(t, bash("rm /workspace/pipe")))
+	}
 	if p.here.can.Owners {
 		check{}.verify(t, n.run(t, asRoot(bash(changeImage))))
 	}
