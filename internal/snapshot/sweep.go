@@ -3,7 +3,6 @@ package snapshot
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,12 +19,18 @@ var errWritersBusy = errors.New("writes are still in progress")
 
 // sweep deletes those of the chunks that prove to be unused, and counts them.
 func (s *Store) sweep(ctx context.Context, scope Scope, chunks []string, wait time.Duration) (deleted int, err error) {
-	for batch := range slices.Chunk(chunks, maxSweep) {
+	for most := maxSweep; len(chunks) > 0; {
+		batch := chunks[:min(most, len(chunks))]
 		n, err := s.sweepBatch(ctx, scope, batch, wait)
-		if deleted += n; errors.Is(err, errWritersBusy) {
-			break
-		} else if err != nil {
+		switch deleted += n; {
+		case errors.Is(err, ErrFull) && len(batch) > 1:
+			most = len(batch) / 2 // A full store may still have room for a shorter notice.
+		case errors.Is(err, errWritersBusy):
+			return deleted, nil
+		case err != nil:
 			return deleted, err
+		default:
+			chunks, most = chunks[len(batch):], min(2*most, maxSweep)
 		}
 	}
 	return deleted, nil

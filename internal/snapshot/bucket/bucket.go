@@ -2,17 +2,14 @@
 package bucket
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"syscall"
 	"time"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 )
@@ -20,13 +17,17 @@ import (
 const (
 	// callTimeout bounds one call to the bucket, its retries included.
 	callTimeout = 30 * time.Second
-	// pageKeys is the most that S3 lists at a time.
-	pageKeys = 1000
+	contentType = "application/octet-stream"
 )
+
+// pageKeys is the most that S3 lists at a time.
+var pageKeys = 1000
 
 // Bucket is a snapshot.Backend.
 type Bucket struct {
 	blobs *blob.Bucket
+	// name stands for it in errors.
+	name string
 	// dir is set if the bucket is a folder.
 	dir string
 }
@@ -44,60 +45,49 @@ func path(key snapshot.Key) string {
 func (b *Bucket) Put(ctx context.Context, key snapshot.Key, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var file *os.File
-	w, err := b.blobs.NewWriter(ctx, path(key), &blob.WriterOptions{
-		ContentType: "application/octet-stream",
-		BeforeWrite: func(as func(any) bool) error { as(&file); return nil },
-	})
-	if err != nil {
-		return translate(err)
+	if b.dir != "" {
+		return b.explain(b.putFile(ctx, key, data))
 	}
-	// The driver for folders does not sync by itself. A lease need not outlast its host.
-	if _, err = w.Write(data); err == nil && file != nil && (key.Kind == snapshot.Chunks || key.Kind == snapshot.Manifests) {
-		err = file.Sync()
-	}
-	if err != nil {
-		cancel() // Close then discards what was written.
-	}
-	return translate(cmp.Or(err, w.Close()))
+	return b.explain(b.blobs.Upload(ctx, path(key), bytes.NewReader(data), &blob.WriterOptions{ContentType: contentType}))
 }
 
 // Get implements snapshot.Backend.
-func (b *Bucket) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	r, err := b.blobs.NewReader(ctx, path(key), nil)
-	if err != nil {
-		return nil, translate(err)
-	}
-	defer r.Close()
-	if r.Size() < 0 || r.Size() > snapshot.MaxObject {
-		return nil, fmt.Errorf("%w: an object has %d bytes", snapshot.ErrDamaged, r.Size())
-	}
-	data := make([]byte, r.Size())
-	_, err = io.ReadFull(r, data)
-	return data, translate(err)
+func (b *Bucket) Get(ctx context.Context, key snapshot.Key) (data []byte, err error) {
+	err = b.onObject(ctx, key, func(ctx context.Context, path string) error {
+		r, err := b.blobs.NewReader(ctx, path, nil)
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		if r.Size() < 0 || r.Size() > snapshot.MaxObject {
+			return fmt.Errorf("%w: %s has %d bytes", snapshot.ErrDamaged, path, r.Size())
+		}
+		data = make([]byte, r.Size())
+		_, err = io.ReadFull(r, data)
+		return err
+	})
+	return data, err
 }
 
 // Stat implements snapshot.Backend.
-func (b *Bucket) Stat(ctx context.Context, key snapshot.Key) (snapshot.Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	attributes, err := b.blobs.Attributes(ctx, path(key))
-	if err != nil {
-		return snapshot.Info{}, translate(err)
-	}
-	return snapshot.Info{Size: attributes.Size, Written: attributes.ModTime}, nil
+func (b *Bucket) Stat(ctx context.Context, key snapshot.Key) (info snapshot.Info, err error) {
+	err = b.onObject(ctx, key, func(ctx context.Context, path string) error {
+		attributes, err := b.blobs.Attributes(ctx, path)
+		if err == nil {
+			info = snapshot.Info{Size: attributes.Size, Written: attributes.ModTime}
+		}
+		return err
+	})
+	return info, err
 }
 
 // Delete implements snapshot.Backend.
 func (b *Bucket) Delete(ctx context.Context, key snapshot.Key) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := translate(b.blobs.Delete(ctx, path(key))); !errors.Is(err, snapshot.ErrNotFound) {
-		return err
+	err := b.onObject(ctx, key, func(ctx context.Context, path string) error { return b.blobs.Delete(ctx, path) })
+	if errors.Is(err, snapshot.ErrNotFound) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // List implements snapshot.Backend.
@@ -115,23 +105,11 @@ func (b *Bucket) List(ctx context.Context, scope snapshot.Scope, kind snapshot.K
 		page, token, err = b.blobs.ListPage(call, token, pageKeys, options)
 		cancel()
 		if err != nil {
-			return nil, fmt.Errorf("the bucket: %w", err)
+			return nil, b.explain(err)
 		}
 		for _, object := range page {
 			keys = appendKey(keys, scope, object.Key)
 		}
 	}
 	return keys, nil
-}
-
-func translate(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return fmt.Errorf("%w: %w", snapshot.ErrFull, err)
-	case gcerrors.Code(err) == gcerrors.NotFound:
-		return snapshot.ErrNotFound
-	}
-	return fmt.Errorf("the bucket: %w", err)
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -54,6 +56,15 @@ func conformObjects(t *testing.T, one, other snapshot.Backend) {
 		if info, err := other.Stat(ctx, key); err != nil || info.Size != int64(size) || time.Since(info.Written).Abs() > time.Minute {
 			t.Fatalf("an object of %d bytes is described as %+v: %v", size, info, err)
 		}
+	}
+	var rivals errgroup.Group
+	same := Noise(9, 1<<20)
+	for _, backend := range slices.Repeat([]snapshot.Backend{one, other}, 3) {
+		rivals.Go(func() error { return backend.Put(ctx, key, same) })
+	}
+	check(t, rivals.Wait())
+	if got, err := other.Get(ctx, key); err != nil || !bytes.Equal(got, same) {
+		t.Fatalf("an object that several wrote at once came back as %d bytes: %v", len(got), err)
 	}
 	if keys, err := other.List(ctx, scope, snapshot.Manifests); err != nil || len(keys) != 2 || !slices.Contains(keys, key) {
 		t.Fatalf("the manifests are %v: %v", keys, err)
