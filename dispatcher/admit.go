@@ -88,7 +88,14 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	}
 	job := &queue.Job{Digest: keyedDigest(*req), CodeSHA256: telemetry.CodeDigest(*req), Trace: wire.TraceHeaders(ctx)}
 	asked := *req
-	err := t.d.catalog.await(ctx, func() (err error) {
+	from, err := t.inherit(ctx, asked.Snapshot, &asked.Tier, &asked.Image, &asked.Limits)
+	if err != nil {
+		return nil, err
+	}
+	if asked.User == schema.Root && req.Tier == "" && !t.rules.AllowsRoot(asked.Tier) {
+		asked.Tier = ""
+	}
+	err = t.d.catalog.await(ctx, func() (err error) {
 		*req, job.Lane.Pool, err = t.placeJob(asked)
 		return err
 	})
@@ -98,6 +105,10 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	if job.Needs, err = t.d.checkLanguage(job.Lane.Pool, queue.LanguageOf(*req)); err != nil {
 		return nil, err
 	}
+	if _, err := t.bring(ctx, from, req.Tier); err != nil {
+		return nil, err
+	}
+	job.Snapshot, job.Labels = req.Snapshot, req.Labels
 	if job.Format = queue.FormatOf(*req); req.HasDisk() {
 		job.User, job.AllowRoot = req.User, t.rules.AllowsRoot(req.Tier)
 	}

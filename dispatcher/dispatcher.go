@@ -3,6 +3,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -11,10 +12,13 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/saved"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -34,6 +38,13 @@ type Options struct {
 	MaxQueued int
 	// MaxStoreBytes is what NATS can store, or zero if that is unknown.
 	MaxStoreBytes int64
+	// BlobStore is the URL of the snapshot store's bucket, or empty for NATS.
+	BlobStore string
+	// SnapshotTTL is how long the snapshots that tenants take are kept. Zero is for ever.
+	SnapshotTTL time.Duration
+	// CollectEvery is how often the snapshot store is cleared of garbage, and for
+	// how long garbage stays. Zero means DefaultCollectEvery.
+	CollectEvery time.Duration
 	// Require lists tiers that need a working worker before the dispatcher is ready.
 	Require []schema.Tier
 
@@ -44,16 +55,20 @@ type Options struct {
 
 // Dispatcher is a running dispatcher.
 type Dispatcher struct {
-	o       Options
-	log     hclog.Logger
-	queue   *queue.Queue
-	policy  atomic.Pointer[policy.Policy]
-	roster  *roster
-	catalog *catalog
-	backlog *backlog
-	space   *space
-	meters  *meters
-	doors   *doors
+	o         Options
+	log       hclog.Logger
+	queue     *queue.Queue
+	policy    atomic.Pointer[policy.Policy]
+	roster    *roster
+	catalog   *catalog
+	backlog   *backlog
+	space     *space
+	meters    *meters
+	doors     *doors
+	ledger    *ledger
+	backend   snapshot.Backend
+	snapshots *snapshot.Store
+	copying   singleflight.Group
 	// keyed holds a channel for each idempotency key that is being admitted.
 	keyed sync.Map
 
@@ -77,6 +92,13 @@ func Start(o Options) (_ *Dispatcher, err error) {
 			d.close()
 		}
 	}()
+	if d.backend, err = saved.Backend(d.life, d.queue, o.BlobStore); err != nil {
+		return nil, err
+	}
+	if d.snapshots, err = snapshot.New(d.backend, snapshot.Options{}); err != nil {
+		return nil, err
+	}
+	d.ledger = &ledger{records: map[string]queue.SessionRecord{}}
 	d.roster = newRoster(d.queue)
 	d.catalog = newCatalog(d.queue, d.roster, o)
 	d.backlog = &backlog{lanes: d.queue.Lanes, o: o}
@@ -97,6 +119,8 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.every(queue.Heartbeat, d.survey)
 	d.every(queue.Heartbeat, d.shareSpace)
 	d.every(queue.Heartbeat, (&janitor{d: d}).sweep)
+	d.every(queue.Heartbeat, newKeeper(d).tend)
+	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), (&collector{d: d}).collect)
 	return d, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/saved"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -83,19 +84,24 @@ var errStoreFull = &schema.Error{
 
 // refuse turns any error into what a door may get, and counts it.
 func (d *Dispatcher) refuse(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
+	err = refusalOf(ctx, err)
+	if refusal, ok := errors.AsType[*schema.Error](err); ok {
+		d.meters.refused(refusal.Code)
 	}
-	refusal, ok := errors.AsType[*schema.Error](err)
+	return err
+}
+
+func refusalOf(ctx context.Context, err error) error {
+	refusal, ok := errors.AsType[*schema.Error](saved.Refusal(err))
 	switch {
+	case err == nil:
+		return nil
 	case ok:
+		return refusal
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, queue.ErrFull):
-		refusal = errStoreFull
-	default:
-		refusal = unavailable("the fleet's queue does not answer (%v); try again", err)
+		return errStoreFull
 	}
-	d.meters.refused(refusal.Code)
-	return refusal
+	return unavailable("the fleet's queue or store does not answer (%v); try again", err)
 }

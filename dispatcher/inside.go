@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-func (t tenant) Session(id string) session.Session { return inside{t.reach(id), t} }
+func (t tenant) Session(id string) session.Session { return inside{t.reach(id, t.wakeForCall), t} }
 
 // inside holds cells, and every call that names a user, to the policy. It relays
 // the others as they are.
@@ -33,7 +34,30 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 	}
 	cell := relay.Cell{ID: queue.NewCellID(s.Ref, req.IdempotencyKey), Digest: keyedDigest(req), Request: req}
 	telemetry.Label(span, "id", cell.ID, "tenant", s.Ref.Tenant, "tier", string(s.Ref.Tier))
-	return s.RunCell(ctx, cell, emit)
+	if result, err = s.RunCell(ctx, cell, emit); errors.Is(err, errInterrupted) {
+		return s.concludeCell(ctx, cell)
+	}
+	return result, err
+}
+
+// concludeCell gives a result to a cell that was in flight when its worker or its
+// sandbox failed, unless it has one.
+func (s inside) concludeCell(ctx context.Context, cell relay.Cell) (schema.Result, error) {
+	d, e := s.t.d, execution{ref: queue.Ref{Tier: s.Ref.Tier, Tenant: s.Ref.Tenant, ID: cell.ID}}
+	result := queue.InFlight(e.ref)
+	result.TraceID = telemetry.TraceID(ctx)
+	lost, err := d.queue.Results.Prepare(ctx, e.ref, cell.Digest, result)
+	for err == nil && !e.done() {
+		var won bool
+		if e.record, won, err = d.queue.Results.Replace(ctx, e.ref, e.record, lost); won {
+			d.roster.count(e.ref.Tier, result.Status)
+			telemetry.Audit{Tenant: s.Ref.Tenant, User: cell.Request.User, CodeSHA256: telemetry.CodeDigest(cell.Request), Session: s.Ref.ID}.Write(d.o.Audit, result)
+		}
+	}
+	if err != nil {
+		return schema.Result{}, err
+	}
+	return d.reply(ctx, e)
 }
 
 func (s inside) Start(ctx context.Context, command session.Command) (int, error) {

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -52,9 +53,11 @@ func newMeters(d *Dispatcher) (*meters, error) {
 
 func observeFleet(meter metric.Meter, d *Dispatcher) (metric.Registration, error) {
 	ended, err1 := meter.Int64ObservableCounter("sandfleet.executions", metric.WithDescription("Results stored."))
-	sessions, err2 := meter.Int64ObservableGauge("sandfleet.sessions", metric.WithDescription("Live sessions."))
+	sessions, err2 := meter.Int64ObservableGauge("sandfleet.sessions", metric.WithDescription("Running sessions."))
 	stored, err3 := meter.Int64ObservableGauge("sandfleet.store_bytes", metric.WithDescription("Bytes that one replica of the queue takes."))
-	all, err := []metric.Observable{ended, sessions, stored}, errors.Join(err1, err2, err3)
+	paused, err4 := meter.Int64ObservableGauge("sandfleet.paused_sessions", metric.WithDescription("Sessions that are in the store alone."))
+	acts, err5 := meter.Int64ObservableCounter("sandfleet.session_acts", metric.WithDescription("What was done to sessions and snapshots."))
+	all, err := []metric.Observable{ended, sessions, stored, paused, acts}, errors.Join(err1, err2, err3, err4, err5)
 	gauges := make([]metric.Float64ObservableGauge, len(tierGauges))
 	for i, gauge := range tierGauges {
 		gauges[i], err1 = meter.Float64ObservableGauge("sandfleet."+gauge.name, metric.WithDescription(gauge.help))
@@ -74,6 +77,10 @@ func observeFleet(meter metric.Meter, d *Dispatcher) (metric.Registration, error
 			hosted += int64(w.Sessions)
 		}
 		o.ObserveInt64(sessions, hosted)
+		o.ObserveInt64(paused, int64(len(d.ledger.find(queue.SessionRecord.Asleep))))
+		for key, count := range d.roster.actTotals() {
+			o.ObserveInt64(acts, count, metric.WithAttributes(tierLabel(key.tier), attribute.String("act", key.act)))
+		}
 		o.ObserveInt64(stored, d.space.used())
 		for _, status := range fleet.Tiers {
 			for i, gauge := range tierGauges {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -48,6 +49,7 @@ type roster struct {
 	mu      sync.Mutex
 	entries map[entryKey]entry
 	ended   map[schema.Tier]map[schema.Status]int64
+	acts    map[actKey]int64
 	// listening is since when this dispatcher could have heard every report.
 	listening, ticked time.Time
 }
@@ -55,6 +57,11 @@ type roster struct {
 type entryKey struct {
 	instance string
 	tier     schema.Tier
+}
+
+type actKey struct {
+	tier schema.Tier
+	act  string
 }
 
 type entry struct {
@@ -65,7 +72,7 @@ type entry struct {
 func newRoster(q *queue.Queue) *roster {
 	r := &roster{
 		queue: q, silence: queue.Lease, listening: time.Now(), ticked: time.Now(),
-		entries: map[entryKey]entry{}, ended: map[schema.Tier]map[schema.Status]int64{},
+		entries: map[entryKey]entry{}, ended: map[schema.Tier]map[schema.Status]int64{}, acts: map[actKey]int64{},
 	}
 	if q.InProcess() {
 		r.silence = time.Minute
@@ -84,6 +91,9 @@ func (r *roster) add(report queue.Report) {
 	}
 	for status, count := range report.Ended {
 		r.ended[report.Tier][status] += max(0, count-old.Ended[status])
+	}
+	for act, count := range report.Acts {
+		r.acts[actKey{report.Tier, act}] += max(0, count-old.Acts[act])
 	}
 	r.heard.send()
 	same := func(a, b schema.Pool) bool {
@@ -170,6 +180,16 @@ func (r *roster) gone(instance string) bool {
 	return sure
 }
 
+// present reports whether an instance has been heard so lately that a call should reach it.
+func (r *roster) present(instance string, tier schema.Tier) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e, ok := r.entries[entryKey{instance, tier}]
+	return ok && !e.Leaving && !e.overdue()
+}
+
+func (e entry) overdue() bool { return time.Since(e.at) > 2*queue.Heartbeat }
+
 // offering returns the live workers that have a pool, working or not.
 func (r *roster) offering(pool queue.Pool) []entry {
 	return slices.DeleteFunc(r.live(), func(e entry) bool { _, has := e.pool(pool); return !has })
@@ -234,4 +254,19 @@ func (r *roster) count(tier schema.Tier, status schema.Status) {
 		r.ended[tier] = map[schema.Status]int64{}
 	}
 	r.ended[tier][status]++
+}
+
+// actTotals returns how often each act was done to sessions.
+func (r *roster) actTotals() map[actKey]int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.acts)
+}
+
+// act accounts for something that this dispatcher did, in the audit log and the metrics.
+func (d *Dispatcher) act(act telemetry.Act, tenant string, tier schema.Tier, fields ...any) {
+	act.Write(d.o.Audit, tenant, tier, fields...)
+	d.roster.mu.Lock()
+	defer d.roster.mu.Unlock()
+	d.roster.acts[actKey{tier, string(act)}]++
 }

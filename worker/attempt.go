@@ -11,6 +11,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/saved"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -73,6 +75,15 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 	if err := t.lane.pool.checkLanguage(job.Request); err != nil {
 		return refusedResult(err), nil
 	}
+	if id := job.Request.Snapshot; id != "" {
+		from, err := w.origin(ctx, snapshot.Scope{Tenant: t.Lane.Tenant, Tier: t.Lane.Tier}, id, t.lane.pool)
+		if _, refused := errors.AsType[*schema.Error](err); refused {
+			return refusedResult(err), nil
+		} else if err != nil {
+			return schema.Result{}, err
+		}
+		job.From = new(originOf(from))
+	}
 	proxy, network, err := w.openNetwork(job.Request.Network)
 	if err != nil {
 		return schema.Result{}, err
@@ -85,10 +96,11 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 		}()
 	}
 	result, err := t.lane.pool.Run(ctx, job)
-	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) {
+	err = saved.Refusal(err)
+	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) || wire.HasCode(err, schema.CodeSnapshotDamaged) {
 		return refusedResult(err), nil
 	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errUnclaimed) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errUnclaimed) && job.From == nil {
 		t.lane.pool.fault(err)
 	}
 	return result, err

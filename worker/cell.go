@@ -10,6 +10,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -19,10 +20,13 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 		return schema.Result{}, err
 	}
 	w, ref := h.ss.w, queue.Ref{Tier: h.ref.Tier, Tenant: h.ref.Tenant, ID: cell.ID}
-	inside, release := h.Use()
-	defer release()
-	if err := h.checkLanguage(ctx, cell.Request); err != nil {
+	inside, leave, err := h.enter(ctx, true)
+	if err != nil {
 		return schema.Result{}, err
+	}
+	defer leave()
+	if err := h.checkLanguage(ctx, cell.Request); err != nil {
+		return schema.Result{}, h.conclude(err)
 	}
 	held, err := w.holdCell(ctx, ref)
 	if err != nil {
@@ -30,31 +34,30 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	}
 	letGo := func() { w.executions.remove(ref, func() {}) }
 	defer func() { letGo() }()
+	var record queue.Record
 	if cell.Digest != "" {
-		if result, repeated, err := w.earlierResult(ctx, ref, cell.Digest); repeated {
-			return result, err
+		if record, err = h.claimKey(ctx, ref, cell.Digest); err != nil {
+			return schema.Result{}, err
+		}
+		if record.State == queue.Done {
+			return w.queue.Results.Read(ctx, ref, record)
 		}
 	}
-	if w.draining.Err() != nil {
+	if w.draining.Err() != nil && !h.ref.Recorded() {
 		return schema.Result{}, relay.Lost(h.ref.ID, "its worker is shutting down")
 	}
 
 	result, err := inside.Exec(held.ctx, cell.Request, emit)
-	if refusal, ok := errors.AsType[*schema.Error](err); ok && refusal.Code == schema.CodeSessionLost {
-		result = schema.Result{Outcome: schema.Outcome{Status: schema.StatusLost}, Reason: refusal.Message}
-	} else if err != nil {
-		return result, err
-	}
-	if result.Status == schema.StatusCanceled {
-		result.Reason = queue.ReasonCanceled
-		if errors.Is(context.Cause(held.ctx), errShutdown) {
-			result.Status, result.Reason, err = schema.StatusLost, errShutdown.Error(), relay.Lost(h.ref.ID, "its worker is shutting down")
+	if result, err = h.judge(held, result, err); err != nil && result.Status != schema.StatusLost {
+		if record.State == queue.Started { // It was refused, so its key is free again.
+			_, _, _ = w.queue.Results.Replace(w.life, ref, record, queue.Record{State: queue.Waiting})
 		}
+		return result, err
 	}
 	result.ID, result.Tier, result.Worker, result.Attempt, result.TraceID = cell.ID, ref.Tier, w.o.Name, 1, telemetry.TraceID(ctx)
 	h.audit(cell, result)
 	held.ended.Store(true)
-	keep, small := w.prepareStore(ref, cell.Digest, result)
+	keep, small := w.prepareStore(ref, record, cell.Digest, result)
 	if !small {
 		keep() // a caller on NATS reads a large result from the store
 		return result, err
@@ -70,13 +73,39 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	return result, err
 }
 
+// judge separates what a cell did from what happened to its session meanwhile.
+func (h *hosted) judge(held *execution, result schema.Result, err error) (schema.Result, error) {
+	if err = h.conclude(err); wire.HasCode(err, schema.CodeSessionLost) {
+		result = schema.Result{Outcome: schema.Outcome{Status: schema.StatusLost}, Reason: err.Error()}
+		if h.Info().SnapshotEveryMS > 0 {
+			result.Reason = queue.ReasonInFlight
+		}
+	}
+	if err != nil {
+		return result, err
+	}
+	if result.Status == schema.StatusCanceled {
+		result.Reason = queue.ReasonCanceled
+		if errors.Is(context.Cause(held.ctx), errShutdown) {
+			result.Status, result.Reason = schema.StatusLost, errShutdown.Error()
+			if !h.ref.Recorded() {
+				err = relay.Lost(h.ref.ID, "its worker is shutting down")
+			}
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	result.Restored, h.restored = h.restored, nil
+	return result, err
+}
+
 // checkLanguage allows for a cell that takes its language from its context.
 func (h *hosted) checkLanguage(ctx context.Context, req schema.Request) error {
 	refusal := h.pool.checkLanguage(req)
 	if refusal == nil || req.Language != "" {
 		return refusal
 	}
-	contexts, err := h.sandbox.Contexts(ctx)
+	contexts, err := h.box.Load().Contexts(ctx)
 	for _, c := range contexts {
 		if c.Name == req.Context {
 			req.Language = c.Language
@@ -101,25 +130,39 @@ func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*execution, error
 	}
 }
 
-func (w *Worker) earlierResult(ctx context.Context, ref queue.Ref, digest string) (result schema.Result, repeated bool, err error) {
-	record, err := w.queue.Results.Record(ctx, ref)
-	if err != nil || record.State != queue.Done {
-		return result, err != nil, err
+// claimKey returns the record of a cell that has an idempotency key, which is Done
+// if the cell must not run. In a session that outlives its worker, it records the
+// start, so that a repeat of a cell that was in flight finds it.
+func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (queue.Record, error) {
+	w := h.ss.w
+	for {
+		record, err := w.queue.Results.Record(ctx, ref)
+		next := queue.Record{State: queue.Started, Attempts: 1, Instance: w.instance, Digest: digest}
+		switch {
+		case err != nil:
+			return record, err
+		case record.Digest != "" && record.Digest != digest:
+			return record, queue.KeyConflict()
+		case record.State == queue.Started:
+			if next, err = w.queue.Results.Prepare(ctx, ref, digest, queue.InFlight(ref)); err != nil {
+				return record, err
+			}
+		case record.State == queue.Done, h.Info().SnapshotEveryMS == 0:
+			return record, nil
+		}
+		if now, won, err := w.queue.Results.Replace(w.life, ref, record, next); won || err != nil {
+			return now, err
+		}
 	}
-	if record.Digest != digest {
-		return result, true, queue.KeyConflict()
-	}
-	result, err = w.queue.Results.Read(ctx, ref, record)
-	return result, true, err
 }
 
 // prepareStore returns what stores a cell's result. The cell has run, so its caller
 // gets the result even if that fails.
-func (w *Worker) prepareStore(ref queue.Ref, digest string, result schema.Result) (keep func(), small bool) {
+func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, result schema.Result) (keep func(), small bool) {
 	record, err := w.queue.Results.Prepare(w.life, ref, digest, result)
 	return func() {
 		if err == nil {
-			_, _, err = w.queue.Results.Replace(w.life, ref, queue.Record{}, record)
+			_, _, err = w.queue.Results.Replace(w.life, ref, over, record)
 		}
 		if err != nil {
 			w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)
@@ -133,8 +176,8 @@ func (h *hosted) audit(cell relay.Cell, result schema.Result) {
 		Tenant: h.ref.Tenant, User: cell.Request.User, CodeSHA256: telemetry.CodeDigest(cell.Request),
 		Image: info.Image, Network: info.Network, Session: info.ID,
 	}
-	if h.proxy != nil {
-		report := h.proxy.TakeReport()
+	if proxy := h.box.Load().proxy; proxy != nil {
+		report := proxy.TakeReport()
 		audit.Contacted, audit.Refused = report.Contacted, report.Refused
 	}
 	h.ss.w.ended(audit, result)

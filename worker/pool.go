@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -21,6 +22,8 @@ type runner interface {
 	Ready(ctx context.Context) error
 	Run(ctx context.Context, job engine.Job) (schema.Result, error)
 	Host(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool) (liveSandbox, error)
+	Restore(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool, from engine.Origin) (_ liveSandbox, memoryKept bool, _ error)
+	Memory() (offer, whyNot string)
 	Warm() int
 	Isolation() string
 	Languages() []schema.Language
@@ -30,6 +33,11 @@ type runner interface {
 
 type liveSandbox interface {
 	session.Session
+	Save(ctx context.Context, to snapshot.Sink, memory bool) (engine.Saved, error)
+	Pause(ctx context.Context, to snapshot.Sink, memory bool) (_ engine.Saved, thaw func(), _ error)
+	Changed(ctx context.Context) bool
+	Busy(ctx context.Context) bool
+	WhyNoMemory() string
 	Done() <-chan struct{}
 	Close()
 }
@@ -51,13 +59,21 @@ func (e engineRunner) Host(ctx context.Context, req schema.SessionRequest, netwo
 	return e.Open(ctx, req, network, allowRoot)
 }
 
+func (e engineRunner) Restore(ctx context.Context, req schema.SessionRequest, network *engine.Network, allowRoot bool, from engine.Origin) (liveSandbox, bool, error) {
+	return e.Resume(ctx, req, network, allowRoot, from)
+}
+
 // pool is the engine of one tier and image, and whether it works.
 type pool struct {
 	queue.Pool
 	runner
+	// digest is the image's, and empty for the host's own interpreters.
+	digest      string
 	lastProblem atomic.Pointer[string]
 	// offered is nil until the pool has made a sandbox.
 	offered atomic.Pointer[schema.LanguageSet]
+	// memory is nil until the pool knows what it offers to saved memory.
+	memory atomic.Pointer[string]
 	// tried is closed after the first try at a sandbox. faulted asks for another.
 	tried, faulted chan struct{}
 }
@@ -122,6 +138,7 @@ func (w *Worker) monitor(p *pool) {
 		w.report(p.Tier)
 		if first {
 			close(p.tried)
+			w.findMemory(p)
 		}
 		if err != nil {
 			queue.Sleep(w.life, pause)
@@ -134,5 +151,14 @@ func (w *Worker) monitor(p *pool) {
 		case <-w.life.Done():
 			return
 		}
+	}
+}
+
+// findMemory may take a moment, which a fleet made for one job should not spend.
+func (w *Worker) findMemory(p *pool) {
+	if !w.o.Throwaway {
+		offer, _ := p.Memory()
+		p.memory.Store(&offer)
+		w.report(p.Tier)
 	}
 }

@@ -72,7 +72,8 @@ func openTier(ctx context.Context, o Options, tier schema.Tier) (pools []*pool, 
 			r.driver = driver
 		}
 		r.SessionsHaveRoot = tier == schema.TierMicroVM || o.Policy == nil || len(o.Policy.Tenants) == 0
-		pools = append(pools, newPool(queue.Pool{Tier: tier, Image: name}, r))
+		p := newPool(queue.Pool{Tier: tier, Image: name}, r)
+		p.digest, pools = image.Stored.Digest, append(pools, p)
 	}
 	return pools, nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/internal/version"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -19,19 +20,36 @@ type reporter struct {
 	sending sync.Mutex
 
 	mu    sync.Mutex
-	ended map[schema.Tier]map[schema.Status]int64
+	ended tally[schema.Status]
+	acts  tally[string]
+}
+
+// tally counts events of each tier.
+type tally[Event comparable] map[schema.Tier]map[Event]int64
+
+func (t *tally[Event]) add(tier schema.Tier, event Event) {
+	if *t == nil {
+		*t = tally[Event]{}
+	}
+	if (*t)[tier] == nil {
+		(*t)[tier] = map[Event]int64{}
+	}
+	(*t)[tier][event]++
 }
 
 func (r *reporter) count(tier schema.Tier, status schema.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ended == nil {
-		r.ended = map[schema.Tier]map[schema.Status]int64{}
-	}
-	if r.ended[tier] == nil {
-		r.ended[tier] = map[schema.Status]int64{}
-	}
-	r.ended[tier][status]++
+	r.ended.add(tier, status)
+}
+
+// act accounts for something that was done to a session, in the audit log and the metrics.
+func (h *hosted) act(act telemetry.Act, fields ...any) {
+	w := h.ss.w
+	act.Write(w.o.Audit, h.ref.Tenant, h.ref.Tier, append([]any{"session", h.ref.ID, "worker", w.o.Name}, fields...)...)
+	w.reporter.mu.Lock()
+	defer w.reporter.mu.Unlock()
+	w.reporter.acts.add(h.ref.Tier, string(act))
 }
 
 func (w *Worker) reportAll() {
@@ -44,18 +62,23 @@ func (w *Worker) report(tier schema.Tier) {
 	w.reporter.sending.Lock()
 	defer w.reporter.sending.Unlock()
 	r := queue.Report{Instance: w.instance, Tier: tier, Leaving: w.reporter.left.Load(), Status: schema.WorkerStatus{
-		Name: w.o.Name, Version: version.String(), Slots: w.scheduler.slots, Sessions: w.sessions.count(tier), Draining: w.draining.Err() != nil,
+		Name: w.o.Name, Version: version.String(), Slots: w.scheduler.slots, Draining: w.draining.Err() != nil,
 	}}
+	r.Memory = map[string]string{}
+	r.Status.Sessions, r.Unrecorded = w.sessions.count(tier)
 	r.Status.Running, r.Storing = w.scheduler.count(tier)
 	for _, p := range w.pools {
 		if p.Tier == tier {
+			if offer := p.memory.Load(); offer != nil {
+				r.Memory[p.Image] = *offer
+			}
 			r.Status.Pools = append(r.Status.Pools, schema.Pool{
 				Tier: tier, Image: p.Image, Isolation: p.Isolation(), Warm: p.Warm(), Languages: p.languages(), Problem: p.problem(),
 			})
 		}
 	}
 	w.reporter.mu.Lock()
-	r.Ended = maps.Clone(w.reporter.ended[tier])
+	r.Ended, r.Acts = maps.Clone(w.reporter.ended[tier]), maps.Clone(w.reporter.acts[tier])
 	w.reporter.mu.Unlock()
 	w.queue.Workers.Report(r)
 }

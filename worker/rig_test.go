@@ -278,6 +278,11 @@ func (s *stub) Host(context.Context, schema.SessionRequest, *engine.Network, boo
 	return nil, errBroken
 }
 
+func (s *stub) Restore(context.Context, schema.SessionRequest, *engine.Network, bool, engine.Origin) (liveSandbox, bool, error) {
+	return nil, false, errBroken
+}
+
+func (s *stub) Memory() (offer, whyNot string)      { return "", "a stub has none" }
 func (s *stub) Languages() []schema.Language        { return s.languages }
 func (s *stub) Warm() int                           { return 0 }
 func (s *stub) Isolation() string                   { return "stub" }

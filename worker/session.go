@@ -3,35 +3,91 @@
 package worker
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
-	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/egress"
 )
 
-// hosted is one session.
+// hosted is one stay of a session on this worker. Its files, by phase:
+//
+//	session_open.go    it is made
+//	session_resume.go  it is resumed or rolled back
+//	session_calls.go   calls reach its inside, as do cells in cell.go
+//	session_owner.go   its record says that it is this worker's
+//	session_save.go    it is snapshotted or paused
+//	session_watch.go   what happens unasked: timeouts and snapshots
+//	session_drain.go   it moves, because the worker stops
 type hosted struct {
 	ss       *sessions
 	ref      queue.SessionRef
 	pool     *pool
 	memoryMB int64
 	seat     atomic.Pointer[queue.Seat]
-	proxy    *egress.Proxy
-	sandbox  liveSandbox
-	// live is set from when the sandbox is there until closing begins.
-	live    atomic.Bool
+	box      atomic.Pointer[box]
+	gate     gate
+	// live is set from when calls may come until closing begins.
+	live atomic.Bool
+	// life ends when closing begins, and closed is closed when it is done.
+	life    context.Context
+	die     context.CancelFunc
 	closing sync.Once
 	closed  chan struct{}
+	// unsaved is set if the session has changes that only a tenant's snapshot holds.
+	unsaved atomic.Bool
 
-	mu    sync.Mutex
-	info  schema.Session
-	calls int
-	used  time.Time
-	alarm *time.Timer
+	// writing is held while the record is written.
+	writing sync.Mutex
+	// confirmed is the term of the worker's lease in which that last worked.
+	confirmed atomic.Uint64
+
+	mu       sync.Mutex
+	record   queue.SessionRecord
+	info     schema.Session
+	restored *schema.Restored
+	quota    int64
+	attached map[*attachment]bool
+	calls    int
+	used     time.Time
+	// commanding is set while a command may be running.
+	commanding bool
+	alarm      *time.Timer
+}
+
+// box is a session's sandbox, with what lies around it.
+type box struct {
+	liveSandbox
+	proxy  *egress.Proxy
+	env    map[string]string
+	limits schema.Limits
+	// memoryKept is nil unless the sandbox came from a snapshot.
+	memoryKept  *bool
+	whyNoMemory string
+}
+
+func (b *box) close() {
+	if b == nil {
+		return
+	}
+	if b.liveSandbox != nil {
+		b.Close()
+	}
+	if b.proxy != nil {
+		b.proxy.Close()
+	}
+}
+
+func (b *box) dead() bool {
+	select {
+	case <-b.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 func (h *hosted) Info() schema.Session {
@@ -40,91 +96,33 @@ func (h *hosted) Info() schema.Session {
 	return h.info
 }
 
-func (h *hosted) Extend(to schema.Lifetimes) schema.Session {
+func (h *hosted) Extend(_ context.Context, to schema.Lifetimes) (schema.Session, error) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.used = time.Now()
-	if to.IdleTimeoutMS > 0 {
-		h.info.IdleTimeoutMS = to.IdleTimeoutMS
-	}
-	if to.LifetimeMS > 0 {
-		h.info.ExpiresAt = h.used.Add(time.Duration(to.LifetimeMS) * time.Millisecond).UTC()
-	}
-	if h.alarm == nil {
-		h.alarm = time.NewTimer(h.remaining())
-	}
+	h.info, h.used = queue.Extended(h.info, to), time.Now()
 	h.alarm.Reset(h.remaining())
-	return h.info
-}
-
-// remaining is how long the session lives at least.
-func (h *hosted) remaining() time.Duration {
-	idle := time.Duration(h.info.IdleTimeoutMS) * time.Millisecond
-	if h.calls == 0 {
-		idle -= time.Since(h.used)
-	} else {
-		idle = max(idle, 100*time.Millisecond)
+	h.mu.Unlock()
+	if to == (schema.Lifetimes{}) {
+		return h.Info(), nil
 	}
-	return min(idle, time.Until(h.info.ExpiresAt))
+	return h.Info(), h.write(unchanged)
 }
 
-func (h *hosted) Use() (session.Session, func()) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.calls++
-	return h.sandbox, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.calls--
-		h.used = time.Now()
+func (h *hosted) Delete(context.Context) error {
+	err := h.write(queue.SessionRecord.End)
+	if err == nil {
+		h.close()
 	}
+	return err
 }
 
-func (h *hosted) Delete() { h.close() }
-
-// watch closes the session when its time is up, its sandbox dies or the worker stops.
-func (h *hosted) watch() {
-	defer h.close()
-	for {
-		select {
-		case <-h.alarm.C:
-			h.mu.Lock()
-			remaining := h.remaining()
-			h.alarm.Reset(remaining)
-			h.mu.Unlock()
-			if remaining > 0 {
-				continue
-			}
-		case <-h.closed:
-		case <-h.sandbox.Done():
-			h.markLost()
-		case <-h.ss.w.life.Done():
-			h.markLost()
-		}
-		return
-	}
-}
-
-func (h *hosted) markLost() {
-	h.ss.mu.Lock()
-	defer h.ss.mu.Unlock()
-	if h.live.Load() {
-		h.ss.lost[h.ref.ID] = time.Now()
-	}
-}
-
+// close destroys this worker's copy, and leaves the record as it is.
 func (h *hosted) close() {
 	h.closing.Do(func() {
 		h.live.Store(false)
-		w := h.ss.w
-		if h.sandbox != nil {
-			h.sandbox.Close()
-		}
-		if h.proxy != nil {
-			h.proxy.Close()
-		}
+		h.die()
 		h.seat.Load().Release()
-		w.scheduler.releaseSession(h.memoryMB)
+		h.box.Load().close()
+		h.ss.w.scheduler.releaseSession(h.memoryMB)
 		h.ss.mu.Lock()
 		delete(h.ss.all, h.ref.ID)
 		h.ss.mu.Unlock()

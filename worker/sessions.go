@@ -3,147 +3,139 @@
 package worker
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// The lifetimes of a session that sets none.
-const (
-	defaultIdleMS     = 15 * 60 * 1000
-	defaultLifetimeMS = 24 * 3600 * 1000
-)
-
 // sessions is the worker's relay.Host. A session takes memory and one of its
 // tenant's seats, but no slot.
 type sessions struct {
-	w *Worker
+	w      *Worker
+	tenure *queue.Tenure
+	// saving bounds the snapshots that nobody asked for.
+	saving *semaphore.Weighted
 
 	mu sync.Mutex
-	// all also holds sessions that are being opened, which have no sandbox yet.
+	// all also holds sessions that are arriving, which have no sandbox yet.
 	all map[string]*hosted
-	// lost remembers sessions whose sandbox died.
+	// lost remembers sessions with no record whose sandbox died.
 	lost map[string]time.Time
 }
 
 func newSessions(w *Worker) *sessions {
-	return &sessions{w: w, all: map[string]*hosted{}, lost: map[string]time.Time{}}
+	return &sessions{
+		w: w, tenure: w.queue.Sessions.Tenure(w.instance), saving: semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0))),
+		all: map[string]*hosted{}, lost: map[string]time.Time{},
+	}
 }
 
-func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Opening) (schema.Session, error) {
-	req := o.Request
-	p := ss.w.pool(queue.Pool{Tier: ref.Tier, Image: req.Image})
-	if p == nil || ref.Instance != ss.w.instance {
-		return schema.Session{}, schema.Errorf(schema.CodeUnavailable, "worker %s does not have the image %q", ss.w.o.Name, req.Image)
+// reserve makes room for a session. The caller starts it or closes it.
+func (ss *sessions) reserve(ref queue.SessionRef, o relay.Opening) (*hosted, error) {
+	w, p := ss.w, ss.w.pool(queue.Pool{Tier: ref.Tier, Image: o.Request.Image})
+	if p == nil {
+		return nil, schema.Errorf(schema.CodeUnavailable, "worker %s does not have the image %q", w.o.Name, o.Request.Image)
 	}
-	h := &hosted{ss: ss, ref: ref, pool: p, memoryMB: p.MemoryMB(req.Limits), closed: make(chan struct{})}
+	h := &hosted{
+		ss: ss, ref: ref, pool: p, memoryMB: p.MemoryMB(o.Request.Limits), closed: make(chan struct{}),
+		record: queue.SessionRecord{Ref: ref}, quota: o.Quota, attached: map[*attachment]bool{},
+	}
 	// A microVM holds on to what it once touched. Elsewhere memory comes back,
 	// and sessions are seldom all at their limits together.
 	if ref.Tier != schema.TierMicroVM {
 		h.memoryMB /= 4
 	}
-	if err := ss.reserve(h); err != nil {
-		return schema.Session{}, err
-	}
-	if err := cmp.Or(h.open(ctx, p, o), ctx.Err()); err != nil {
-		h.close()
-		return schema.Session{}, err
-	}
-	req.IdleTimeoutMS = cmp.Or(req.IdleTimeoutMS, defaultIdleMS)
-	req.LifetimeMS = cmp.Or(req.LifetimeMS, max(defaultLifetimeMS, req.IdleTimeoutMS))
-	h.info = schema.Session{
-		ID: ref.ID, Tier: ref.Tier, Image: req.Image, Isolation: p.Isolation(), Worker: ss.w.o.Name,
-		Limits: req.Limits, Network: req.Network, Metadata: req.Metadata, CreatedAt: time.Now().UTC(),
-	}
-	info := h.Extend(req.Lifetimes)
-	h.live.Store(true)
-	go h.watch()
-	ss.w.report(ref.Tier)
-	return info, nil
-}
-
-func (ss *sessions) reserve(h *hosted) error {
-	w := ss.w
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if w.draining.Err() != nil {
-		return schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
-	}
-	if len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0) {
-		return &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
+	switch {
+	case w.draining.Err() != nil:
+		return nil, schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
+	case ss.all[ref.ID] != nil:
+		return nil, h.absent()
+	case len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0):
+		return nil, &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
 			Message: "the workers have no room for another session; delete one, ask for less memory_mb, or try again"}
 	}
-	ss.all[h.ref.ID] = h
-	return nil
+	h.life, h.die = context.WithCancel(w.life)
+	ss.all[ref.ID] = h
+	return h, nil
 }
 
-func (h *hosted) open(ctx context.Context, p *pool, o relay.Opening) error {
-	w := h.ss.w
-	if o.MaxRunning > 0 {
-		seat, err := w.queue.Seats.Take(ctx, h.ref.Tenant, o.MaxRunning)
-		if seat == nil {
-			return cmp.Or[error](err, &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
-				Message: "the tenant is at its max_running, which counts sessions and running jobs; delete a session or try again"})
-		}
-		h.seat.Store(seat)
+func (ss *sessions) Find(ctx context.Context, ref queue.SessionRef) (relay.Hosted, error) {
+	ctx, cancel := context.WithTimeout(ctx, entryWait)
+	defer cancel()
+	h := ss.get(ref.ID)
+	switch {
+	case h != nil && h.ref == ref && h.live.Load() && !(ref.Recorded() && h.box.Load().dead()):
+		return h, h.confirm(ctx)
+	case h == nil && ref.Recorded():
+		_ = ss.disown(ctx, ref) // The dispatcher asks again.
 	}
-	proxy, network, err := w.openNetwork(o.Request.Network)
-	if err != nil {
-		return err
-	}
-	h.proxy = proxy
-	sandbox, err := p.Host(ctx, o.Request, network, o.AllowRoot)
-	if err == nil {
-		h.sandbox = sandbox
-	} else if _, refused := errors.AsType[*schema.Error](err); !refused && ctx.Err() == nil {
-		p.fault(err)
-	}
-	return err
-}
-
-func (ss *sessions) Find(ref queue.SessionRef) (relay.Hosted, error) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if h := ss.all[ref.ID]; h != nil && h.ref == ref && h.live.Load() {
-		return h, nil
-	}
 	if _, lost := ss.lost[ref.ID]; lost {
 		return nil, relay.Lost(ref.ID, "its sandbox has died or its worker is shutting down")
 	}
-	return nil, relay.NoSession(ref.ID)
+	return nil, &relay.Absent{Refusal: relay.NoSession(ref.ID)}
 }
 
+// List leaves out the sessions that may have moved on.
 func (ss *sessions) List(tier schema.Tier, tenant string) (list []schema.Session) {
-	for _, h := range ss.snapshot() {
-		if h.ref.Tier == tier && h.ref.Tenant == tenant && h.live.Load() {
+	for _, h := range ss.list() {
+		if h.ref.Tier == tier && h.ref.Tenant == tenant && h.live.Load() && h.unchallenged() {
 			list = append(list, h.Info())
 		}
 	}
 	return list
 }
 
-func (ss *sessions) snapshot() []*hosted {
+func (ss *sessions) get(id string) *hosted {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return ss.all[id]
+}
+
+func (ss *sessions) list() []*hosted {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	return slices.Collect(maps.Values(ss.all))
 }
 
-func (ss *sessions) count(tier schema.Tier) int {
-	return len(slices.DeleteFunc(ss.snapshot(), func(h *hosted) bool { return h.ref.Tier != tier }))
+func (ss *sessions) count(tier schema.Tier) (all, unrecorded int) {
+	for _, h := range ss.list() {
+		if h.ref.Tier == tier {
+			if all++; !h.ref.Recorded() {
+				unrecorded++
+			}
+		}
+	}
+	return all, unrecorded
 }
 
+// renew keeps the lease and the seats, and after a gap finds out which sessions have moved on.
 func (ss *sessions) renew() {
-	for _, h := range ss.snapshot() {
+	all := ss.list()
+	if slices.ContainsFunc(all, func(h *hosted) bool { return h.ref.Recorded() }) {
+		go ss.tenure.Renew(ss.w.life)
+	}
+	for _, h := range all {
 		if seat := h.seat.Load(); seat != nil {
 			go seat.Renew(ss.w.life)
+		}
+		if h.live.Load() && !h.unchallenged() && h.writing.TryLock() {
+			go func() {
+				defer h.writing.Unlock()
+				_, _, _ = h.writeLocked(unchanged) // The next heartbeat tries again.
+			}()
 		}
 	}
 	ss.mu.Lock()
@@ -153,7 +145,7 @@ func (ss *sessions) renew() {
 
 // wait returns once every session has closed, as all do when the worker's life ends.
 func (ss *sessions) wait() {
-	for _, h := range ss.snapshot() {
+	for _, h := range ss.list() {
 		<-h.closed
 	}
 }

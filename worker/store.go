@@ -34,7 +34,7 @@ func (w *Worker) storeFault(t *task, partial schema.Result, fault error) disposi
 // store keeps trying for as long as the worker lives, since the job's lease is
 // renewed meanwhile and a late write can do no harm.
 func (w *Worker) store(t *task, result schema.Result) disposition {
-	result.ID, result.Tier, result.TraceID = t.ID, t.Lane.Tier, telemetry.TraceID(t.ctx)
+	result.ID, result.Tier, result.TraceID, result.Labels = t.ID, t.Lane.Tier, telemetry.TraceID(t.ctx), t.Labels
 	_, span := telemetry.Span(t.ctx, "store")
 	defer span.End()
 	var done *queue.Record

@@ -16,6 +16,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -39,6 +40,12 @@ type Options struct {
 	// most of the host's.
 	MemoryMB    int64
 	MaxSessions int
+	// BlobStore is the URL of the snapshot store's bucket, or empty for NATS.
+	BlobStore string
+	// CacheMB bounds the snapshots that are cached in Dir. With zero it is the store's default.
+	CacheMB int64
+	// Throwaway ends the sessions at Stop, for a fleet whose store goes with it.
+	Throwaway bool
 
 	Log, Audit hclog.Logger
 }
@@ -49,6 +56,8 @@ type Worker struct {
 	log        hclog.Logger
 	instance   string
 	queue      *queue.Queue
+	snapshots  *snapshot.Store
+	lines      []*queue.Line
 	policy     atomic.Pointer[config.File]
 	pools      []*pool
 	scheduler  *scheduler
@@ -79,16 +88,22 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	w.draining, w.drain = context.WithCancel(w.life)
 	w.policy.Store(o.Policy)
 	w.scheduler = newScheduler(o, w.serve)
-	w.sessions = newSessions(w)
 	var err error
 	if w.queue, err = queue.ForWorker(o.NATS, o.Tiers[0], o.Log); err != nil {
 		return nil, errors.Join(err, closePools(pools))
 	}
+	w.sessions = newSessions(w)
+	w.snapshots, err = w.openSnapshots()
 	for _, tier := range o.Tiers {
+		if err != nil {
+			break
+		}
+		var line *queue.Line
+		line, err = w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier))
+		w.lines = append(w.lines, line)
 		err = cmp.Or(err,
 			w.queue.Lanes.OnOpen(tier, w.addLane),
 			w.queue.Workers.OnQuestion(tier, w.answer),
-			w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier)),
 			w.queue.Workers.OnReportRequest(tier, func() { w.report(tier) }))
 	}
 	if err != nil {
@@ -123,12 +138,17 @@ func (w *Worker) AwaitReady(ctx context.Context) error {
 func (w *Worker) Reload(file *config.File) { w.policy.Store(file) }
 
 // Stop takes no more work, and lets jobs and cells finish until ctx ends. Jobs
-// still running then go back to the queue. Sessions end with the worker.
+// still running then go back to the queue. Sessions go to the store,
+// for other workers to resume.
 func (w *Worker) Stop(ctx context.Context) error {
 	w.drain()
 	w.scheduler.stop()
 	w.queue.Flush() // Jobs that were on their way arrive, and are given back.
 	w.reportAll()
+	defer context.AfterFunc(ctx, func() { w.executions.cancelAll(errShutdown) })()
+	if !w.o.Throwaway {
+		w.sessions.moveAll(ctx)
+	}
 	if !w.executions.wait(ctx) {
 		w.executions.cancelAll(errShutdown)
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Lease)
@@ -139,6 +159,9 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.sessions.wait()
 	w.executions.wait(context.Background())
 	w.background.Wait()
+	for _, line := range w.lines {
+		line.Close()
+	}
 	w.reporter.left.Store(true)
 	w.reportAll()
 	w.queue.Close()

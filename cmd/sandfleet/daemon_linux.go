@@ -18,6 +18,7 @@ import (
 // daemon is what dev, dispatcher and worker have in common.
 type daemon struct {
 	configPath, logLevel, auditPath string
+	blobStore                       string
 	logJSON                         bool
 	drainTimeout                    time.Duration
 
@@ -35,6 +36,7 @@ func (d *daemon) command(cmd *cobra.Command, serve func(*cobra.Command) error) *
 	flags.BoolVar(&d.logJSON, "log-json", false, "log lines of JSON")
 	flags.StringVar(&d.auditPath, "audit-log", "", "`file` to append a line of JSON to for each execution (default: the log)")
 	flags.DurationVar(&d.drainTimeout, "drain-timeout", time.Minute, "how long work in hand may take to finish after SIGTERM")
+	flags.StringVar(&d.blobStore, "blob-store", "", "`URL` of a bucket for snapshots, the same in the whole fleet: s3://NAME or file:///FOLDER (default: NATS)")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		d.hangups = make(chan os.Signal, 1)

@@ -22,7 +22,7 @@ import (
 // outlives ctx, until stop is called.
 func startEmbedded(ctx context.Context, tier schema.Tier, image string) (url string, stop func(), err error) {
 	log := hclog.New(&hclog.LoggerOptions{Level: cmp.Or(hclog.LevelFromString(os.Getenv("SANDFLEET_LOG_LEVEL")), hclog.Off)})
-	w := worker.Options{Policy: &config.File{Absent: true}, Name: "embedded", MaxSessions: defaultMaxSessions, Log: log, Audit: log}
+	w := worker.Options{Policy: &config.File{Absent: true}, Name: "embedded", MaxSessions: defaultMaxSessions, Throwaway: true, Log: log, Audit: log}
 	if w.Tiers, err = parseTiers([]string{string(cmp.Or(tier, schema.TierProcess))}); err != nil {
 		return "", nil, err
 	}

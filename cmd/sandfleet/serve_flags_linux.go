@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"time"
 
@@ -12,12 +13,14 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher"
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker"
 )
 
 const (
 	defaultResultTTL   = 24 * time.Hour
+	defaultSnapshotTTL = 30 * 24 * time.Hour
 	defaultMaxQueued   = 100_000
 	defaultMaxSessions = 256
 )
@@ -68,6 +71,8 @@ func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.Storage.ResultTTL, "result-ttl", defaultResultTTL, "how long results and idempotency keys are kept")
 	flags.IntVar(&f.MaxQueued, "max-queued", defaultMaxQueued, "most waiting jobs of a tenant whose policy sets no max_queued")
 	flags.Int64Var(&f.maxStoreMB, "max-store-mb", 0, "what NATS may store, in MiB; new jobs are refused at three quarters of it")
+	flags.DurationVar(&f.SnapshotTTL, "snapshot-ttl", defaultSnapshotTTL, "how long the snapshots that tenants take are kept; 0 for ever")
+	flags.DurationVar(&f.CollectEvery, "collect-every", dispatcher.DefaultCollectEvery, "how often the space of deleted snapshots is freed")
 	flags.StringVar(&f.defaultTier, "default-tier", "", "`tier` of a request that names none (default: the strongest served)")
 	flags.StringVar(&f.DefaultImage, "default-image", "", "`image` of a request that names none (default: the workers' first)")
 }
@@ -76,7 +81,12 @@ func (f *dispatcherFlags) options(d *daemon) (dispatcher.Options, error) {
 	o := f.Options
 	o.MaxStoreBytes, o.DefaultTier = f.maxStoreMB<<20, schema.Tier(f.defaultTier)
 	o.Policy, o.Metrics, o.Log, o.Audit = d.policy, d.telemetry.Metrics, d.log.Named("dispatcher"), d.audit
+	o.BlobStore = d.blobStore
 	switch {
+	case o.SnapshotTTL < 0:
+		return o, errors.New("--snapshot-ttl cannot be negative")
+	case o.CollectEvery < 100*time.Millisecond:
+		return o, errors.New("--collect-every must be at least 100ms")
 	case o.Storage.ResultTTL < time.Second:
 		return o, errors.New("--result-ttl must be at least 1s")
 	case o.MaxQueued < 1:
@@ -105,6 +115,7 @@ func (f *workerFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.Slots, "slots", 0, "jobs that run at once (default: as many as keep the processors busy)")
 	flags.Int64Var(&f.MemoryMB, "memory-mb", 0, "memory that jobs and sessions may reserve, in MiB (default: 7/8 of the host's)")
 	flags.IntVar(&f.MaxSessions, "max-sessions", defaultMaxSessions, "most sessions on this worker")
+	flags.Int64Var(&f.CacheMB, "cache-mb", snapshot.DefaultCacheBytes>>20, "what the cache of snapshots in --data-dir may take, in MiB")
 	sandboxFlags(flags, &f.Sandbox)
 }
 
@@ -112,7 +123,10 @@ func (f *workerFlags) add(flags *pflag.FlagSet) {
 func (f *workerFlags) options(d *daemon) (o worker.Options, err error) {
 	o = f.Options
 	o.Policy, o.Log, o.Audit = d.policy, d.log.Named("worker"), d.audit
-	o.Name = cmp.Or(o.Name, workerName(o.Dir))
+	o.Name, o.BlobStore = cmp.Or(o.Name, workerName(o.Dir)), d.blobStore
+	if o.CacheMB < 1 || o.CacheMB > math.MaxInt64>>20 {
+		return o, errors.New("--cache-mb must be a number of MiB, and at least 1")
+	}
 	if o.Slots < 0 || o.MemoryMB < 0 || o.MaxSessions < 0 {
 		return o, errors.New("--slots, --memory-mb and --max-sessions cannot be negative")
 	}

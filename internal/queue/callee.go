@@ -6,43 +6,10 @@ import (
 	"io"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
-
-	"github.com/sandfleet/sandfleet/schema"
 )
 
 // idleCallTimeout is how long a call may go without a turn before it is ended.
 const idleCallTimeout = 2 * time.Minute
-
-// CallHandler serves one call. What it returns ends the output. Writing blocks
-// while the caller is a slice behind.
-type CallHandler func(ctx context.Context, input io.Reader, output io.Writer) []byte
-
-// Serve serves the calls to an instance's tier, each in a goroutine.
-func (calls Calls) Serve(tier schema.Tier, instance string, handle CallHandler) error {
-	var open sync.Map
-	return listen(calls.peers.Conn, subject("calls", tier, instance), func(msg *nats.Msg, t turn) {
-		known, ok := open.Load(t.Call)
-		c, _ := known.(*served)
-		switch {
-		case !ok && t.N == 0 && !t.Drop && !t.Interrupt:
-			c = newServed(calls.peers.sliceBytes(), func() { open.Delete(t.Call) })
-			open.Store(t.Call, c)
-			c.start(handle, msg.Data, t.More)
-		case !ok:
-			calls.peers.answer(tier, msg, pack(turnAnswer{Unknown: true}, nil))
-			return
-		case t.Interrupt:
-			c.interrupt()
-			return
-		case t.Drop:
-			c.drop()
-			return
-		}
-		go func() { calls.peers.answer(tier, msg, c.takeTurn(t, msg.Data)) }()
-	})
-}
 
 // served is the worker's end of a call.
 type served struct {
@@ -56,10 +23,10 @@ type served struct {
 	turning sync.Mutex
 	turns   int
 
-	mu                sync.Mutex
-	output            []byte
-	answer            []byte // the last turn's, in case it is repeated
-	finished, dropped bool
+	mu                          sync.Mutex
+	output                      []byte
+	answer                      []byte // the last turn's, in case it is repeated
+	finished, dropped, answered bool
 }
 
 func newServed(slice int, forget func()) *served {
@@ -163,7 +130,7 @@ func (c *served) nextAnswer() {
 	if c.output = c.output[n:]; len(c.output) == 0 {
 		c.output = nil
 	}
-	if done {
+	if c.answered = done; done {
 		c.expiry.Reset(turnTimeout + requestTimeout)
 	}
 	signal(c.writable)
@@ -179,4 +146,11 @@ func (c *served) drop() {
 	c.input.CloseWithError(io.ErrUnexpectedEOF)
 	c.expiry.Reset(turnTimeout)
 	signal(c.writable)
+}
+
+// over reports whether the caller has been given all that it will get.
+func (c *served) over() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.answered || c.dropped
 }

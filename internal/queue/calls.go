@@ -69,6 +69,7 @@ type Call struct {
 	output   []byte
 	done     bool
 	lastSize int
+	sent     bool
 }
 
 // Start returns a call that lasts at most as long as ctx. An error from input
@@ -122,6 +123,7 @@ func (c *Call) send(data []byte) ([]byte, error) {
 	var absentSince time.Time
 	for start := time.Now(); ; {
 		answer, err := c.peers.request(c.ctx, c.to.Tier, c.subject(), data, 2*Heartbeat)
+		c.sent = c.sent || !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrReconnectBufExceeded)
 		if err == nil || c.ctx.Err() != nil {
 			return answer, err
 		}
@@ -138,6 +140,9 @@ func (c *Call) send(data []byte) ([]byte, error) {
 		}
 	}
 }
+
+// Sent reports whether any of the call may have reached the worker.
+func (c *Call) Sent() bool { return c.sent }
 
 // Interrupt ends the context of the worker's handler, whose output still
 // arrives. It may be called during a Read.

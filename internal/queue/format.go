@@ -21,13 +21,18 @@ const (
 	Format1 Format = iota + 1
 	// Format2 adds command, user, disk, cwd and a file's mode to requests.
 	Format2
+	// Format3 adds snapshot and labels to requests, and the records of sessions.
+	Format3
 
 	// LatestFormat is the highest that this release reads.
-	LatestFormat = Format2
+	LatestFormat = Format3
 )
 
 // FormatOf returns the lowest format whose workers heed every field of a request.
 func FormatOf(req schema.Request) Format {
+	if req.Snapshot != "" || len(req.Labels) > 0 {
+		return Format3
+	}
 	hasMode := slices.ContainsFunc(req.Files, func(f schema.InputFile) bool { return f.Mode != "" })
 	if len(req.Command) > 0 || req.Disk || req.Cwd != "" || hasMode {
 		return Format2

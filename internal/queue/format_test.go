@@ -87,6 +87,8 @@ func TestEveryFieldSinceFormat1RaisesTheFormat(t *testing.T) {
 				value.SetBool(true)
 			case reflect.Slice:
 				value.Set(reflect.MakeSlice(field.Type, 1, 1))
+			case reflect.Map:
+				value.Set(reflect.ValueOf(map[string]string{"k": "v"}))
 			}
 			if got := FormatOf(req); (got == Format1) != slices.Contains(format1, field.Name) {
 				t.Errorf("a request with %s has format %d", field.Name, got)
@@ -112,7 +114,7 @@ func FuzzStoredMessage(f *testing.F) {
 
 func FuzzID(f *testing.F) {
 	f.Add(NewJobID(schema.TierProcess, "a", ""))
-	f.Add(NewSession(schema.TierMicroVM, "a", NewInstance()).ID)
+	f.Add(NewSession(schema.TierMicroVM, "a", NewInstance(), LatestFormat).ID)
 	f.Add("jp-" + randomHex(32) + "\n")
 	f.Fuzz(func(t *testing.T, id string) {
 		_, execution := ParseID(id)

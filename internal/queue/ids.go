@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"regexp"
+	"strings"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -12,8 +13,9 @@ import (
 // it takes no index. A keyed job's id names no tier, since a repeat of its key
 // must find it whichever tier the repeat asks for.
 var (
-	executionID = regexp.MustCompile(`^(?:[jc]([pcm])|jk)-[0-9a-f]{32}$`)
-	sessionID   = regexp.MustCompile(`^(s([pcm])-([0-9a-f]{16})-[0-9a-f]{24})([0-9a-f]{8})$`)
+	executionID  = regexp.MustCompile(`^(?:[jc]([pcm])|jk)-[0-9a-f]{32}$`)
+	sessionID    = regexp.MustCompile(`^(s([pcm])-([0-9a-f]{16})-[0-9a-f]{24})([0-9a-f]{8})$`)
+	instanceName = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
 // NewJobID returns the id of a job. With an idempotency key it is the same each time.
@@ -45,7 +47,7 @@ func ParseID(id string) (tier schema.Tier, ok bool) {
 // Cell reports whether the execution is a session's cell, which has no job.
 func (r Ref) Cell() bool { return r.ID[0] == 'c' }
 
-// SessionRef names a session and the worker that hosts it.
+// SessionRef names a session and a worker. Its id names the one that first hosted it.
 type SessionRef struct {
 	Tier                 schema.Tier
 	Tenant, ID, Instance string
@@ -54,10 +56,26 @@ type SessionRef struct {
 // NewInstance returns a name for one life of a worker or a connection.
 func NewInstance() string { return randomHex(16) }
 
-// NewSession names a session that the instance is to host.
-func NewSession(tier schema.Tier, tenant, instance string) SessionRef {
-	id := "s" + string(tier[0]) + "-" + instance + "-" + randomHex(24)
+// recordedMark ends the random part of the id of a session that has a record. So
+// every release can parse the id, and a missing record means a session that has ended.
+const recordedMark = "00000003"
+
+// NewSession names a session for an instance that reads a format. From Format3
+// on, the session has a record.
+func NewSession(tier schema.Tier, tenant, instance string, reads Format) SessionRef {
+	id := "s" + string(tier[0]) + "-" + instance + "-" + randomHex(16)
+	if reads >= Format3 {
+		id += recordedMark
+	} else {
+		id += "f" + randomHex(8)[1:]
+	}
 	return SessionRef{Tier: tier, Tenant: tenant, Instance: instance, ID: id + digest(tenant, id)[:8]}
+}
+
+// Recorded reports whether the session has a record. One that a dispatcher or a
+// worker of an earlier release made has none, and ends with its worker.
+func (r SessionRef) Recorded() bool {
+	return len(r.ID) > 8 && strings.HasSuffix(r.ID[:len(r.ID)-8], recordedMark)
 }
 
 // ParseSession accepts only an id that was made for this tenant. The id ends in

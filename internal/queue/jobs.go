@@ -42,7 +42,10 @@ type Job struct {
 	// Needs is the job's language, if only some workers of its pool have that.
 	// The others give the job back.
 	Needs schema.Language `json:"needs,omitempty"`
-	// User and CodeSHA256 are for the audit log.
+	// Labels go into the job's result.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Snapshot, User and CodeSHA256 are for the audit log.
+	Snapshot   string            `json:"snapshot,omitempty"`
 	User       schema.User       `json:"user,omitempty"`
 	CodeSHA256 string            `json:"code_sha256"`
 	Trace      map[string]string `json:"trace,omitempty"`
@@ -62,7 +65,7 @@ func (j *Job) RecordsFirstStart() bool { return j.Once || j.Format > Format1 }
 
 // Audit begins the job's audit record.
 func (j *Job) Audit() telemetry.Audit {
-	return telemetry.Audit{Tenant: j.Lane.Tenant, User: j.User, CodeSHA256: j.CodeSHA256, Image: j.Lane.Image}
+	return telemetry.Audit{Tenant: j.Lane.Tenant, User: j.User, CodeSHA256: j.CodeSHA256, Image: j.Lane.Image, Snapshot: j.Snapshot}
 }
 
 // Jobs holds accepted requests until they have a result.

@@ -2,17 +2,19 @@
 // only package that knows streams, consumers and internal subjects.
 //
 // Everything that holds a tenant's data is partitioned by tier, so that a
-// worker's credentials can be confined to one. Each tier has three streams:
+// worker's credentials can be confined to one. Each tier has four streams:
 //
 //	SANDFLEET_JOBS_<tier>     sandfleet.jobs.<tier>.<image>.<tenant>.<id>
 //	SANDFLEET_INPUTS_<tier>   sandfleet.inputs.<tier>.<blob>.<n>    slices of large requests
 //	SANDFLEET_RESULTS_<tier>  sandfleet.results.<tier>.<tenant>.<id>
 //	                          sandfleet.outputs.<tier>.<blob>.<n>   slices of large results
+//	SANDFLEET_SESSIONS_<tier> sandfleet.sessions.<tier>.<tenant>.<id>
 //
 // and two serve the whole fleet:
 //
 //	SANDFLEET_POOLS           sandfleet.pools.<tier>.<image>        what was ever served
 //	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running
+//	                          sandfleet.seats._worker.<instance>    each worker's lease on its sessions
 //
 // Snapshots describes one more stream for each tier.
 //
@@ -45,9 +47,10 @@ const (
 	seatsStream = "SANDFLEET_SEATS"
 )
 
-func jobsStream(tier schema.Tier) string    { return "SANDFLEET_JOBS_" + string(tier) }
-func inputsStream(tier schema.Tier) string  { return "SANDFLEET_INPUTS_" + string(tier) }
-func resultsStream(tier schema.Tier) string { return "SANDFLEET_RESULTS_" + string(tier) }
+func jobsStream(tier schema.Tier) string     { return "SANDFLEET_JOBS_" + string(tier) }
+func inputsStream(tier schema.Tier) string   { return "SANDFLEET_INPUTS_" + string(tier) }
+func resultsStream(tier schema.Tier) string  { return "SANDFLEET_RESULTS_" + string(tier) }
+func sessionsStream(tier schema.Tier) string { return "SANDFLEET_SESSIONS_" + string(tier) }
 
 // subject joins tokens, none of which may be a caller's own text.
 func subject(kind string, tier schema.Tier, tokens ...string) string {

@@ -90,12 +90,16 @@ func (p *peers) answer(tier schema.Tier, to *nats.Msg, data []byte) {
 
 // listen handles a subject's messages, one at a time, until the connection closes.
 func listen[Head any](c *Conn, subject string, handle func(*nats.Msg, Head)) error {
-	_, err := c.nc.Subscribe(subject, func(msg *nats.Msg) {
+	_, err := subscribe(c, subject, handle)
+	return err
+}
+
+func subscribe[Head any](c *Conn, subject string, handle func(*nats.Msg, Head)) (*nats.Subscription, error) {
+	return c.nc.Subscribe(subject, func(msg *nats.Msg) {
 		var head Head
 		var err error
 		if msg.Data, err = unpack(msg.Data, &head); err == nil {
 			handle(msg, head)
 		}
 	})
-	return err
 }

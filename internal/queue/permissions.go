@@ -31,13 +31,13 @@ func DispatcherGrant(tenants []string) Grant {
 	for _, kind := range []string{"api", "stored", "events", "reports", "replies"} {
 		g.Subscribe = append(g.Subscribe, "sandfleet."+kind+".>")
 	}
-	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "pools", "notices", "questions", "calls", "replies"} {
+	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "pools", "notices", "questions", "calls", "replies"} {
 		g.Publish = append(g.Publish, "sandfleet."+kind+".>")
 	}
 	streams := []string{poolsStream, seatsStream}
 	for _, tier := range schema.Tiers() {
 		jobs := jobsStream(tier)
-		streams = append(streams, jobs, inputsStream(tier), resultsStream(tier))
+		streams = append(streams, jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier))
 		g.Publish = append(g.Publish,
 			"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs,
 			"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+inputsStream(tier))
@@ -68,14 +68,14 @@ func WorkerGrant(tier schema.Tier) Grant {
 			// The second form of an ack's subject has a domain and an account first.
 			"$JS.ACK." + jobs + ".*.*.*.*.*.*", "$JS.ACK.*.*." + jobs + ".>",
 			"$JS.API.STREAM.MSG.GET." + inputsStream(tier), "$JS.API.STREAM.PURGE." + inputsStream(tier),
-			"$JS.API.STREAM.MSG.GET." + resultsStream(tier),
+			"$JS.API.STREAM.MSG.GET." + resultsStream(tier), "$JS.API.STREAM.MSG.GET." + sessionsStream(tier),
 			"$JS.API.STREAM.MSG.DELETE." + seatsStream, seatSubject("*", "*"), vacatedSubject("*"),
 		},
 	}
-	for _, stream := range []string{jobs, inputsStream(tier), resultsStream(tier), seatsStream} {
+	for _, stream := range []string{jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier), seatsStream} {
 		g.Publish = append(g.Publish, "$JS.API.STREAM.INFO."+stream)
 	}
-	for _, kind := range []string{"results", "outputs", "events", "reports", "questions", "replies"} {
+	for _, kind := range []string{"results", "outputs", "sessions", "events", "reports", "questions", "replies"} {
 		g.Publish = append(g.Publish, subject(kind, tier, ">"))
 	}
 	for _, kind := range []string{"notices", "questions", "calls", "replies"} {

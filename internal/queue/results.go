@@ -32,7 +32,14 @@ const (
 	ReasonCanceled = "a caller canceled it"
 	ReasonExpired  = "no worker started it within queue_timeout_ms"
 	ReasonOnce     = "its worker failed while it ran, and retry is false"
+	// ReasonInFlight is for a cell whose session outlives it.
+	ReasonInFlight = "its worker or its sandbox failed while it may have been running, and it is not run again; the session goes on"
 )
+
+// InFlight is the result of a cell that no worker can tell of.
+func InFlight(ref Ref) schema.Result {
+	return schema.Result{ID: ref.ID, Tier: ref.Tier, Attempt: 1, Reason: ReasonInFlight, Outcome: schema.Outcome{Status: schema.StatusLost}}
+}
 
 // KeyConflict is the refusal of a request whose Digest is not its execution's.
 func KeyConflict() error {
@@ -114,6 +121,8 @@ func (r Results) Replace(ctx context.Context, ref Ref, old, next Record) (now Re
 	msg := &nats.Msg{Subject: ref.subject("results")}
 	if next.State != Done {
 		next.Nonce = randomHex(16)
+	}
+	if next.State != Done && !ref.Cell() {
 		// It must outlast the job, however briefly results are kept.
 		msg.Header = nats.Header{jetstream.MsgTTLHeader: {"never"}}
 	}

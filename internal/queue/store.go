@@ -54,6 +54,21 @@ func (s *store) next(ctx context.Context, name, filter string, seq uint64) (*jet
 	}))
 }
 
+// scan visits the messages after a sequence number that match filter, and returns
+// the number of the last. It passes over those that cannot be read.
+func (s *store) scan(ctx context.Context, name, filter string, after uint64, visit func(*jetstream.RawStreamMsg) error) (uint64, error) {
+	for {
+		msg, err := Retry(ctx, func() (*jetstream.RawStreamMsg, error) { return s.next(ctx, name, filter, after+1) })
+		if msg == nil {
+			return after, err
+		}
+		if err := visit(msg); err != nil && !errors.Is(err, ErrFormat) {
+			return after, err
+		}
+		after = msg.Sequence
+	}
+}
+
 func orNil(msg *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, error) {
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil

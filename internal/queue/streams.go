@@ -54,6 +54,10 @@ func (s Streams) PrepareTier(ctx context.Context, tier schema.Tier, storage Stor
 			// The server itself wakes whoever waits, and only after the write.
 			RePublish: &jetstream.RePublish{Source: subject("results", tier, ">"), Destination: subject("stored", tier, ">")},
 		},
+		jetstream.StreamConfig{
+			Name: sessionsStream(tier), Subjects: []string{subject("sessions", tier, ">")},
+			MaxMsgsPerSubject: 1, AllowMsgTTL: true,
+		},
 		jetstream.StreamConfig{Name: inputsStream(tier), Subjects: []string{subject("inputs", tier, ">")}, AllowMsgTTL: true},
 		jetstream.StreamConfig{Name: jobsStream(tier), Subjects: []string{subject("jobs", tier, ">")}})
 }

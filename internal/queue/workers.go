@@ -26,6 +26,13 @@ type Report struct {
 	Storing int `json:"storing,omitempty"`
 	// Ended counts the results that the instance has stored.
 	Ended map[schema.Status]int64 `json:"ended,omitempty"`
+	// Acts counts what it has done to sessions.
+	Acts map[string]int64 `json:"acts,omitempty"`
+	// Memory holds, for each image, what the worker offers to the memory of a
+	// snapshot, once it has found out.
+	Memory map[string]string `json:"memory,omitempty"`
+	// Unrecorded counts its sessions that have no record.
+	Unrecorded int `json:"unrecorded,omitempty"`
 	// Leaving marks the instance's last report.
 	Leaving bool `json:"leaving,omitempty"`
 }

@@ -18,6 +18,27 @@ func (c Client) Open(ctx context.Context, o Opening) (schema.Session, error) {
 	return call[schema.Session](ctx, c, args{Op: "open", Opening: o}, streams{})
 }
 
+// Resume asks the worker to become the owner of a paused session. If the opening
+// names a snapshot, that takes the place of the session's own.
+func (c Client) Resume(ctx context.Context, o Opening) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "resume", Opening: o}, streams{})
+}
+
+// Rollback replaces a running session's sandbox with one from the opening's snapshot.
+func (c Client) Rollback(ctx context.Context, o Opening) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "rollback", Opening: o}, streams{})
+}
+
+// Pause saves the session and frees its sandbox.
+func (c Client) Pause(ctx context.Context, s Saving) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "pause", Saving: s}, streams{})
+}
+
+// Snapshot stores a snapshot, and returns its id.
+func (c Client) Snapshot(ctx context.Context, s Saving) (string, error) {
+	return call[string](ctx, c, args{Op: "snapshot", Saving: s}, streams{})
+}
+
 // Sessions lists the tenant's sessions on the worker's tier. It needs no session id.
 func (c Client) Sessions(ctx context.Context) ([]schema.Session, error) {
 	return call[[]schema.Session](ctx, c, args{Op: "sessions"}, streams{})

@@ -17,8 +17,8 @@ import (
 // interruptGrace is how long an interrupted cell has to hand in its result.
 const interruptGrace = 15 * time.Second
 
-// Client reaches one session. Every error is a *schema.Error, the context's, or
-// that of a reader or writer that the caller passed.
+// Client reaches one session. Every error is or wraps a *schema.Error, is the context's,
+// or is that of a reader or writer that the caller passed.
 type Client struct {
 	Calls queue.Calls
 	Ref   queue.SessionRef
@@ -26,6 +26,9 @@ type Client struct {
 	Gone func(instance string) bool
 	// Err, if set, is the answer to every call.
 	Err error
+	// Route, if set, takes the place of Ref's instance. It calls try with the
+	// session's owner, and may do so again after an *Absent that was not begun.
+	Route func(ctx context.Context, try func(instance string) error) error
 
 	user schema.User
 }
@@ -63,24 +66,43 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 	if err != nil {
 		return value, wire.Refusal(err)
 	}
-	var input io.Reader = bytes.NewReader(line)
-	if s.content != nil {
-		input = io.MultiReader(input, callerReader{s.content})
+	content, data := &replayer{rest: callerReader{s.content}}, &tally{Writer: s.data}
+	if s.data != nil {
+		s.data = data
 	}
+	try := func(instance string) (err error) {
+		var input io.Reader = bytes.NewReader(line)
+		if s.content != nil {
+			input = io.MultiReader(input, content.fromStart())
+		}
+		value, err = exchange[Value](ctx, c, instance, a.Op, input, s)
+		if absent, ok := errors.AsType[*Absent](err); ok {
+			absent.Begun = absent.Begun && !repeatable[a.Op] || content.spent || data.used
+		}
+		return err
+	}
+	if c.Route != nil {
+		err = c.Route(ctx, try)
+	} else {
+		err = try(c.Ref.Instance)
+	}
+	return value, err
+}
 
+func exchange[Value any](ctx context.Context, c Client, instance, op string, input io.Reader, s streams) (Value, error) {
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	link := c.Calls.Start(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: c.Ref.Instance, Gone: func() bool { return c.Gone(c.Ref.Instance) }}, input)
+	link := c.Calls.Start(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: instance, Gone: func() bool { return c.Gone(instance) }}, input)
 	defer link.Close()
 	defer context.AfterFunc(ctx, func() {
-		if a.Op == "exec" {
+		if op == "exec" {
 			link.Interrupt()
 			queue.Sleep(lasting, interruptGrace)
 		}
 		hangUp()
 	})()
-	value, err = receive[Value](bufio.NewReader(link), s)
-	return value, c.explain(ctx, err)
+	value, err := receive[Value](bufio.NewReader(link), s)
+	return value, c.explain(ctx, err, link.Sent())
 }
 
 func receive[Value any](output *bufio.Reader, s streams) (value Value, err error) {
@@ -95,6 +117,8 @@ func receive[Value any](output *bufio.Reader, s streams) (value Value, err error
 			return value, err
 		}
 		switch {
+		case f.Error != nil && f.Absent:
+			return value, &Absent{Refusal: f.Error, Begun: f.Begun}
 		case f.Error != nil:
 			f.Error.RetryAfter = f.RetryAfter
 			return value, f.Error
@@ -116,7 +140,7 @@ func receive[Value any](output *bufio.Reader, s streams) (value Value, err error
 	}
 }
 
-func (c Client) explain(ctx context.Context, err error) error {
+func (c Client) explain(ctx context.Context, err error, sent bool) error {
 	if own, ok := errors.AsType[callerError](err); ok {
 		return own.error
 	}
@@ -126,7 +150,10 @@ func (c Client) explain(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, queue.ErrWorkerGone):
-		return Lost(c.Ref.ID, "its worker is gone")
+		return &Absent{Refusal: Lost(c.Ref.ID, "its worker is gone"), Begun: sent}
+	}
+	if absent, ok := errors.AsType[*Absent](err); ok {
+		return absent
 	}
 	return wire.Refusal(err)
 }

@@ -26,13 +26,30 @@ type Cell struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-// Opening is an admitted request for a new session.
+// Opening is an admitted request for a session's sandbox: its first, or the one
+// in which it resumes or to which it rolls back.
 type Opening struct {
+	// Request's snapshot, if it names one, is in the store of the session's tier.
 	Request schema.SessionRequest `json:"request"`
 	// MaxRunning is the tenant's cap, against which the session counts.
 	MaxRunning int `json:"max_running,omitempty"`
-	// AllowRoot is the policy's consent to root and sudo, for the session's whole life.
+	// AllowRoot is the policy's consent to root and sudo, for the sandbox's whole life.
 	AllowRoot bool `json:"allow_root,omitempty"`
+	// Quota is as in Saving, for the snapshots that the worker takes unasked.
+	Quota int64 `json:"quota,omitempty"`
+	// Epoch is that of the record of the session that is to resume. In any other, it does not.
+	Epoch uint64 `json:"epoch,omitempty"`
+}
+
+// Saving is an admitted request for a pause or a snapshot.
+type Saving struct {
+	schema.SnapshotRequest
+	// Quota is what the tenant may store on the session's tier. Zero is no bound.
+	Quota int64 `json:"quota,omitempty"`
+	// TTL is how long a snapshot is kept. Zero is for ever.
+	TTL time.Duration `json:"ttl,omitempty"`
+	// Private keeps a snapshot out of the tenant's sight.
+	Private bool `json:"private,omitempty"`
 }
 
 // args holds the arguments of every operation. Each uses a few.
@@ -43,6 +60,7 @@ type args struct {
 	Trace   map[string]string `json:"trace,omitempty"`
 
 	Opening   Opening          `json:"opening,omitzero"`
+	Saving    Saving           `json:"saving,omitzero"`
 	Lifetimes schema.Lifetimes `json:"lifetimes,omitzero"`
 	Cell      Cell             `json:"cell,omitzero"`
 	Stream    bool             `json:"stream,omitempty"`
@@ -88,6 +106,9 @@ type frame[Value any] struct {
 	Value      Value         `json:"value,omitzero"`
 	Error      *schema.Error `json:"error,omitempty"`
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
+	// Absent and Begun make the error an *Absent.
+	Absent bool `json:"absent,omitempty"`
+	Begun  bool `json:"begun,omitempty"`
 }
 
 // none is the value of an operation that has none.
@@ -96,6 +117,12 @@ type none = json.RawMessage
 // NoSession is the refusal for a session that does not exist, or is another tenant's.
 func NoSession(id string) *schema.Error {
 	return schema.Errorf(schema.CodeNotFound, "there is no session %.80q; it may have been deleted or have timed out, so create another", id)
+}
+
+// Unrecorded is the refusal of what a session with no record cannot do.
+func Unrecorded(id string) *schema.Error {
+	return schema.Errorf(schema.CodeUnavailable,
+		"session %s was made by an earlier release, and cannot leave its sandbox; upgrade the fleet's workers and dispatchers, and create another", id)
 }
 
 // Lost is the refusal for a session whose sandbox is gone.

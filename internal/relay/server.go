@@ -19,20 +19,26 @@ const dataFrameBytes = 256 << 10
 // Host is a worker's side of its sessions.
 type Host interface {
 	Open(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
+	Resume(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
 	List(tier schema.Tier, tenant string) []schema.Session
-	// Find refuses a session that is unknown, lost or another tenant's.
-	Find(ref queue.SessionRef) (Hosted, error)
+	// Find returns an *Absent unless the session is the worker's own.
+	Find(ctx context.Context, ref queue.SessionRef) (Hosted, error)
 }
 
 // Hosted is one live session.
 type Hosted interface {
 	Info() schema.Session
-	Extend(to schema.Lifetimes) schema.Session
-	Delete()
+	Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error)
+	Delete(ctx context.Context) error
+	Pause(ctx context.Context, s Saving) (schema.Session, error)
+	Snapshot(ctx context.Context, s Saving) (id string, err error)
+	Rollback(ctx context.Context, o Opening) (schema.Session, error)
 	// RunCell's emit, which may be nil, does not block.
 	RunCell(ctx context.Context, cell Cell, emit func(schema.Event)) (schema.Result, error)
-	// Use returns the inside. The session is not idle until release is called.
-	Use() (inside session.Session, release func())
+	// Use makes a call to the inside, which no snapshot overlaps.
+	Use(ctx context.Context, call func(inside session.Session) error) error
+	// Attach is that of session.Commands, which may last through snapshots.
+	Attach(ctx context.Context, pid int, emit func(schema.Event)) (session.Exit, error)
 }
 
 // Serve returns the handler of calls to one of a host's tiers.
@@ -47,6 +53,9 @@ func Serve(host Host, tier schema.Tier) queue.CallHandler {
 				refusal = schema.Errorf(schema.CodeUnavailable, "the session's worker could not finish the call (%v); try again", err)
 			}
 			end = frame[any]{End: true, Error: refusal, RetryAfter: refusal.RetryAfter}
+			if absent, ok := errors.AsType[*Absent](err); ok {
+				end.Absent, end.Begun = true, absent.Begun
+			}
 		}
 		line, _ := wire.Marshal(end) // Should this fail, the caller reports an output with no end.
 		return line
@@ -75,27 +84,43 @@ func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier) (any,
 	if !ok || ref.Tier != tier {
 		return nil, NoSession(c.Session)
 	}
-	if c.Op == "open" {
+	switch c.Op {
+	case "open":
 		return host.Open(ctx, ref, c.Opening)
+	case "resume":
+		return host.Resume(ctx, ref, c.Opening)
 	}
-	hosted, err := host.Find(ref)
+	hosted, err := host.Find(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
+	return c.session(ctx, hosted)
+}
+
+func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err error) {
 	switch c.Op {
 	case "get":
 		return hosted.Info(), nil
 	case "extend":
-		return hosted.Extend(c.Lifetimes), nil
+		return hosted.Extend(ctx, c.Lifetimes)
 	case "delete":
-		hosted.Delete()
-		return nil, nil
+		return nil, hosted.Delete(ctx)
+	case "pause":
+		return hosted.Pause(ctx, c.Saving)
+	case "snapshot":
+		return hosted.Snapshot(ctx, c.Saving)
+	case "rollback":
+		return hosted.Rollback(ctx, c.Opening)
+	case "attach":
+		return hosted.Attach(ctx, c.PID, c.emit)
 	case "exec":
 		return c.exec(ctx, hosted)
 	}
-	inside, release := hosted.Use()
-	defer release()
-	return c.inside(ctx, inside)
+	err = hosted.Use(ctx, func(inside session.Session) (err error) {
+		value, err = c.inside(ctx, inside)
+		return err
+	})
+	return value, err
 }
 
 func (c *incoming) exec(ctx context.Context, hosted Hosted) (any, error) {
@@ -138,8 +163,6 @@ func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
 		return nil, files.Remove(ctx, path)
 	case "start":
 		return s.Start(ctx, c.Command)
-	case "attach":
-		return s.Attach(ctx, c.PID, c.emit)
 	case "input":
 		return nil, s.Input(ctx, c.PID, c.Data, c.Last)
 	case "signal":

@@ -14,6 +14,8 @@ import (
 type Audit struct {
 	Tenant, CodeSHA256      string
 	Image, Network, Session string
+	// Snapshot is the one that a job started from.
+	Snapshot string
 	// User is logged if it is root.
 	User schema.User
 	// Contacted and Refused are the hosts that the egress proxy was asked for.
@@ -40,7 +42,7 @@ func (a Audit) Write(log hclog.Logger, result schema.Result) {
 		"id", result.ID, "tenant", a.Tenant, "code_sha256", a.CodeSHA256, "tier", string(result.Tier),
 		"status", string(result.Status), "attempt", result.Attempt, "trace_id", result.TraceID,
 	}
-	for _, optional := range [][2]string{{"worker", result.Worker}, {"image", a.Image}, {"session", a.Session}} {
+	for _, optional := range [][2]string{{"worker", result.Worker}, {"image", a.Image}, {"session", a.Session}, {"snapshot", a.Snapshot}} {
 		if optional[1] != "" {
 			fields = append(fields, optional[0], optional[1])
 		}

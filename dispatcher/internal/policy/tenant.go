@@ -91,16 +91,21 @@ func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, u
 	if *image == "" && len(t.Images) > 0 {
 		*image = t.Images[0]
 	}
+	*limits = limits.Or(t.Clamp(usual))
+}
+
+// Clamp lowers limits that the caller did not choose to the tenant's ceilings.
+func (t *Tenant) Clamp(limits schema.Limits) schema.Limits {
 	most := t.MaxLimits
-	*limits = limits.Or(schema.Limits{
-		TimeoutMS:   lower(usual.TimeoutMS, most.TimeoutMS),
-		CPUMS:       lower(usual.CPUMS, most.CPUMS),
-		CPUs:        lower(usual.CPUs, most.CPUs),
-		MemoryMB:    lower(usual.MemoryMB, most.MemoryMB),
-		Processes:   lower(usual.Processes, most.Processes),
-		DiskMB:      lower(usual.DiskMB, most.DiskMB),
-		OutputBytes: lower(usual.OutputBytes, most.OutputBytes),
-	})
+	return schema.Limits{
+		TimeoutMS:   lower(limits.TimeoutMS, most.TimeoutMS),
+		CPUMS:       lower(limits.CPUMS, most.CPUMS),
+		CPUs:        lower(limits.CPUs, most.CPUs),
+		MemoryMB:    lower(limits.MemoryMB, most.MemoryMB),
+		Processes:   lower(limits.Processes, most.Processes),
+		DiskMB:      lower(limits.DiskMB, most.DiskMB),
+		OutputBytes: lower(limits.OutputBytes, most.OutputBytes),
+	}
 }
 
 func (t *Tenant) forbid(field, rule, format string, args ...any) error {

@@ -1,0 +1,87 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandfleet/sandfleet/internal/saved"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const (
+	// forkTTL is how long the snapshot of a fork outlives a dispatcher that dies.
+	forkTTL = time.Hour
+	// maxLifetime is the most that a request may ask for.
+	maxLifetime = 7 * 24 * time.Hour
+	// parallelForks is how many copies start, or are deleted again, at once.
+	parallelForks = 16
+)
+
+func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkRequest) ([]schema.Session, error) {
+	return serve(ctx, t, "fork", func(ctx context.Context) ([]schema.Session, error) {
+		if err := req.Validate(); err != nil {
+			return nil, err
+		}
+		info, err := t.GetSession(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		like := requestLike(info)
+		like.LifetimeMS = max(1, min(info.ExpiresAt.Sub(info.CreatedAt), maxLifetime).Milliseconds())
+		p, err := t.admitSession(ctx, like)
+		if err != nil {
+			return nil, err
+		}
+		ref, saving, err := t.admitSaving(ctx, id, schema.SnapshotRequest{})
+		if err != nil {
+			return nil, err
+		}
+		saving.Private, saving.TTL = true, forkTTL
+		m, err := t.save(ctx, ref, saving)
+		if err != nil {
+			return nil, err
+		}
+		defer t.d.discard(ctx, ref, m.ID)
+		p.from, p.Request.Snapshot = saved.Summary(m), m.ID
+		forks, err := t.openAll(ctx, p, max(req.Count, 1))
+		if err == nil {
+			t.d.act(telemetry.ActFork, ref.Tenant, ref.Tier, "session", id, "snapshot", m.ID, "count", len(forks))
+		}
+		return forks, err
+	})
+}
+
+// openAll makes all of the sessions, or none. It sees each opening through, so
+// that it knows what to delete.
+func (t tenant) openAll(ctx context.Context, p placement, count int) ([]schema.Session, error) {
+	made, lasting := make([]schema.Session, count), context.WithoutCancel(ctx)
+	opening, wanted := errgroup.WithContext(ctx)
+	opening.SetLimit(parallelForks)
+	for i := range made {
+		opening.Go(func() (err error) {
+			if err = wanted.Err(); err == nil {
+				made[i], err = t.open(lasting, p)
+			}
+			return err
+		})
+	}
+	err := cmp.Or(opening.Wait(), ctx.Err())
+	if err == nil {
+		return made, nil
+	}
+	var deleting errgroup.Group
+	deleting.SetLimit(parallelForks)
+	for _, info := range made {
+		if info.ID != "" {
+			deleting.Go(func() error { return t.DeleteSession(lasting, info.ID) })
+		}
+	}
+	if err := deleting.Wait(); err != nil {
+		t.d.log.Warn("could not delete a copy that a failed fork had made", "tenant", t.Name(), "error", err)
+	}
+	return nil, err
+}

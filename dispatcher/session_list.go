@@ -1,0 +1,85 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func (t tenant) ListSessions(ctx context.Context) ([]schema.Session, error) {
+	if !t.d.queue.Connected() {
+		return nil, unavailable("the dispatcher cannot reach NATS; try again")
+	}
+	unrecorded, err1 := t.listUnrecorded(ctx)
+	recorded, err2 := t.listRecorded(ctx)
+	all := append(append([]schema.Session{}, unrecorded...), recorded...)
+	slices.SortFunc(all, func(a, b schema.Session) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return all, t.d.refuse(ctx, cmp.Or(err1, err2))
+}
+
+func (t tenant) listRecorded(ctx context.Context) (list []schema.Session, err error) {
+	tiers, err := t.d.allTiers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, tier := range tiers {
+		records, err := t.d.queue.Sessions.List(ctx, tier, t.Name())
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			if t.d.unsettled(record) {
+				if record, err = t.d.session(ctx, record.Ref); err != nil {
+					return nil, err
+				}
+			}
+			if record.Owner != "" || record.Asleep() {
+				list = append(list, record.Info)
+			}
+		}
+	}
+	return list, nil
+}
+
+// allTiers includes those that only other dispatchers have heard of so far.
+func (d *Dispatcher) allTiers(ctx context.Context) ([]schema.Tier, error) {
+	if err := d.catalog.await(ctx, d.catalog.ready); err != nil {
+		return nil, err
+	}
+	_, err := d.catalog.recall(ctx, d.catalog.tiers())
+	return d.catalog.tiers(), err
+}
+
+// listUnrecorded asks the workers that may have sessions with no record. One that has died has none.
+func (t tenant) listUnrecorded(ctx context.Context) ([]schema.Session, error) {
+	workers := slices.DeleteFunc(t.d.roster.fresh(ctx), func(e entry) bool {
+		if e.Format >= queue.Format3 {
+			return e.Unrecorded == 0
+		}
+		return e.Status.Sessions == 0 && time.Since(e.at) < 100*time.Millisecond
+	})
+	lists, failures := make([][]schema.Session, len(workers)), make([]error, len(workers))
+	var asking sync.WaitGroup
+	for i, e := range workers {
+		asking.Go(func() {
+			lists[i], failures[i] = t.client(queue.SessionRef{Tier: e.Tier, Tenant: t.Name(), Instance: e.Instance}).Sessions(ctx)
+			if wire.HasCode(failures[i], schema.CodeSessionLost) {
+				failures[i] = nil
+			}
+		})
+	}
+	asking.Wait()
+	var list []schema.Session
+	for _, info := range slices.Concat(lists...) {
+		if !(queue.SessionRef{ID: info.ID}).Recorded() {
+			list = append(list, withState(info))
+		}
+	}
+	return list, cmp.Or(failures...)
+}

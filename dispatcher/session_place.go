@@ -1,0 +1,146 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/relay"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const (
+	// maxOffers is how many workers are offered one session.
+	maxOffers = 8
+	// cacheWorth is how many more sessions a worker may have than the others, and
+	// still get one whose snapshot is in its cache.
+	cacheWorth = 32
+)
+
+// placement is an admitted session that needs a sandbox.
+type placement struct {
+	relay.Opening
+	pool queue.Pool
+	// from is the snapshot that the sandbox starts from, if any.
+	from queue.Saved
+	// defaultDisk is set if the caller left disk_mb out.
+	defaultDisk bool
+}
+
+// admitSession applies the policy, and finds the pool.
+func (t tenant) admitSession(ctx context.Context, asked schema.SessionRequest) (p placement, err error) {
+	err = t.d.catalog.await(ctx, func() (err error) {
+		p.Request = asked
+		if err = t.rules.ApplySession(&p.Request, t.d.catalog.defaultTier()); err == nil {
+			p.pool, err = t.d.catalog.pool(p.Request.Tier, p.Request.Image)
+		}
+		return err
+	})
+	if err != nil {
+		return p, err
+	}
+	p.Request.Image, p.defaultDisk = p.pool.Image, asked.Limits.DiskMB == 0
+	p.MaxRunning, p.AllowRoot = t.rules.MaxRunning, t.rules.AllowsRoot(p.pool.Tier)
+	p.Quota, err = t.quota(ctx, p.pool.Tier)
+	return p, err
+}
+
+// requestLike returns what asks for a sandbox like a session's. Its environment is in each snapshot.
+func requestLike(s schema.Session) schema.SessionRequest {
+	return schema.SessionRequest{
+		Tier: s.Tier, Image: cmp.Or(s.Image, queue.HostImage), Limits: s.Limits, Network: s.Network, Metadata: s.Metadata,
+		OnIdle: s.OnIdle, SnapshotEveryMS: s.SnapshotEveryMS, Labels: s.Labels, Lifetimes: schema.Lifetimes{IdleTimeoutMS: s.IdleTimeoutMS},
+	}
+}
+
+// quota returns what the tenant may store on a tier, or zero for no bound.
+func (t tenant) quota(ctx context.Context, tier schema.Tier) (int64, error) {
+	return t.d.snapshots.QuotaOn(ctx, t.scope(tier), t.rules.MaxStoreMB<<20)
+}
+
+func (t tenant) scope(tier schema.Tier) snapshot.Scope {
+	return snapshot.Scope{Tenant: t.Name(), Tier: tier}
+}
+
+// format returns the lowest whose workers heed all of the request.
+func (p placement) format() queue.Format {
+	if r := p.Request; p.from.ID != "" || r.OnIdle == schema.IdlePause || r.SnapshotEveryMS > 0 || len(r.Labels) > 0 {
+		return queue.Format3
+	}
+	return 0
+}
+
+func (t tenant) noHost(p placement) error {
+	if p.format() > 0 && len(t.d.roster.offering(p.pool)) > 0 && !t.d.roster.reads(p.pool, p.format()) {
+		return unavailable("the workers of the %s tier are of a release that has no snapshots, on_idle or labels; upgrade one", p.pool.Tier)
+	}
+	return unavailable("no worker of the %s tier with this image can take a session now; try again", p.pool.Tier)
+}
+
+// open offers a new session to one worker after another.
+func (t tenant) open(ctx context.Context, p placement) (schema.Session, error) {
+	hosts := t.d.hosts(p)
+	if len(hosts) == 0 {
+		t.d.roster.fresh(ctx)
+		hosts = t.d.hosts(p)
+	}
+	refusal := t.noHost(p)
+	for _, host := range hosts {
+		offer := p.Opening
+		if host.Format < queue.Format2 && p.defaultDisk {
+			// Such a worker keeps a session's files in memory, so its own default holds.
+			offer.Request.Limits.DiskMB = min(offer.Request.Limits.DiskMB, schema.DefaultLimits().DiskMB)
+		}
+		ref := queue.NewSession(p.pool.Tier, t.Name(), host.Instance, host.Format)
+		info, err := t.client(ref).Open(ctx, offer)
+		if absent, ok := errors.AsType[*relay.Absent](err); ok && absent.Begun && ref.Recorded() {
+			go func() { _ = t.DeleteSession(t.d.life, ref.ID) }() // If it was made, nobody knows its id.
+		}
+		switch {
+		case tryElsewhere(err):
+			refusal = err
+		case !wire.HasCode(err, schema.CodeSessionLost):
+			return withState(info), err
+		}
+	}
+	return schema.Session{}, refusal
+}
+
+func tryElsewhere(err error) bool {
+	return wire.HasCode(err, schema.CodeQueueFull) || wire.HasCode(err, schema.CodeUnavailable)
+}
+
+// hosts puts the least loaded first. Workers of an earlier release come after the
+// others, since they give a session less and are about to be replaced. If some
+// worker can take the snapshot's memory, those that cannot are left out.
+func (d *Dispatcher) hosts(p placement) []entry {
+	hosts := slices.DeleteFunc(d.roster.offering(p.pool), func(e entry) bool { return e.Status.Draining || e.Format < p.format() })
+	if slices.ContainsFunc(hosts, p.keepsMemory) {
+		hosts = slices.DeleteFunc(hosts, func(e entry) bool { return !p.keepsMemory(e) })
+	}
+	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	load := func(e entry) int {
+		switch pool, _ := e.pool(p.pool); {
+		case pool.Problem != "" || e.overdue():
+			return 1 << 30
+		case e.Format < queue.LatestFormat:
+			return int(queue.LatestFormat-e.Format)<<20 + e.Status.Sessions
+		case e.Status.Name == p.from.Worker:
+			return e.Status.Sessions - cacheWorth
+		}
+		return e.Status.Sessions
+	}
+	slices.SortStableFunc(hosts, func(a, b entry) int { return cmp.Compare(load(a), load(b)) })
+	return hosts[:min(len(hosts), maxOffers)]
+}
+
+// keepsMemory also holds for a worker that has yet to say.
+func (p placement) keepsMemory(e entry) bool {
+	offer, known := e.Memory[p.pool.Image]
+	return p.from.Memory == "" || !known || offer == p.from.Memory
+}

@@ -1,0 +1,84 @@
+//go:build linux
+
+package worker
+
+import (
+	"context"
+	"sync"
+)
+
+// gate keeps a session's calls and its snapshots apart. Whoever waits to shut it
+// holds back new cells. Other calls pass for as long as a cell runs, since the
+// cell may be waiting for one of them.
+type gate struct {
+	mu sync.Mutex
+	// changed is closed at the next change of the fields below.
+	changed      chan struct{}
+	cells, calls int
+	shutters     int
+	isShut       bool
+}
+
+// when calls act, under the lock, as soon as ready holds.
+func (g *gate) when(ctx context.Context, ready func() bool, act func()) error {
+	for {
+		g.mu.Lock()
+		if g.changed == nil {
+			g.changed = make(chan struct{})
+		}
+		changed, passed := g.changed, ready()
+		if passed {
+			g.changeLocked(act)
+		}
+		g.mu.Unlock()
+		if passed {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (g *gate) change(act func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.changeLocked(act)
+}
+
+func (g *gate) changeLocked(act func()) {
+	if act(); g.changed != nil {
+		close(g.changed)
+		g.changed = nil
+	}
+}
+
+func (g *gate) enter(ctx context.Context, cell bool) (leave func(), err error) {
+	count := &g.calls
+	if cell {
+		count = &g.cells
+	}
+	err = g.when(ctx, func() bool { return !g.isShut && (g.shutters == 0 || !cell && g.cells > 0) }, func() { *count++ })
+	return func() { g.change(func() { *count-- }) }, err
+}
+
+// shut waits for the calls in progress, and then admits none until open is called.
+func (g *gate) shut(ctx context.Context) error {
+	g.change(func() { g.shutters++ })
+	defer g.change(func() { g.shutters-- })
+	return g.shutWhenQuiet(ctx)
+}
+
+// shutWhenQuiet is shut, but holds nobody back while it waits.
+func (g *gate) shutWhenQuiet(ctx context.Context) error {
+	return g.when(ctx, func() bool { return !g.isShut && g.cells+g.calls == 0 }, func() { g.isShut = true })
+}
+
+// force is shut, but leaves the calls in progress to their fate.
+func (g *gate) force(ctx context.Context) error {
+	return g.when(ctx, func() bool { return !g.isShut }, func() { g.isShut = true })
+}
+
+func (g *gate) open() { g.change(func() { g.isShut = false }) }

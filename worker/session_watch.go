@@ -1,0 +1,170 @@
+//go:build linux
+
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+const (
+	// snapshotPatience is how long a snapshot that nobody asked for holds back
+	// new calls, while it waits for those in progress.
+	snapshotPatience = 250 * time.Millisecond
+	// retryPause follows a snapshot that nobody asked for and that failed.
+	retryPause = 5 * time.Second
+)
+
+// remaining is how long it is until the session's timeouts need a look.
+func (h *hosted) remaining() time.Duration {
+	idle := time.Duration(h.info.IdleTimeoutMS) * time.Millisecond
+	switch {
+	case h.commanding:
+		idle = min(max(idle, 100*time.Millisecond), queue.Heartbeat)
+	case h.calls > 0:
+		idle = max(idle, 100*time.Millisecond)
+	default:
+		idle -= time.Since(h.used)
+	}
+	return min(idle, time.Until(h.info.ExpiresAt))
+}
+
+// watch acts when the session's time is up, its sandbox dies or the worker's life ends.
+func (h *hosted) watch() {
+	defer h.close()
+	for {
+		inside := h.box.Load()
+		select {
+		case <-h.alarm.C:
+			h.checkTimeouts()
+		case <-inside.Done():
+			if h.box.Load() == inside && h.life.Err() == nil { // Else it was rolled back, or closed.
+				h.abandon("its sandbox has died", parked)
+			}
+		case <-h.life.Done():
+			if h.ss.w.life.Err() != nil && !h.ref.Recorded() {
+				h.abandon(reasonShutdown, parked)
+			}
+			return
+		}
+	}
+}
+
+// parked leaves a session that would recover to wait for a call, since whatever
+// killed its sandbox may do so again.
+func parked(r queue.SessionRecord) queue.SessionRecord {
+	if r.State == queue.SessionMoving {
+		return r.Park()
+	}
+	return r
+}
+
+func (h *hosted) checkTimeouts() {
+	info := h.Info()
+	switch {
+	case time.Now().After(info.ExpiresAt):
+	case !h.idle():
+		return
+	case info.OnIdle == schema.IdlePause:
+		h.pauseIdle()
+		return
+	}
+	_ = h.write(queue.SessionRecord.End) // Should that fail, the next call or the janitor mends the record.
+	h.close()
+}
+
+// idle reports whether the idle timeout has passed, and otherwise sets the alarm.
+func (h *hosted) idle() bool {
+	h.mu.Lock()
+	commanded := h.commanding
+	h.commanding = false
+	h.mu.Unlock()
+	ctx, cancel := context.WithTimeout(h.life, entryWait)
+	defer cancel()
+	busy := h.box.Load().Busy(ctx)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.commanding = h.commanding || busy; commanded || busy {
+		h.used = time.Now()
+	}
+	remaining := h.remaining()
+	if remaining > 0 {
+		h.alarm.Reset(remaining)
+	}
+	return remaining <= 0
+}
+
+func (h *hosted) pauseIdle() {
+	ctx, cancel := context.WithDeadline(h.life, h.Info().ExpiresAt)
+	defer cancel()
+	h.alarm.Reset(queue.Heartbeat)
+	if h.ss.saving.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer h.ss.saving.Release(1)
+	if !h.shutSoon() {
+		return
+	}
+	defer h.gate.open()
+	if !h.idle() {
+		return
+	}
+	if err := h.setAside(ctx, h.unasked(), queue.SessionRecord.Pause, telemetry.ActPause); err != nil {
+		h.failed("could not pause an idle session, which runs on", err)
+		h.alarm.Reset(min(retryPause, time.Until(h.Info().ExpiresAt)))
+	}
+}
+
+func (h *hosted) shutSoon() bool {
+	ctx, cancel := context.WithTimeout(h.life, snapshotPatience)
+	defer cancel()
+	return h.gate.shut(ctx) == nil
+}
+
+// keepSaving snapshots the session at each interval in which it has changed.
+func (h *hosted) keepSaving(every time.Duration) {
+	for pause := every; queue.Sleep(h.life, pause); {
+		pause = every
+		if err := h.saveIfChanged(every); err != nil {
+			h.failed("could not snapshot a session, which keeps its last snapshot", err)
+			pause = max(every, retryPause)
+		}
+	}
+}
+
+func (h *hosted) saveIfChanged(every time.Duration) error {
+	if !h.unsaved.Load() && !h.box.Load().Changed(h.life) {
+		return nil
+	}
+	h.unsaved.Store(true)
+	for {
+		if h.ss.saving.Acquire(h.life, 1) != nil {
+			return nil
+		}
+		if h.shutSoon() {
+			defer h.ss.saving.Release(1)
+			break
+		}
+		h.ss.saving.Release(1)
+		// A long cell is running. Its end is the moment, unless others overlap it.
+		ctx, cancel := context.WithTimeout(h.life, max(every, retryPause))
+		err := h.gate.shutWhenQuiet(ctx)
+		if cancel(); err == nil {
+			break
+		}
+	}
+	defer h.gate.open()
+	return h.checkpoint(h.life)
+}
+
+func (h *hosted) failed(message string, err error) {
+	if !isAbsent(err) && h.life.Err() == nil {
+		h.ss.w.log.Warn(message, "session", h.ref.ID, "error", err)
+		h.act(telemetry.ActFailed, "reason", err.Error())
+	}
+}
