@@ -44,6 +44,8 @@ type call struct {
 	wait     bool
 	// user is set on file calls only.
 	user schema.User
+	// labels filter a list.
+	labels map[string]string
 	// body is a JSON object, and content the bytes of a file.
 	body    []byte
 	content io.Reader
@@ -70,10 +72,12 @@ func WithAPIKey(key string) Option { return func(o *options) { o.key = key } }
 func WithTenant(name string) Option { return func(o *options) { o.tenant = name } }
 
 // WithRetries sets how often a call is repeated while the fleet is out of
-// reach, full or unavailable. The default is 4. No retry runs a program twice.
+// reach, full or unavailable. The default is 4. No retry runs a program twice,
+// nor forks, snapshots or rolls back twice.
 func WithRetries(n int) Option { return func(o *options) { o.retries = n } }
 
-// WithHTTPClient sends HTTP calls through h, whose Timeout must allow for the longest job.
+// WithHTTPClient sends HTTP calls through h, whose Timeout must allow for the
+// longest job, and for a session that is moving between workers.
 func WithHTTPClient(h *http.Client) Option { return func(o *options) { o.http = h } }
 
 // WithNATSOptions adds to the options of a NATS connection, such as its
@@ -133,4 +137,12 @@ func ask[T any](ctx context.Context, c *Client, call call) (answer T, err error)
 		return answer, fmt.Errorf("the answer is not a Sandfleet fleet's; check the URL: %w", err)
 	}
 	return answer, nil
+}
+
+// askWith is ask for a call that has a body.
+func askWith[T any](ctx context.Context, c *Client, call call, body any) (answer T, err error) {
+	if call.body, err = wire.Marshal(body); err != nil {
+		return answer, err
+	}
+	return ask[T](ctx, c, call)
 }

@@ -104,6 +104,7 @@ func encodeRequest(req schema.Request) ([]byte, error) {
 		"args":            req.Args,
 		"collect":         req.Collect,
 		"env":             slices.AppendSeq(slices.Collect(maps.Keys(req.Env)), maps.Values(req.Env)),
+		"labels":          slices.AppendSeq(slices.Collect(maps.Keys(req.Labels)), maps.Values(req.Labels)),
 	}
 	keepBytes(&req.Stdin, &req.StdinBytes)
 	req.Files, req.Cases = slices.Clone(req.Files), slices.Clone(req.Cases)

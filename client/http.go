@@ -33,6 +33,15 @@ var routes = map[wire.Op]struct{ method, path string }{
 	wire.OpSessionWrite:  {"PUT", "/v1/sessions/{id}/files/{path}"},
 	wire.OpSessionRead:   {"GET", "/v1/sessions/{id}/files/{path}"},
 	wire.OpSessionRemove: {"DELETE", "/v1/sessions/{id}/files/{path}"},
+
+	wire.OpSessionPause:    {"POST", "/v1/sessions/{id}/pause"},
+	wire.OpSessionResume:   {"POST", "/v1/sessions/{id}/resume"},
+	wire.OpSessionSnapshot: {"POST", "/v1/sessions/{id}/snapshots"},
+	wire.OpSessionFork:     {"POST", "/v1/sessions/{id}/fork"},
+	wire.OpSessionRollback: {"POST", "/v1/sessions/{id}/rollback"},
+	wire.OpSnapshotList:    {"GET", "/v1/snapshots"},
+	wire.OpSnapshotGet:     {"GET", "/v1/snapshots/{id}"},
+	wire.OpSnapshotDelete:  {"DELETE", "/v1/snapshots/{id}"},
 }
 
 type httpTransport struct {
@@ -123,11 +132,8 @@ func (t *httpTransport) open(ctx context.Context, c call) (*http.Response, error
 func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, error) {
 	route := routes[c.op]
 	path := strings.Replace(strings.Replace(route.path, "{id}", segment(c.id), 1), "{path}", segment(c.path), 1)
-	if c.wait {
-		path += "?wait=true"
-	}
-	if c.user != "" {
-		path += "?user=" + url.QueryEscape(string(c.user))
+	if query := c.query(); len(query) > 0 {
+		path += "?" + query.Encode()
 	}
 	body, mime := io.Reader(bytes.NewReader(c.body)), "application/json"
 	if c.content != nil { // The wrapper keeps net/http from closing the caller's reader.
@@ -148,6 +154,20 @@ func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, err
 		req.Header.Set(name, value)
 	}
 	return req, nil
+}
+
+func (c call) query() url.Values {
+	query := url.Values{}
+	if c.wait {
+		query.Set("wait", "true")
+	}
+	if c.user != "" {
+		query.Set("user", string(c.user))
+	}
+	for key, value := range c.labels {
+		query.Add("label", key+"="+value)
+	}
+	return query
 }
 
 // segment escapes text so that nothing on the way takes it for path syntax.

@@ -102,7 +102,8 @@ func envelope(c call, offset int64) []byte {
 		User   schema.User `json:"user,omitempty"`
 		Wait   bool        `json:"wait,omitempty"`
 		Offset int64       `json:"offset,omitempty"`
-	}{c.id, c.path, c.user, c.wait, offset})
+		wire.SessionFilter
+	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}})
 	if len(bytes.TrimSpace(c.body)) <= len("{}") {
 		return head
 	}

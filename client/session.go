@@ -14,40 +14,46 @@ import (
 // Session is a sandbox that keeps variables and files between cells. Its paths
 // are absolute, or start at the home folder.
 type Session struct {
-	client *Client
-	id     string
-	user   schema.User
+	client  *Client
+	id      string
+	user    schema.User
+	created *schema.Session
 }
 
 // CreateSession starts a session. It lasts until Delete or one of its lifetimes.
 func (c *Client) CreateSession(ctx context.Context, req schema.SessionRequest) (*Session, error) {
-	body, err := wire.Marshal(req)
+	created, err := askWith[schema.Session](ctx, c, call{op: wire.OpSessionCreate}, req)
 	if err != nil {
 		return nil, err
 	}
-	created, err := ask[schema.Session](ctx, c, call{op: wire.OpSessionCreate, body: body})
-	if err != nil {
-		return nil, err
-	}
-	return c.Session(created.ID), nil
+	return &Session{client: c, id: created.ID, created: &created}, nil
 }
 
 // Session returns an existing session, without asking the fleet about it.
 func (c *Client) Session(id string) *Session { return &Session{client: c, id: id} }
 
-// Sessions lists the tenant's live sessions.
+// Sessions lists the tenant's sessions, running and paused.
 func (c *Client) Sessions(ctx context.Context) ([]schema.Session, error) {
-	list, err := ask[wire.SessionList](ctx, c, call{op: wire.OpSessionList, repeatable: true})
+	return c.FindSessions(ctx, nil)
+}
+
+// FindSessions lists the sessions that have all of the labels.
+func (c *Client) FindSessions(ctx context.Context, labels map[string]string) ([]schema.Session, error) {
+	list, err := ask[wire.SessionList](ctx, c, call{op: wire.OpSessionList, labels: labels, repeatable: true})
 	return list.Sessions, err
 }
 
 // ID returns the id by which any client of the tenant finds the session.
 func (s *Session) ID() string { return s.id }
 
+// Created returns the session as CreateSession or Fork described it, which says
+// whether it started with its memory. Of any other it has only the id.
+func (s *Session) Created() schema.Session { return *cmp.Or(s.created, &schema.Session{ID: s.id}) }
+
 // As returns the same session for another user, whose rights its file calls
 // have, and those of its cells that name no user.
 func (s *Session) As(user schema.User) *Session {
-	return &Session{client: s.client, id: s.id, user: user}
+	return &Session{client: s.client, id: s.id, user: user, created: s.created}
 }
 
 // Run runs one cell. If ctx ends first, the cell is interrupted.
@@ -68,11 +74,7 @@ func (s *Session) Info(ctx context.Context) (schema.Session, error) {
 
 // Extend sets the lifetimes that are not zero, counting from now.
 func (s *Session) Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error) {
-	body, err := wire.Marshal(to)
-	if err != nil {
-		return schema.Session{}, err
-	}
-	return ask[schema.Session](ctx, s.client, call{op: wire.OpSessionExtend, id: s.id, body: body, repeatable: true})
+	return askWith[schema.Session](ctx, s.client, call{op: wire.OpSessionExtend, id: s.id, repeatable: true}, to)
 }
 
 // Delete ends the session and destroys its sandbox.

@@ -26,6 +26,15 @@ const (
 	OpSessionRead   Op = "session.read"
 	OpSessionRemove Op = "session.remove"
 
+	OpSessionPause    Op = "session.pause"
+	OpSessionResume   Op = "session.resume"
+	OpSessionSnapshot Op = "session.snapshot"
+	OpSessionFork     Op = "session.fork"
+	OpSessionRollback Op = "session.rollback"
+	OpSnapshotList    Op = "snapshot.list"
+	OpSnapshotGet     Op = "snapshot.get"
+	OpSnapshotDelete  Op = "snapshot.delete"
+
 	// The rest make up for what NATS lacks: long bodies, and hanging up.
 	OpRead    Op = "read"
 	OpUpload  Op = "upload"
@@ -59,7 +68,7 @@ const (
 // HeartbeatInterval is how often a dispatcher shows a waiting caller that it lives.
 const HeartbeatInterval = 2 * time.Second
 
-// Target is what HTTP has in its path: an execution's or a session's id.
+// Target is what HTTP has in its path: the id of an execution, a session or a snapshot.
 type Target struct {
 	ID string `json:"id"`
 }

@@ -35,6 +35,11 @@ type SessionList struct {
 	Sessions []schema.Session `json:"sessions"`
 }
 
+// SnapshotList is the answer that lists snapshots.
+type SnapshotList struct {
+	Snapshots []schema.Snapshot `json:"snapshots"`
+}
+
 // Listing is what a folder reads as.
 type Listing struct {
 	Entries []schema.FileInfo `json:"entries"`

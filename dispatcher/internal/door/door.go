@@ -33,6 +33,7 @@ type Tenant interface {
 	MaxLimits() schema.Limits
 	Executions
 	Sessions
+	Lasting
 	// Fleet describes workers and queues, and names no tenant.
 	Fleet(ctx context.Context) (schema.Fleet, error)
 }

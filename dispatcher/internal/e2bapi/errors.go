@@ -49,6 +49,8 @@ var rpcCodes = map[schema.Code]connect.Code{
 	schema.CodeConflict:        connect.CodeAlreadyExists,
 	schema.CodeQueueFull:       connect.CodeResourceExhausted,
 	schema.CodeUnavailable:     connect.CodeUnavailable,
+	schema.CodeStoreFull:       connect.CodeResourceExhausted,
+	schema.CodeSnapshotDamaged: connect.CodeDataLoss,
 }
 
 func classify(err error) (status int, code connect.Code, message string) {

@@ -20,8 +20,9 @@ type call struct {
 	log    hclog.Logger
 	tenant door.Tenant
 	// wait is nil unless the query sets it.
-	wait *bool
-	user schema.User
+	wait   *bool
+	user   schema.User
+	labels map[string]string
 }
 
 func (c *call) ctx() context.Context { return c.r.Context() }

@@ -1,16 +1,14 @@
 package httpapi
 
 import (
-	"cmp"
 	"net/http"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func execute(c *call) error {
 	req, err := parseBody(c, schema.ParseRequest)
-	if err = cmp.Or(err, door.CheckJob(c.tenant, req)); err != nil {
+	if err != nil {
 		return err
 	}
 	if c.wait == nil || *c.wait {

@@ -36,10 +36,17 @@ func routes() map[string]route {
 		"/v1/fleet":                         {methods: on{"GET": fleet}},
 		"/v1/executions":                    {query: "wait", methods: on{"POST": execute}},
 		"/v1/executions/{id}":               {query: "wait", methods: on{"GET": result, "DELETE": cancel}},
-		"/v1/sessions":                      {methods: on{"POST": createSession, "GET": listSessions}},
+		"/v1/sessions":                      {query: "label", methods: on{"POST": createSession, "GET": listSessions}},
 		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
 		"/v1/sessions/{id}/executions":      {query: "wait", methods: on{"POST": executeCell}},
 		"/v1/sessions/{id}/files/{path...}": {query: "user", methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
+		"/v1/sessions/{id}/pause":           {methods: on{"POST": pauseSession}},
+		"/v1/sessions/{id}/resume":          {methods: on{"POST": resumeSession}},
+		"/v1/sessions/{id}/snapshots":       {methods: on{"POST": snapshotSession}},
+		"/v1/sessions/{id}/fork":            {methods: on{"POST": forkSession}},
+		"/v1/sessions/{id}/rollback":        {methods: on{"POST": rollbackSession}},
+		"/v1/snapshots":                     {methods: on{"GET": listSnapshots}},
+		"/v1/snapshots/{id}":                {methods: on{"GET": getSnapshot, "DELETE": deleteSnapshot}},
 	}
 }
 
@@ -57,7 +64,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
-			"there is no route %.200q; the API is at /v1/executions, /v1/sessions and /v1/fleet", r.URL.Path))
+			"there is no route %.200q; the API is at /v1/executions, /v1/sessions, /v1/snapshots and /v1/fleet", r.URL.Path))
 	})
 }
 
@@ -104,7 +111,7 @@ func (rt route) admit(c *call) (err error) {
 	}
 	for name, values := range c.r.URL.Query() {
 		if name == "" || name != rt.query {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, and all else goes in the body", name)
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, the list of sessions takes label, and all else goes in the body", name)
 		}
 		if err := c.setParameter(name, values); err != nil {
 			return err
@@ -113,7 +120,11 @@ func (rt route) admit(c *call) (err error) {
 	return nil
 }
 
-func (c *call) setParameter(name string, values []string) error {
+func (c *call) setParameter(name string, values []string) (err error) {
+	if name == "label" {
+		c.labels, err = wire.ParseLabels(values)
+		return err
+	}
 	if len(values) > 1 {
 		return wire.Invalid(name, "%s is %.50q; give it once", name, strings.Join(values, ","))
 	}

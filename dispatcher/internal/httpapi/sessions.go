@@ -1,17 +1,18 @@
 package httpapi
 
 import (
-	"cmp"
 	"net/http"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func createSession(c *call) error {
+	if c.labels != nil {
+		return wire.Invalid("label", "label only filters the list of sessions; a new session's labels go in the body")
+	}
 	req, err := parseBody(c, schema.ParseSessionRequest)
-	if err = cmp.Or(err, door.CheckSession(c.tenant, req)); err != nil {
+	if err != nil {
 		return err
 	}
 	created, err := c.tenant.CreateSession(c.ctx(), req)
@@ -23,7 +24,7 @@ func createSession(c *call) error {
 
 func listSessions(c *call) error {
 	sessions, err := c.tenant.ListSessions(c.ctx())
-	return c.answer(http.StatusOK, wire.SessionList{Sessions: append([]schema.Session{}, sessions...)}, err)
+	return c.answer(http.StatusOK, wire.SessionFilter{Labels: c.labels}.Select(sessions), err)
 }
 
 func getSession(c *call) error {

@@ -39,6 +39,15 @@ var handlers = map[wire.Op]handler{
 	wire.OpSessionWrite:  writeFile,
 	wire.OpSessionRead:   readFile,
 	wire.OpSessionRemove: removeFile,
+
+	wire.OpSessionPause:    pauseSession,
+	wire.OpSessionResume:   resumeSession,
+	wire.OpSessionSnapshot: snapshotSession,
+	wire.OpSessionFork:     forkSession,
+	wire.OpSessionRollback: rollbackSession,
+	wire.OpSnapshotList:    listSnapshots,
+	wire.OpSnapshotGet:     getSnapshot,
+	wire.OpSnapshotDelete:  deleteSnapshot,
 }
 
 // call is one request on its way through a handler.

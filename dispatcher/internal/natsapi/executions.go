@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -17,7 +16,7 @@ func enqueue(c *call, wait bool) (any, error) {
 		schema.Request
 		Wait *bool `json:"wait,omitempty"`
 	}](c)
-	if err = cmp.Or(err, body.Validate(), door.CheckJob(c.tenant, body.Request)); err != nil {
+	if err = cmp.Or(err, body.Validate()); err != nil {
 		return nil, err
 	}
 	if *cmp.Or(body.Wait, &wait) {

@@ -57,7 +57,7 @@ func (s *server) start() (func(context.Context) error, error) {
 			_ = sub.Unsubscribe()
 		}
 	}
-	for op, group := range map[wire.Op]string{"*": queueGroup, "session.*": queueGroup, wire.OpAbandon: ""} {
+	for op, group := range map[wire.Op]string{"*": queueGroup, "session.*": queueGroup, "snapshot.*": queueGroup, wire.OpAbandon: ""} {
 		sub, err := s.nc.ChanQueueSubscribe(op.Subject("*"), group, inbox)
 		if err != nil {
 			unsubscribe()

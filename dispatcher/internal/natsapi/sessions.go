@@ -3,14 +3,13 @@ package natsapi
 import (
 	"cmp"
 
-	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 func createSession(c *call) (any, error) {
 	req, err := schema.ParseSessionRequest(c.body)
-	if err = cmp.Or(err, door.CheckSession(c.tenant, req)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return c.tenant.CreateSession(c.ctx, req)
@@ -28,11 +27,12 @@ func executeCell(c *call) (any, error) {
 }
 
 func listSessions(c *call) (any, error) {
-	if _, err := decode[struct{}](c); err != nil {
+	filter, err := decode[wire.SessionFilter](c)
+	if err != nil {
 		return nil, err
 	}
 	sessions, err := c.tenant.ListSessions(c.ctx)
-	return wire.SessionList{Sessions: append([]schema.Session{}, sessions...)}, err
+	return filter.Select(sessions), err
 }
 
 func getSession(c *call) (any, error) {

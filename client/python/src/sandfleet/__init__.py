@@ -17,12 +17,26 @@ from ._errors import (
     QueueFull,
     SandfleetError,
     SessionLost,
+    SnapshotDamaged,
+    StoreFull,
     TooLarge,
     Unauthenticated,
     Unavailable,
 )
 from ._options import Case, InputFile, Job, Limits
-from ._results import Event, FileInfo, Outcome, Output, ProgramException, Result, SessionInfo, Timing, Usage
+from ._results import (
+    Event,
+    FileInfo,
+    Outcome,
+    Output,
+    ProgramException,
+    Restored,
+    Result,
+    SessionInfo,
+    Snapshot,
+    Timing,
+    Usage,
+)
 from ._sync import Client, Session
 
 __all__ = [
@@ -44,11 +58,15 @@ __all__ = [
     "Output",
     "ProgramException",
     "QueueFull",
+    "Restored",
     "Result",
     "SandfleetError",
     "Session",
     "SessionInfo",
     "SessionLost",
+    "Snapshot",
+    "SnapshotDamaged",
+    "StoreFull",
     "Timing",
     "TooLarge",
     "Unauthenticated",

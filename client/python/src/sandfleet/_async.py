@@ -8,7 +8,7 @@ import io
 import itertools
 import os
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -18,7 +18,7 @@ from . import _calls, _errors, _options, _protocol
 from ._calls import Call
 from ._errors import SandfleetError
 from ._options import CellOptions, Job, JobOptions
-from ._results import Event, FileInfo, Result, SessionInfo
+from ._results import Event, FileInfo, Result, SessionInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -116,8 +116,17 @@ class AsyncClient:
     def attach(self, id: str) -> AsyncSession:
         return AsyncSession(self, id)
 
-    async def sessions(self) -> list[SessionInfo]:
-        return await self._send(_calls.list_sessions())
+    async def sessions(self, *, labels: Mapping[str, str] | None = None) -> list[SessionInfo]:
+        return await self._send(_calls.list_sessions(labels))
+
+    async def snapshots(self) -> list[Snapshot]:
+        return await self._send(_calls.list_snapshots())
+
+    async def snapshot(self, id: str) -> Snapshot:
+        return await self._send(_calls.get_snapshot(id))
+
+    async def delete_snapshot(self, id: str) -> None:
+        await self._send(_calls.delete_snapshot(id))
 
     @asynccontextmanager
     async def _open(
@@ -173,7 +182,8 @@ class _Opening:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> AsyncSession:
-        self._session = self._client.attach((await self._client._send(self._call)).id)
+        created = await self._client._send(self._call)
+        self._session = AsyncSession(self._client, created.id, created)
         return self._session
 
     async def __aexit__(self, *_: object) -> None:
@@ -183,8 +193,9 @@ class _Opening:
 class AsyncSession:
     """`Session` for asyncio. Cancelling the task that waits on a cell interrupts the cell."""
 
-    def __init__(self, client: AsyncClient, id: str) -> None:
+    def __init__(self, client: AsyncClient, id: str, created: SessionInfo | None = None) -> None:
         self.id = id
+        self.created = created
         self._client = client
         self._calls = _calls.SessionCalls(id)
 
@@ -209,6 +220,21 @@ class AsyncSession:
 
     async def extend(self, **lifetimes: Unpack[_options.Lifetimes]) -> SessionInfo:
         return await self._client._send(self._calls.extend(lifetimes))
+
+    async def pause(self, *, memory: bool | None = None) -> SessionInfo:
+        return await self._client._send(self._calls.pause(memory))
+
+    async def resume(self) -> SessionInfo:
+        return await self._client._send(self._calls.resume())
+
+    async def snapshot(self, name: str | None = None, *, memory: bool | None = None) -> Snapshot:
+        return await self._client._send(self._calls.snapshot(name, memory))
+
+    async def fork(self, count: int = 1) -> builtins.list[AsyncSession]:
+        return [AsyncSession(self._client, info.id, info) for info in await self._client._send(self._calls.fork(count))]
+
+    async def rollback(self, snapshot: str) -> SessionInfo:
+        return await self._client._send(self._calls.rollback(snapshot))
 
     async def upload(self, path: str, content: _options.Content, *, user: _options.User | None = None) -> FileInfo:
         source = _options.chunks(content)

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
 from ._options import Job, Json, User, encode
-from ._results import FileInfo, Result, SessionInfo, decode
+from ._results import FileInfo, Result, SessionInfo, Snapshot, decode
 
 T = TypeVar("T")
 
@@ -30,6 +30,11 @@ class Call(Generic[T]):
 
 _result = partial(decode, Result)
 _session = partial(decode, SessionInfo)
+_snapshot = partial(decode, Snapshot)
+
+
+def _sessions(body: Json) -> list[SessionInfo]:
+    return [_session(item) for item in body["sessions"]]
 
 
 def _nothing(_: Json) -> None:
@@ -91,8 +96,21 @@ def create_session(options: Mapping[str, Any]) -> Call[SessionInfo]:
     return _sending("POST", "/v1/sessions", _session, options, once=True)
 
 
-def list_sessions() -> Call[list[SessionInfo]]:
-    return Call("GET", "/v1/sessions", lambda body: [_session(item) for item in body["sessions"]])
+def list_sessions(labels: Mapping[str, str] | None) -> Call[list[SessionInfo]]:
+    query = "?" + urlencode([("label", f"{key}={value}") for key, value in labels.items()]) if labels else ""
+    return Call("GET", "/v1/sessions" + query, _sessions)
+
+
+def list_snapshots() -> Call[list[Snapshot]]:
+    return Call("GET", "/v1/snapshots", lambda body: [_snapshot(item) for item in body["snapshots"]])
+
+
+def get_snapshot(id: str) -> Call[Snapshot]:
+    return Call("GET", f"/v1/snapshots/{_segment(id)}", _snapshot)
+
+
+def delete_snapshot(id: str) -> Call[None]:
+    return Call("DELETE", f"/v1/snapshots/{_segment(id)}", _nothing, repeatable=False)
 
 
 class SessionCalls:
@@ -111,6 +129,21 @@ class SessionCalls:
 
     def delete(self) -> Call[None]:
         return Call("DELETE", self._path, _nothing)
+
+    def pause(self, memory: bool | None) -> Call[SessionInfo]:
+        return _sending("POST", self._path + "/pause", _session, {"memory": memory}, once=False)
+
+    def resume(self) -> Call[SessionInfo]:
+        return Call("POST", self._path + "/resume", _session)
+
+    def snapshot(self, name: str | None, memory: bool | None) -> Call[Snapshot]:
+        return _sending("POST", self._path + "/snapshots", _snapshot, {"name": name, "memory": memory}, once=True)
+
+    def fork(self, count: int) -> Call[list[SessionInfo]]:
+        return _sending("POST", self._path + "/fork", _sessions, {"count": count}, once=True)
+
+    def rollback(self, snapshot: str) -> Call[SessionInfo]:
+        return _sending("POST", self._path + "/rollback", _session, {"snapshot": snapshot}, once=True)
 
     def write(self, path: str, user: User | None) -> Call[FileInfo]:
         return self._file("PUT", path, user, partial(decode, FileInfo))

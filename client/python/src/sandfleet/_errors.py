@@ -35,7 +35,7 @@ class Forbidden(SandfleetError):
 
 
 class NotFound(SandfleetError):
-    """The tenant has no such execution, session or file."""
+    """The tenant has no such execution, session, snapshot or file."""
 
     code = "not_found"
 
@@ -68,6 +68,18 @@ class Unavailable(SandfleetError):
     """The fleet cannot take the call now."""
 
     code = "unavailable"
+
+
+class StoreFull(SandfleetError):
+    """The snapshot does not fit the fleet's store, or the tenant's share of it. The session is as it was."""
+
+    code = "store_full"
+
+
+class SnapshotDamaged(SandfleetError):
+    """A part of the snapshot is missing or corrupt."""
+
+    code = "snapshot_damaged"
 
 
 class ConnectionFailed(SandfleetError):

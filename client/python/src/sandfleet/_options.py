@@ -12,6 +12,7 @@ from typing import IO, Any, Literal, TypedDict, Union
 Json = dict[str, Any]
 Tier = Literal["process", "container", "microvm"]
 User = Literal["user", "root"]
+OnIdle = Literal["delete", "pause"]
 # A str is the content itself. To send a local file, pass its pathlib.Path.
 Content = Union[str, bytes, "os.PathLike[str]", IO[bytes]]
 
@@ -62,6 +63,8 @@ class CellOptions(_ProgramOptions, total=False):
 class JobOptions(_ProgramOptions, total=False):
     tier: Tier
     image: str
+    snapshot: str
+    labels: Mapping[str, str]
     network: str
     queue_timeout_ms: int
     retry: bool
@@ -87,6 +90,10 @@ class SessionOptions(Lifetimes, total=False):
     limits: Limits
     env: Mapping[str, str]
     metadata: Mapping[str, str]
+    labels: Mapping[str, str]
+    snapshot: str
+    on_idle: OnIdle
+    snapshot_every_ms: int
 
 
 def encode(options: Mapping[str, Any]) -> Json:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from ._options import Json, Limits, Tier
+from ._options import Json, Limits, OnIdle, Tier
 
 T = TypeVar("T")
 Status = Literal[
@@ -90,6 +90,14 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Restored:
+    """The session's worker died, and it came back from this snapshot. What it did after `taken_at` is lost."""
+
+    snapshot: str
+    taken_at: datetime
+
+
+@dataclass(frozen=True)
 class Result(Outcome):
     """An execution: how it ended, or that it is still queued or running."""
 
@@ -104,6 +112,8 @@ class Result(Outcome):
     cases: list[Outcome] = field(default_factory=list)
     omitted: list[str] = field(default_factory=list)
     state_kept: bool | None = None
+    restored: Restored | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -135,6 +145,29 @@ class SessionInfo:
     image: str | None = None
     network: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
+    state: Literal["running", "paused"] = "running"
+    memory_kept: bool | None = None
+    memory_reason: str | None = None
+    on_idle: OnIdle = "delete"
+    snapshot_every_ms: int | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A session's files at one moment, and its memory if `memory_kept`. Otherwise `memory_reason` says why not."""
+
+    id: str
+    tier: Tier
+    limits: Limits
+    memory_kept: bool
+    stored_bytes: int
+    created_at: datetime
+    expires_at: datetime | None = None
+    memory_reason: str | None = None
+    name: str | None = None
+    session: str | None = None
+    image: str | None = None
 
 
 @dataclass(frozen=True)
@@ -163,6 +196,8 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "output": Output,
     "outputs": lambda values: [Output(value) for value in values],
     "files": lambda values: {value["path"]: base64.b64decode(value["base64"] or "") for value in values},
+    "restored": lambda value: decode(Restored, value),
+    "taken_at": _time,
     "created_at": _time,
     "expires_at": _time,
     "modified_at": _time,

@@ -8,7 +8,7 @@ import itertools
 import os
 import ssl
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
@@ -22,7 +22,7 @@ from ._calls import Call
 from ._errors import NotFound, SandfleetError, SessionLost
 from ._options import CellOptions, Content, Job, JobOptions, Json, Lifetimes, SessionOptions, User, chunks
 from ._protocol import Endpoint, EventReader, check_type, destination
-from ._results import Event, FileInfo, Result, SessionInfo
+from ._results import Event, FileInfo, Result, SessionInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,7 +35,7 @@ class Client:
 
     `url` defaults to $SANDFLEET_URL, else the address of `sandfleet dev`, and `api_key` to $SANDFLEET_API_KEY.
     A call is repeated up to `retries` times while the fleet is out of reach, full or unavailable, and no
-    retry runs a program twice. `verify` is for a private certificate authority.
+    retry runs a program, forks or snapshots twice. `verify` is for a private certificate authority.
     """
 
     def __init__(
@@ -132,15 +132,28 @@ class Client:
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Start a sandbox that keeps variables and files. Leaving its `with` block ends it."""
-        return self.attach(self._send(_calls.create_session(options)).id)
+        created = self._send(_calls.create_session(options))
+        return Session(self, created.id, created)
 
     def attach(self, id: str) -> Session:
         """Return an existing session, without asking the fleet about it."""
         return Session(self, id)
 
-    def sessions(self) -> list[SessionInfo]:
-        """List the tenant's live sessions."""
-        return self._send(_calls.list_sessions())
+    def sessions(self, *, labels: Mapping[str, str] | None = None) -> list[SessionInfo]:
+        """List the tenant's sessions, running and paused, or those that have all of the `labels`."""
+        return self._send(_calls.list_sessions(labels))
+
+    def snapshots(self) -> list[Snapshot]:
+        """List the tenant's snapshots, oldest first."""
+        return self._send(_calls.list_snapshots())
+
+    def snapshot(self, id: str) -> Snapshot:
+        """Describe a snapshot."""
+        return self._send(_calls.get_snapshot(id))
+
+    def delete_snapshot(self, id: str) -> None:
+        """Delete a snapshot. Sessions that started from it go on."""
+        self._send(_calls.delete_snapshot(id))
 
     @contextmanager
     def _open(self, call: Call[Any], content: object = None, events: bool = False) -> Iterator[httpx.Response]:
@@ -181,10 +194,12 @@ class Session:
     """A sandbox that keeps variables and files between cells.
 
     Paths are absolute, or start at the home folder. A file call has the rights of its `user`.
+    `created` is how the fleet described the session when it made it, and None after `attach`.
     """
 
-    def __init__(self, client: Client, id: str) -> None:
+    def __init__(self, client: Client, id: str, created: SessionInfo | None = None) -> None:
         self.id = id
+        self.created = created
         self._client = client
         self._calls = _calls.SessionCalls(id)
 
@@ -213,6 +228,26 @@ class Session:
     def extend(self, **lifetimes: Unpack[Lifetimes]) -> SessionInfo:
         """Set new lifetimes, counting from now."""
         return self._client._send(self._calls.extend(lifetimes))
+
+    def pause(self, *, memory: bool | None = None) -> SessionInfo:
+        """Store the session and free its sandbox, until the next cell or file call. `memory` is as in `snapshot`."""
+        return self._client._send(self._calls.pause(memory))
+
+    def resume(self) -> SessionInfo:
+        """Give a paused session a sandbox again, on any worker."""
+        return self._client._send(self._calls.resume())
+
+    def snapshot(self, name: str | None = None, *, memory: bool | None = None) -> Snapshot:
+        """Save the files, and the memory where it can be kept. `memory` True insists on it, and False leaves it out."""
+        return self._client._send(self._calls.snapshot(name, memory))
+
+    def fork(self, count: int = 1) -> builtins.list[Session]:
+        """Make copies, all or none. Each lasts until its own `close`."""
+        return [Session(self._client, info.id, info) for info in self._client._send(self._calls.fork(count))]
+
+    def rollback(self, snapshot: str) -> SessionInfo:
+        """Go back to the snapshot with that id."""
+        return self._client._send(self._calls.rollback(snapshot))
 
     def upload(self, path: str, content: Content, *, user: User | None = None) -> FileInfo:
         """Stream text, bytes, an open file or a local `Path` into a file, making its folders."""
