@@ -12,8 +12,7 @@ import (
 // a throwaway fleet with that tier and image, which release stops.
 func connect(ctx context.Context, tier schema.Tier, image string) (fleet *client.Client, release func(), err error) {
 	if os.Getenv("SANDFLEET_URL") != "" || os.Getenv("SANDFLEET_API_KEY") != "" {
-		fleet, err = client.New("")
-		return fleet, func() { fleet.Close() }, err
+		return connectStanding()
 	}
 	url, stop, err := startEmbedded(ctx, tier, image)
 	if err != nil {
@@ -24,4 +23,10 @@ func connect(ctx context.Context, tier schema.Tier, image string) (fleet *client
 		return nil, nil, err
 	}
 	return fleet, func() { fleet.Close(); stop() }, nil
+}
+
+// connectStanding is connect with `sandfleet dev` in place of the throwaway fleet.
+func connectStanding() (fleet *client.Client, release func(), err error) {
+	fleet, err = client.New("")
+	return fleet, func() { fleet.Close() }, err
 }

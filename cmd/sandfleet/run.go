@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/cmd/sandfleet/internal/runcmd"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -22,7 +23,8 @@ func runCommand() *cobra.Command {
 		Long: `Run a program in a sandbox, print its output as it comes, and exit with its code.
 
 It runs on the fleet at SANDFLEET_URL (http://, https:// or nats://), with the key in
-SANDFLEET_API_KEY. With neither set, it runs on a throwaway fleet inside this process.
+SANDFLEET_API_KEY. With neither set, it runs on a throwaway fleet inside this process,
+or with --snapshot on "sandfleet dev".
 Stdin is read to its end and passed on, unless it is a terminal. Ctrl-C cancels the job.
 
 Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
@@ -31,28 +33,33 @@ Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
   sandfleet run report.py --file sales.csv --collect '*.json' --timeout 2m
   echo 3 4 | sandfleet run add.sh -- --verbose
   sandfleet run --user root --cwd /etc --command -- ls -l`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			console := &runcmd.Console{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
-			code, err := o.run(cmd, args, console)
-			switch {
-			case errors.Is(err, syscall.EPIPE):
-				code = runcmd.ExitBrokenPipe
-			case err != nil && cmd.Context().Err() != nil:
-				code = runcmd.ExitInterrupted
-			case err != nil:
-				if refusal, ok := errors.AsType[*schema.Error](err); ok && o.json {
-					_ = printJSON(console.Stdout, wire.Refused{Error: refusal})
-				}
-				console.Notef("%v", err)
-				code = runcmd.ExitFailed
-			}
-			if code == 0 {
-				return nil
-			}
-			return exitCode(code)
-		},
 	}
-	o.bind(cmd.Flags())
+	o.bindJob(cmd.Flags())
+	return o.runBy(cmd)
+}
+
+// runBy makes cmd run the program, and exit with its code.
+func (o *runOptions) runBy(cmd *cobra.Command) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		console := &runcmd.Console{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
+		code, err := o.run(cmd, args, console)
+		switch {
+		case errors.Is(err, syscall.EPIPE):
+			code = runcmd.ExitBrokenPipe
+		case err != nil && cmd.Context().Err() != nil:
+			code = runcmd.ExitInterrupted
+		case err != nil:
+			if refusal, ok := errors.AsType[*schema.Error](err); ok && o.json {
+				_ = printJSON(console.Stdout, wire.Refused{Error: refusal})
+			}
+			console.Notef("%v", err)
+			code = runcmd.ExitFailed
+		}
+		if code == 0 {
+			return nil
+		}
+		return exitCode(code)
+	}
 	// The usual 1 would pass for the program's own failure.
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		(&runcmd.Console{Stderr: cmd.ErrOrStderr()}).Notef("%v; a program's own flags go after --", err)
@@ -71,7 +78,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string, console *runcmd.Cons
 	if err != nil {
 		return 0, err
 	}
-	fleet, release, err := connect(ctx, req.Tier, req.Image)
+	fleet, release, err := o.connect(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -85,10 +92,14 @@ func (o *runOptions) run(cmd *cobra.Command, args []string, console *runcmd.Cons
 			stop(err)
 		}
 	}
-	res, err := fleet.Stream(ctx, req, emit)
+	stream := fleet.Stream
+	if o.cell {
+		stream = fleet.Session(args[0]).Stream
+	}
+	res, err := stream(ctx, req, emit)
 	if runcmd.RefusesModes(err) {
 		console.Notef("this fleet's release has no file modes, so the files are not executable there")
-		res, err = fleet.Stream(ctx, runcmd.WithoutModes(req), emit)
+		res, err = stream(ctx, runcmd.WithoutModes(req), emit)
 	}
 	if ctx.Err() != nil && cmd.Context().Err() == nil {
 		return 0, context.Cause(ctx)
@@ -99,14 +110,29 @@ func (o *runOptions) run(cmd *cobra.Command, args []string, console *runcmd.Cons
 	return o.report(console, req, res)
 }
 
+// connect starts no throwaway fleet for a session or a snapshot, which it could not have.
+func (o *runOptions) connect(ctx context.Context) (fleet *client.Client, release func(), err error) {
+	if o.cell || o.req.Snapshot != "" {
+		return connectStanding()
+	}
+	return connect(ctx, o.req.Tier, o.req.Image)
+}
+
 // report prints and saves what the events did not carry, and returns the exit code.
 func (o *runOptions) report(console *runcmd.Console, req schema.Request, res schema.Result) (int, error) {
 	saver := runcmd.Saver{Dir: o.out, Saved: func(path string) { console.Notef("saved %s", printable(path)) }}
 	code, why := runcmd.Verdict(res)
-	if o.json {
-		return code, errors.Join(printJSON(console.Stdout, res), saver.Files(res.Files, req.CodeFile()))
+	codeFile := req.CodeFile()
+	if o.cell {
+		codeFile = ""
 	}
-	err := errors.Join(console.Finish(res), saver.Files(res.Files, req.CodeFile()), saver.Pictures(res.Outputs))
+	if o.json {
+		return code, errors.Join(printJSON(console.Stdout, res), saver.Files(res.Files, codeFile))
+	}
+	err := errors.Join(console.Finish(res), saver.Files(res.Files, codeFile), saver.Pictures(res.Outputs))
+	if o.cell {
+		err = errors.Join(err, reportCell(console, res))
+	}
 	for _, part := range res.Omitted {
 		console.Notef("left out of the result: %s", printable(part))
 	}

@@ -13,41 +13,47 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sandfleet/sandfleet/cmd/sandfleet/internal/runcmd"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 type runOptions struct {
 	req                 schema.Request
-	files, env          []string
+	files, env, labels  []string
 	out                 string
 	json, cold, command bool
+	// cell is true if the first argument is the session to run in.
+	cell bool
 }
 
-func (o *runOptions) bind(flags *pflag.FlagSet) {
+// bindProgram adds the flags that jobs and cells share.
+func (o *runOptions) bindProgram(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	req, limits := &o.req, &o.req.Limits
+	req := &o.req
 	flags.StringVarP(&req.Code, "code", "c", "", "the program itself, in place of FILE")
 	flags.StringVarP((*string)(&req.Language), "language", "l", "", "python, bash or javascript (default: by FILE's ending, else python)")
 	flags.BoolVar(&o.command, "command", false, "run the words after -- as a command of the image, in place of FILE")
-	flags.StringVarP((*string)(&req.User), "user", "u", "", "user or root; root implies --disk (default user)")
-	flags.BoolVar(&req.Disk, "disk", false, "give the program a private, writable root on disk")
+	flags.StringVarP((*string)(&req.User), "user", "u", "", "user or root (default user)")
 	flags.StringVar(&req.Cwd, "cwd", "", "start the program in the sandbox's `FOLDER` (default /home/user)")
-	flags.StringVar((*string)(&req.Tier), "tier", "", "isolation: process, container or microvm (default: the fleet's)")
-	flags.StringVar(&req.Image, "image", "", "image to run in (default: the fleet's)")
-	flags.StringVar(&req.Network, "network", "", "network profile that the operator granted (default: no network)")
 	flags.StringArrayVarP(&o.env, "env", "e", nil, "set `NAME=VALUE`, or pass NAME on from here; repeatable")
 	flags.StringArrayVarP(&o.files, "file", "f", nil, "copy the file or folder `LOCAL[=PATH]` into the home folder; repeatable")
 	flags.StringArrayVar(&req.Collect, "collect", nil, "bring back the files that match `GLOB`; repeatable")
 	flags.StringVarP(&o.out, "out", "o", ".", "save collected files and plots in `DIR`")
 	flags.BoolVar(&o.json, "json", false, "print the whole result as JSON, in place of the output")
+}
+
+func (o *runOptions) bindJob(flags *pflag.FlagSet) {
+	req := &o.req
+	o.bindProgram(flags)
+	flags.StringVar((*string)(&req.Tier), "tier", "", "isolation: process, container or microvm (default: the fleet's)")
+	flags.StringVar(&req.Image, "image", "", "image to run in (default: the fleet's)")
+	flags.StringVar(&req.Snapshot, "snapshot", "", "start with the files of the snapshot `ID`, in place of an image")
+	flags.BoolVar(&req.Disk, "disk", false, "give the program a private, writable root on disk; --user root and --snapshot imply it")
+	flags.StringVar(&req.Network, "network", "", "network profile that the operator granted (default: no network)")
+	flags.StringArrayVar(&o.labels, "label", nil, "add the label `KEY=VALUE`; repeatable")
 	flags.BoolVar(&o.cold, "cold", false, "run in a newly started interpreter")
-	flags.Var((*milliseconds)(&limits.TimeoutMS), "timeout", "wall time, such as 500ms or 2m (default 30s)")
-	flags.Var((*milliseconds)(&limits.CPUMS), "cpu-time", "processor time (default: no limit)")
-	flags.Float64Var(&limits.CPUs, "cpus", 0, "share of processors (default 1)")
-	flags.Int64Var(&limits.MemoryMB, "memory-mb", 0, "memory in MiB (default 512)")
-	flags.Int64Var(&limits.Processes, "processes", 0, "processes and threads (default 128)")
-	flags.Int64Var(&limits.DiskMB, "disk-mb", 0, "space for files in MiB (default 256, or 4096 with --disk)")
-	flags.Int64Var(&limits.OutputBytes, "output-bytes", 0, "bytes kept of each of stdout and stderr (default 1048576)")
+	bindProgramLimits(flags, &req.Limits)
+	bindSandboxLimits(flags, &req.Limits, "256, or 4096 with --disk")
 	flags.Var((*milliseconds)(&req.QueueTimeoutMS), "queue-timeout", "longest wait for a worker (default 10m)")
 }
 
@@ -66,15 +72,16 @@ func (o *runOptions) request(cmd *cobra.Command, args []string) (schema.Request,
 
 func (o *runOptions) load(cmd *cobra.Command, args []string) (err error) {
 	var inputs runcmd.Inputs
-	for _, name := range []string{"cpus", "memory-mb", "processes", "disk-mb", "output-bytes"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "0" {
-			return fmt.Errorf("--%s is 0; use a positive value, or leave it out for the default", name)
-		}
+	if err := checkLimitFlags(cmd); err != nil {
+		return err
 	}
 	if err := o.loadProgram(cmd, args, &inputs); err != nil {
 		return err
 	}
 	if o.req.Env, err = parseEnv(o.env); err != nil {
+		return err
+	}
+	if o.req.Labels, err = wire.ParseLabels(o.labels); err != nil {
 		return err
 	}
 	for _, spec := range o.files {
@@ -87,7 +94,11 @@ func (o *runOptions) load(cmd *cobra.Command, args []string) (err error) {
 	if o.cold {
 		o.req.Warm = new(false)
 	}
-	if err := o.req.Validate(); err != nil || isTerminal(cmd.InOrStdin()) {
+	validate := o.req.Validate
+	if o.cell {
+		validate = o.req.ValidateCell
+	}
+	if err := validate(); err != nil || isTerminal(cmd.InOrStdin()) {
 		return err
 	}
 	stdin, err := inputs.Read("stdin", cmd.InOrStdin())
@@ -96,20 +107,26 @@ func (o *runOptions) load(cmd *cobra.Command, args []string) (err error) {
 }
 
 func (o *runOptions) loadProgram(cmd *cobra.Command, args []string, inputs *runcmd.Inputs) (err error) {
-	name, source := "the code", []byte(o.req.Code)
+	name, source, beforeDash := "the code", []byte(o.req.Code), cmd.ArgsLenAtDash()
+	if o.cell {
+		if len(args) == 0 || args[0] == "" || beforeDash == 0 {
+			return errors.New("there is no session; name it first, as in: sandfleet session run ID -c 'print(6 * 7)'")
+		}
+		args, beforeDash = args[1:], beforeDash-1
+	}
 	switch inline := cmd.Flag("code").Changed; {
 	case o.command && inline:
 		return errors.New("there is both -c and --command; give one program")
 	case o.command && len(args) == 0:
-		return errors.New("there is no command; put it after --, as in: sandfleet run --command -- ls -l")
+		return errors.New("there is no command; put it after --, as in: --command -- ls -l")
 	case o.command:
 		o.req.Command = args
 		return nil
-	case inline && len(args) > 0 && cmd.ArgsLenAtDash() != 0:
+	case inline && len(args) > 0 && beforeDash != 0:
 		return fmt.Errorf("there is both -c and the file %q; give one program, and put its arguments after --", args[0])
 	case inline:
 	case len(args) == 0:
-		return errors.New("there is no program; name a FILE (- for stdin), or give the code, as in: sandfleet run -c 'print(6 * 7)'")
+		return errors.New("there is no program; name a FILE (- for stdin), or give the code, as in: -c 'print(6 * 7)'")
 	case args[0] == "-":
 		name, args = "stdin", args[1:]
 		source, err = inputs.Read(name, cmd.InOrStdin())

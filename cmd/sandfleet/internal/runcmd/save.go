@@ -46,6 +46,16 @@ func (s Saver) Pictures(outputs []schema.Output) error {
 	return nil
 }
 
+// Values returns the text of each output that is no picture.
+func Values(outputs []schema.Output) (texts []string) {
+	for _, output := range outputs {
+		if data, _ := picture(output); data == nil && output.Text("text/plain") != "" {
+			texts = append(texts, output.Text("text/plain"))
+		}
+	}
+	return texts
+}
+
 func picture(output schema.Output) (data []byte, ending string) {
 	for _, ending := range []string{"png", "jpeg"} {
 		if data, err := base64.StdEncoding.DecodeString(output.Text("image/" + ending)); err == nil && len(data) > 0 {
