@@ -71,4 +71,7 @@ def test_real_answers_fit_the_schema(keyless):
         fits("Fleet", http.get("/fleet").json())
         session = "/sessions/" + fits("Session", http.post("/sessions").json())["id"]
         fits("FileInfo", http.put(session + "/files/a", content=b"a").json())
+        snapshot = fits("Snapshot", http.post(session + "/snapshots").json())
+        assert http.delete("/snapshots/" + snapshot["id"]).status_code == 204
+        fits("Session", http.post(session + "/pause").json())
         assert http.delete(session).status_code == 204

@@ -51,6 +51,14 @@ def test_a_cell_is_not_sent_twice(lossy, keyless):
     assert len(answers) == 1
 
 
+@pytest.mark.parametrize("call", ["fork", "snapshot", "rollback"])
+def test_a_call_that_changes_the_store_is_not_sent_twice(lossy: tuple[Client, list[httpx.Response]], call: str) -> None:
+    client, answers = lossy
+    with pytest.raises(sandfleet.ConnectionFailed):
+        getattr(client.attach("none"), call)(1 if call == "fork" else "a")
+    assert len(answers) == 1
+
+
 def test_a_wrong_address_names_the_fix():
     with pytest.raises(ValueError, match="speaks HTTP"):
         Client("nats://127.0.0.1:4222")
