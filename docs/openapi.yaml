@@ -53,17 +53,11 @@ paths:
         default: { $ref: "#/components/responses/Refusal" }
     get:
       operationId: listSessions
-      summary: List the tenant's live sessions
+      summary: List the tenant's sessions, running and paused
+      parameters:
+        - { name: label, in: query, description: Only sessions that have each KEY=VALUE., schema: { type: array, items: { type: string } } }
       responses:
-        "200":
-          description: The sessions.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [sessions]
-                properties:
-                  sessions: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Session" } }
+        "200": { $ref: "#/components/responses/Sessions" }
         default: { $ref: "#/components/responses/Refusal" }
 
   /v1/sessions/{id}:
@@ -145,6 +139,105 @@ paths:
         "204": { description: It is gone. }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/sessions/{id}/pause:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: pauseSession
+      summary: Store a session and free its sandbox
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/PauseRequest" }
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/resume:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: resumeSession
+      summary: Give a paused session a sandbox again
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/snapshots:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: snapshotSession
+      summary: Save a session, which runs on
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/SnapshotRequest" }
+      responses:
+        "201": { $ref: "#/components/responses/Snapshot" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/fork:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: forkSession
+      summary: Copy a session, which runs on
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/ForkRequest" }
+      responses:
+        "201": { $ref: "#/components/responses/Sessions" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/rollback:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: rollbackSession
+      summary: Take a session back to a snapshot, under the same id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/RollbackRequest" }
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/snapshots:
+    get:
+      operationId: listSnapshots
+      summary: List the tenant's snapshots, oldest first
+      responses:
+        "200":
+          description: The snapshots.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots]
+                properties:
+                  snapshots: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Snapshot" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/snapshots/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getSnapshot
+      summary: Describe a snapshot
+      responses:
+        "200": { $ref: "#/components/responses/Snapshot" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: deleteSnapshot
+      summary: Delete a snapshot
+      responses:
+        "204": { description: It is gone. }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /v1/fleet:
     get:
       operationId: getFleet
@@ -204,8 +297,22 @@ components:
       content:
         application/json:
           schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Session" }
+    Sessions:
+      description: The sessions.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [sessions]
+            properties:
+              sessions: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Session" } }
+    Snapshot:
+      description: The snapshot.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Snapshot" }
     Refusal:
-      description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 429 or 503.
+      description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 429, 503 or 507.
       headers:
         Retry-After: { description: Seconds to wait after a 429., schema: { type: integer } }
       content:
