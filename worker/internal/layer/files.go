@@ -136,7 +136,7 @@ func (a *applier) setXattrs(name string, h *tar.Header) error {
 		if !ok {
 			continue
 		}
-		if !kept(attribute) {
+		if attribute = unescapeXattr.Replace(attribute); !kept(attribute) {
 			return refuse(h.Name, "has the attribute %.100q, which a sandbox cannot set", attribute)
 		}
 		value, err := translate(attribute, []byte(h.PAXRecords[record]), a.outside)

@@ -102,7 +102,7 @@ func (c *cutter) readXattrs(e entry, records map[string]string) error {
 		if err != nil {
 			return refuse(e.path, "%v", err)
 		}
-		records[xattrRecord+name] = string(value)
+		records[xattrRecord+escapeXattr.Replace(name)] = string(value)
 	}
 	return nil
 }

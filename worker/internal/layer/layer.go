@@ -13,6 +13,7 @@ package layer
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -31,6 +32,12 @@ const (
 	shmPath = "dev/shm"
 	// mostDepth is how many folders a file may lie beneath.
 	mostDepth = 4096
+)
+
+// A record's name ends at its first "=", so an attribute's is escaped as GNU tar does it.
+var (
+	escapeXattr   = strings.NewReplacer("%", "%25", "=", "%3D")
+	unescapeXattr = strings.NewReplacer("%25", "%", "%3D", "=")
 )
 
 // ErrNoDisk is the error for a sandbox whose root cannot change.
