@@ -2,7 +2,7 @@ package agentproto
 
 import (
 	"bytes"
-	"crypto/sha256"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -16,62 +16,74 @@ import (
 // standard input and output or a serial port. It carries any number of
 // connections, each as one stream of a yamux session of its own.
 //
-// In a restored sandbox, the far end is still in the session that was saved. The
-// host then sends restartMark and nothing else, and the far end drops that session
-// and answers with the same. As a hash, the mark is in no file, not even this binary.
-var restartMark = sha256.Sum256([]byte("sandfleet: start the line again"))
+// The host begins a line with its Mark. In a restored sandbox, the far end is still in
+// the session that was saved. The host then sends the mark again and nothing else, and the
+// far end drops that session and answers with the same.
 
-// DialLine takes over the host's end of a line. Open makes a connection.
-func DialLine(line io.ReadWriteCloser) (*yamux.Session, error) {
-	return yamux.Client(line, MuxConfig())
+// Mark is a line's secret, so nothing that the line carries can pass for it.
+type Mark [32]byte
+
+// DialLine takes over the host's end of a new line. Open makes a connection.
+func DialLine(line io.ReadWriteCloser) (*yamux.Session, Mark) {
+	var mark Mark
+	_, _ = rand.Read(mark[:])
+	_, _ = line.Write(mark[:])                    // the session will find that the line is broken
+	session, _ := yamux.Client(line, MuxConfig()) // only a bad configuration fails
+	return session, mark
 }
 
-// RestartLine readies the line of a restored sandbox for DialLine.
-func RestartLine(line io.ReadWriter) error {
-	if _, err := line.Write(restartMark[:]); err != nil {
-		return err
+// RestartLine is DialLine for a restored sandbox.
+func RestartLine(line io.ReadWriteCloser, mark Mark) (*yamux.Session, error) {
+	if _, err := line.Write(mark[:]); err != nil {
+		return nil, err
 	}
 	// What comes before the answer belongs to the old session.
 	heard, kept := make([]byte, ChunkBytes), 0
 	for {
 		n, err := line.Read(heard[kept:])
-		if n += kept; bytes.HasSuffix(heard[:n], restartMark[:]) {
-			return nil
+		if n += kept; bytes.HasSuffix(heard[:n], mark[:]) {
+			return yamux.Client(line, MuxConfig())
 		} else if err != nil {
-			return err
+			return nil, err
 		}
-		kept = copy(heard, heard[max(n-len(restartMark), 0):n])
+		kept = copy(heard, heard[max(n-len(mark), 0):n])
 	}
 }
 
 // Listener is the far end of a line.
 type Listener struct {
 	line    io.ReadWriteCloser
+	mark    Mark
 	leg     *leg
 	session *yamux.Session
 }
 
 // ListenLine takes over the far end of a line.
-func ListenLine(line io.ReadWriteCloser) (*Listener, error) {
-	l := &Listener{line: line}
-	return l, l.start()
-}
+func ListenLine(line io.ReadWriteCloser) *Listener { return &Listener{line: line} }
 
 func (l *Listener) start() (err error) {
-	l.leg = &leg{line: l.line}
+	l.leg = &leg{line: l.line, mark: l.mark}
 	l.session, err = yamux.Server(l.leg, MuxConfig())
 	return err
 }
 
 // AcceptStream waits for the next connection, and fails once the host has gone.
 func (l *Listener) AcceptStream() (*yamux.Stream, error) {
+	if l.session == nil {
+		if _, err := io.ReadFull(l.line, l.mark[:]); err != nil {
+			return nil, err
+		}
+		if err := l.start(); err != nil {
+			return nil, err
+		}
+	}
 	for {
 		stream, err := l.session.AcceptStream()
 		if err == nil || !l.leg.over.Load() {
 			return stream, err
 		}
 		l.leg.writing.Lock()
-		_, err = l.line.Write(restartMark[:])
+		_, err = l.line.Write(l.mark[:])
 		l.leg.writing.Unlock()
 		if err := errors.Join(err, l.start()); err != nil {
 			return nil, err
@@ -79,16 +91,17 @@ func (l *Listener) AcceptStream() (*yamux.Stream, error) {
 	}
 }
 
-// leg is a line, up to the next restartMark.
+// leg is a line, up to its next mark.
 type leg struct {
 	line    io.ReadWriteCloser
+	mark    Mark
 	over    atomic.Bool
 	writing sync.Mutex
 }
 
 func (l *leg) Read(into []byte) (int, error) {
 	n, err := l.line.Read(into)
-	if bytes.HasSuffix(into[:n], restartMark[:]) {
+	if bytes.HasSuffix(into[:n], l.mark[:]) {
 		l.over.Store(true)
 		return 0, io.EOF
 	}

@@ -8,10 +8,12 @@ import (
 	"time"
 )
 
+var errNoFreezer = errors.New("the freezer cgroup controller is not mounted")
+
 // Freeze stops every process of a group from NewForPrograms, and returns once all have stopped. With false it lets them go on.
 func (g *Group) Freeze(ctx context.Context, frozen bool) error {
 	if g.at.freezer == "" {
-		return errors.New("the freezer cgroup controller is not mounted")
+		return errNoFreezer
 	}
 	control := g.at.freezer + g.at.pick("/freezer.state", "/cgroup.freeze")
 	if !frozen {

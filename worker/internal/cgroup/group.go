@@ -28,6 +28,8 @@ type Group struct {
 	applied schema.Limits
 	// ownBytes and ownTasks are the platform's share of an adopted group.
 	ownBytes, ownTasks int64
+	// restored is set for a group whose programs were there before its first limits.
+	restored *Share
 	// peak stays open once the peak has been reset, which v2 does per open file.
 	peak     int
 	oomKills int64

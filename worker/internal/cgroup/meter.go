@@ -66,6 +66,9 @@ func (g *Group) begin() error {
 	tasks, err2 := number(g.at.pids+"/pids.current", "")
 	// One of the tasks is the interpreter that waits to become the program.
 	g.ownBytes, g.ownTasks = held, max(tasks-1, 0)
+	if g.restored != nil {
+		g.ownBytes, g.ownTasks = min(max(held-g.restored.Bytes, 0), mostOwnMB<<20), g.restored.OwnTasks
+	}
 	return errors.Join(err1, err2)
 }
 

@@ -84,8 +84,8 @@ func (v Volume) Mount(layers []string) error {
 	if err := unix.Mount(source, v.Dir, kind, v.flags()|unix.MS_NOATIME, options); err != nil {
 		return fmt.Errorf("mount the sandbox's %s: %w", kind, err)
 	}
-	// Only the agent's side may pass, since programs make setuid files in here.
-	err := cmp.Or(v.set(v.Dir, -ids.Root, 0o700), v.folder(v.Root(), 0, 0o755))
+	// No user of the host may pass, since programs make setuid files in here.
+	err := cmp.Or(v.set(v.Dir, 0, 0o700), v.folder(v.Root(), 0, 0o755))
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"syscall"
 )
 
-// A range is seen from the agent's user namespace, where the agent itself is 0.
+// The first id of a range is for an agent that has a user namespace above its programs'.
 // The sandbox's own ids follow, and are the same for users and groups.
 const (
 	// Span is the length of a range.

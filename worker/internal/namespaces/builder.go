@@ -40,6 +40,15 @@ func (b *builder) file(path, text string) {
 	b.do("write a file", func() error { return os.WriteFile(path, []byte(text), 0o644) })
 }
 
+// mountPoint makes a folder or a file, whichever source can be mounted on.
+func (b *builder) mountPoint(source, path string) {
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		b.folder(path)
+	} else {
+		b.file(path, "")
+	}
+}
+
 func (b *builder) mount(source, target, kind string, flags uintptr, options string) {
 	b.do("mount "+source+" on "+target, func() error { return unix.Mount(source, target, kind, flags, options) })
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -31,6 +32,8 @@ type Full struct {
 	controller meter.Controller
 	// loop is held until its file system has been mounted.
 	loop *os.File
+	// platform is nil if the Host has no Platforms.
+	platform *platform.Folder
 	// agent is a pidfd, and reaped gets a value once that process has gone.
 	agent  int
 	reaped chan error
@@ -45,6 +48,12 @@ type Full struct {
 // newFull starts from the image alone if from is nil.
 func (h *Host) newFull(ctx context.Context, spec sandbox.Spec, from io.Reader) (Sandbox, error) {
 	f := &Full{host: h, spec: spec, undo: sandbox.Undo{Fault: h.Fault}}
+	return f.create(ctx, sandbox.Step{Name: "start the agent", Do: func() error { return f.start(ctx, from) }, Undo: f.end})
+}
+
+// create takes the steps that start the agent, and those around them.
+func (f *Full) create(ctx context.Context, start ...sandbox.Step) (Sandbox, error) {
+	h, spec := f.host, f.spec
 	defer func() { _ = f.loop.Close() }()
 	var steps []sandbox.Step
 	if h.privileged {
@@ -59,9 +68,13 @@ func (h *Host) newFull(ctx context.Context, spec sandbox.Spec, from io.Reader) (
 			return err
 		}})
 	}
-	steps = append(steps,
-		sandbox.Step{Name: "start the agent", Do: func() error { return f.start(ctx, from) }, Undo: f.end},
-		sandbox.Step{Name: "reach the agent", Do: func() error { return f.Await(ctx, f.stderr) }})
+	if h.Platforms != nil {
+		steps = append(steps, sandbox.Step{Name: "write the agent's files", Do: func() (err error) {
+			f.platform, err = h.platformOf(spec.Image)
+			return err
+		}})
+	}
+	steps = append(append(steps, start...), sandbox.Step{Name: "reach the agent", Do: func() error { return f.Await(ctx, f.stderr) }})
 	if h.cgroups == nil {
 		var sampler *agentclient.Client
 		steps = append(steps, sandbox.Step{Name: "reach the sampler", Do: func() (err error) {

@@ -60,7 +60,7 @@ func (f *Full) launchAsUser(plan string, files []*os.File, report func(int) ([]i
 	for i, file := range files {
 		fds[i] = file.Fd()
 	}
-	if f.agent, err = startAgent(plan, fds, 0, oneID(0)); err != nil {
+	if f.agent, err = startAgent(selfexe.Again(), plan, fds, 0, oneID(0)); err != nil {
 		return err
 	}
 	if f.reaped = reap(f.agent); !f.spec.Disk {

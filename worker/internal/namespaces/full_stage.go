@@ -1,9 +1,9 @@
 package namespaces
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"syscall"
 
@@ -11,16 +11,20 @@ import (
 
 	"github.com/sandfleet/sandfleet/worker/internal/agent/pid1"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
 )
 
 // A Full sandbox begins in two roles of this binary. The first has the host's
 // root's rights, builds the root and starts the second, which has none on the
-// host. An ordinary user's has only the second, which then builds the root too.
+// host. An ordinary user's has only the second, which then builds the root too. The second goes on
+// as a third, from a read-only copy of the binary, since programs can reach the file that it runs from.
 const (
 	mountRole = "mount"
 	agentRole = "agent"
+	serveRole = "serve"
 
 	allNamespaces = unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 )
@@ -28,6 +32,7 @@ const (
 func init() {
 	selfexe.Register(mountRole, mountAndStart)
 	selfexe.Register(agentRole, becomeAgent)
+	selfexe.Register(serveRole, serve)
 }
 
 func roleEnv(role, plan string) []string {
@@ -50,7 +55,7 @@ func mountAndStart() error {
 	b := &builder{}
 	b.openWorkbench()
 	b.mount("proc", "/proc", "proc", procFlags, "") // this process may be in a fork server's pid namespace
-	volume := b.fullRoot(plan)
+	volume := b.stageRoot(plan)
 	if b.err != nil {
 		return plan.sendReport(b.err)
 	}
@@ -59,13 +64,29 @@ func mountAndStart() error {
 		fds[i] = uintptr(i)
 	}
 	mapping := []syscall.SysProcIDMap{{HostID: plan.Volume.FirstID, Size: ids.Span}}
-	pidfd, err := startAgent(os.Getenv(planVariable), fds, unix.CLONE_PARENT, &syscall.SysProcAttr{
+	argv := selfexe.Again()
+	if plan.Agent.Users == pid1.SharedIDs {
+		mapping[0].HostID, mapping[0].Size = plan.Volume.FirstID+ids.Root, ids.Count
+	}
+	if plan.Platform != "" {
+		argv = selfexe.Command(plan.Volume.Root() + languages.PlatformDir)
+	}
+	pidfd, err := startAgent(argv, os.Getenv(planVariable), fds, unix.CLONE_PARENT, &syscall.SysProcAttr{
 		UidMappings: mapping, GidMappings: mapping, GidMappingsEnableSetgroups: true, Credential: &syscall.Credential{},
 	})
 	if err != nil {
 		return err
 	}
 	return plan.sendReport(nil, append([]int{pidfd}, volume...)...)
+}
+
+func (b *builder) stageRoot(plan fullPlan) (files []int) {
+	if !plan.Layer {
+		return b.fullRoot(plan, nil)
+	}
+	pipe := os.NewFile(uintptr(plan.Inherited+layerFD), "layer")
+	defer pipe.Close()
+	return b.fullRoot(plan, pipe)
 }
 
 // oneID maps an ordinary user to one id of a new user namespace.
@@ -76,11 +97,10 @@ func oneID(inside int) *syscall.SysProcAttr {
 	}
 }
 
-func startAgent(plan string, fds []uintptr, flags uintptr, attr *syscall.SysProcAttr) (pidfd int, err error) {
+func startAgent(argv []string, plan string, fds []uintptr, flags uintptr, attr *syscall.SysProcAttr) (pidfd int, err error) {
 	attr.Setsid, attr.Cloneflags, attr.PidFD = true, flags|unix.CLONE_NEWUSER|allNamespaces, &pidfd
-	argv := selfexe.Again()
 	if _, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{Dir: "/", Env: roleEnv(agentRole, plan), Files: fds, Sys: attr}); err != nil {
-		return 0, fmt.Errorf("start this program, which every user must be allowed to execute, in new namespaces: %w", err)
+		return 0, fmt.Errorf("start this program in new namespaces: %w", err)
 	}
 	return pidfd, nil
 }
@@ -91,9 +111,12 @@ func becomeAgent() error {
 		return err
 	}
 	b, root := &builder{}, plan.Volume.Root()
+	b.do("drop what the worker's parent left open", func() error {
+		return unix.CloseRange(uint(plan.Inherited), math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	})
 	if plan.Volume.Unshifted {
 		b.openWorkbench()
-		volume := b.fullRoot(plan)
+		volume := b.stageRoot(plan)
 		b.err = plan.sendReport(b.err, volume...)
 	}
 	// The kernel lets no mount that came from a more privileged namespace be the new root.
@@ -101,26 +124,25 @@ func becomeAgent() error {
 	b.mount("proc", root+"/proc", "proc", procFlags, "")
 	b.enter(root)
 	b.do("set the host name", func() error { return unix.Sethostname([]byte(hostname)) })
-	b.do("set up the loopback", func() error {
-		return cmp.Or(raiseLoopback(), os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0))
-	})
+	b.do("set up the loopback", sandbox.SetUpLoopback)
+	if plan.Agent.Users == pid1.SharedIDs {
+		b.bind("/proc/sys", "/proc/sys") // root owns the settings of the sandbox's namespaces
+	}
 	b.do("confine the agent", syscalls.InstallBase)
 	if b.err != nil {
 		return b.err
 	}
-	return pid1.Serve(plan.Agent)
+	if plan.Platform == "" {
+		return pid1.Serve(plan.Agent)
+	}
+	argv := selfexe.Command(languages.PlatformDir)
+	return syscall.Exec(argv[0], argv, roleEnv(serveRole, os.Getenv(planVariable)))
 }
 
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+func serve() error {
+	plan, err := readPlan[fullPlan]()
 	if err != nil {
 		return err
 	}
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	return pid1.Serve(plan.Agent)
 }

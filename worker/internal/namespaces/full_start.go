@@ -25,6 +25,8 @@ type fullPlan struct {
 	Agent  pid1.Config
 	// Inherited is how many descriptors the agent is to keep, counted from 0.
 	Inherited int
+	// Platform, if set, is the folder that the agent is to run from.
+	Platform string
 	// Layer is set if there is one to read from layerFD.
 	Layer bool
 }
@@ -44,7 +46,7 @@ func (f *Full) start(ctx context.Context, from io.Reader) error {
 			return fmt.Errorf("load the %s template: %w", f.spec.Template, err)
 		}
 	}
-	ours, theirs, err := streams()
+	ours, theirs, err := sandbox.Streams()
 	if err != nil {
 		return err
 	}
@@ -97,7 +99,12 @@ func (f *Full) plan() fullPlan {
 			Users:  pid1.OneID, Sample: f.group == nil,
 		},
 	}
-	if h.privileged {
+	if f.platform != nil {
+		plan.Platform = f.platform.Dir
+	}
+	if spec.Disk && h.privileged && f.platform != nil {
+		plan.Agent.Users = pid1.SharedIDs
+	} else if h.privileged {
 		plan.Agent.Users = pid1.ManyIDs
 	}
 	if f.loop != nil {
@@ -120,22 +127,6 @@ func (f *Full) offerTemplate(template *forkserver.Channel, files []*os.File) {
 		capabilities = syscalls.RootCapabilities
 	}
 	_ = template.Send("reside "+strconv.FormatUint(capabilities, 10), fds, func(forkserver.Answer) {})
-}
-
-// streams makes the pipes of the agent's standard input, output and error.
-func streams() (ours [3]*os.File, theirs []*os.File, err error) {
-	for i := range ours {
-		read, write, err := os.Pipe()
-		if err != nil {
-			closeFiles(ours[:]...)
-			return ours, theirs, err
-		}
-		if i == 0 {
-			read, write = write, read
-		}
-		ours[i], theirs = read, append(theirs, write)
-	}
-	return ours, theirs, nil
 }
 
 func closeFiles(files ...*os.File) {

@@ -26,6 +26,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -36,7 +37,10 @@ type Config struct {
 	// Disks is where disks are made. Without it, Device is the one disk that there is.
 	Disks  *disk.Folder
 	Device string
-	Log    hclog.Logger
+	// Platforms has the files that agents run from. Without it they run from this
+	// very binary, which must be out of their programs' reach, and no memory can be kept.
+	Platforms *platform.Store
+	Log       hclog.Logger
 	// Fault is nil outside tests.
 	Fault func(step string) error
 }
@@ -84,7 +88,7 @@ func privileged() bool {
 
 // Capabilities implements that part of sandbox.Driver.
 func (h *Host) Capabilities() sandbox.Capabilities {
-	return sandbox.Capabilities{RealDisk: h.realDisk(), Owners: h.privileged, CPUShare: h.cgroups != nil}
+	return sandbox.Capabilities{RealDisk: h.realDisk(), Owners: h.privileged, CPUShare: h.cgroups != nil, CopiesForks: true}
 }
 
 func (h *Host) realDisk() bool { return h.privileged && (h.Disks == nil || h.Disks.NoLoop() == nil) }
@@ -164,6 +168,9 @@ func (h *Host) Close() (err error) {
 	}
 	if h.Disks != nil {
 		err = h.Disks.Close()
+	}
+	if h.Platforms != nil {
+		err = errors.Join(err, h.Platforms.Close())
 	}
 	if h.cgroups != nil {
 		err = errors.Join(err, h.cgroups.Close())

@@ -3,10 +3,13 @@ package namespaces
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
@@ -56,9 +59,9 @@ func (b *builder) sharedRoot(image sandbox.Image, gid int) {
 	b.enter(root)
 }
 
-// fullRoot builds the root of a Full sandbox, but for its /proc. If the volume is
-// writable, it returns the one descriptor that its files are exported through.
-func (b *builder) fullRoot(plan fullPlan) (files []int) {
+// fullRoot builds the root of a Full sandbox, but for its /proc, with a layer unless that is nil.
+// If the volume is writable, it returns the one descriptor that its files are exported through.
+func (b *builder) fullRoot(plan fullPlan, from io.Reader) (files []int) {
 	volume, root := plan.Volume, plan.Volume.Root()
 	b.folder(volume.Dir)
 	b.do("mount the disk", func() error { return volume.Mount(plan.Image.Layers) })
@@ -73,11 +76,18 @@ func (b *builder) fullRoot(plan fullPlan) (files []int) {
 	if len(plan.Image.Layers) == 0 {
 		shown = b.writableHost(volume, plan.Image)
 	}
-	if plan.Layer {
-		b.do("apply the layer", func() error { return plan.applyLayer(shown) })
+	if from != nil {
+		b.do("apply the layer", func() error { return applyLayer(volume, from, shown) })
 	}
 	b.show(root, shown)
-	b.platform(root, plan.Image, true)
+	if dir := root + languages.PlatformDir; plan.Platform == "" {
+		b.platform(root, plan.Image, true)
+	} else {
+		b.bind(plan.Platform, dir)
+		b.do("let the agent run from "+plan.Platform, func() error {
+			return unix.MountSetattr(unix.AT_FDCWD, dir, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_NOEXEC})
+		})
+	}
 	b.devices(root)
 	b.mount("devpts", root+"/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,max=64")
 	for _, bind := range volume.Binds() {
@@ -89,15 +99,13 @@ func (b *builder) fullRoot(plan fullPlan) (files []int) {
 	return files
 }
 
-func (p fullPlan) applyLayer(shown []sandbox.Mount) error {
-	pipe := os.NewFile(uintptr(p.Inherited+layerFD), "layer")
-	defer pipe.Close()
+func applyLayer(volume disk.Volume, from io.Reader, shown []sandbox.Mount) error {
 	var points []layer.MountPoint
 	for _, m := range shown {
 		info, err := os.Stat(m.Source)
 		points = append(points, layer.MountPoint{Path: m.Target, File: err != nil || !info.IsDir()})
 	}
-	return layer.Apply(context.Background(), p.Volume, pipe, points...)
+	return layer.Apply(context.Background(), volume, from, points...)
 }
 
 func (b *builder) devices(root string) {
@@ -135,11 +143,17 @@ func (b *builder) platform(root string, image sandbox.Image, ownMount bool) {
 		b.mount("tmpfs", dir, "tmpfs", unix.MS_NOSUID, "mode=755")
 	}
 	b.do("write the fork server", func() error { return forkserver.Write(root + forkserver.Dir) })
-	if python := image.Runtime.Languages["python"]; len(image.Layers) == 0 && python != "" {
-		b.folder(root + languages.SpareBin)
-		b.link(python, root+languages.SpareBin+"/python")
-	}
+	b.spareNames(dir, image)
 	if ownMount {
 		b.seal(dir)
+	}
+}
+
+// spareNames gives the host's Python the name that it may lack, in a platform's folder.
+func (b *builder) spareNames(platform string, image sandbox.Image) {
+	if python := image.Runtime.Languages[schema.Python]; len(image.Layers) == 0 && python != "" {
+		dir := filepath.Join(platform, filepath.Base(languages.SpareBin))
+		b.folder(dir)
+		b.link(python, dir+"/python")
 	}
 }

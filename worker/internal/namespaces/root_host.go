@@ -64,11 +64,7 @@ func (b *builder) hostFiles(root string, image sandbox.Image, etc map[string]str
 	}
 	mounts = append(mounts, image.Extra...)
 	for _, m := range mounts {
-		if info, err := os.Stat(m.Source); err == nil && info.IsDir() {
-			b.folder(root + m.Target)
-		} else {
-			b.file(root+m.Target, "")
-		}
+		b.mountPoint(m.Source, root+m.Target)
 	}
 	return mounts
 }

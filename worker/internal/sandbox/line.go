@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -11,26 +12,45 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
 // Line carries connections to an agent over a byte stream that cannot be opened again.
-type Line struct{ session *yamux.Session }
+type Line struct {
+	session *yamux.Session
+	mark    pb.Mark
+}
+
+const linePart = "line"
 
 // NewLine takes over the stream.
 func NewLine(stream io.ReadWriteCloser) Line {
-	session, _ := pb.DialLine(stream) // only a bad configuration fails
-	return Line{session}
+	session, mark := pb.DialLine(stream)
+	return Line{session, mark}
+}
+
+// SaveLine adds what ResumeLine needs to a snapshot that has memory.
+func (l Line) SaveLine(ctx context.Context, to snapshot.Sink) error {
+	return to.Put(ctx, linePart, bytes.NewReader(l.mark[:]))
 }
 
 // ResumeLine is NewLine for a restored sandbox. If it fails, it has closed the stream.
-func ResumeLine(ctx context.Context, stream io.ReadWriteCloser) (Line, error) {
+func ResumeLine(ctx context.Context, stream io.ReadWriteCloser, from snapshot.Source) (l Line, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
-	if err := pb.RestartLine(stream); !stop() || err != nil {
+	part, err := from.Open(ctx, linePart)
+	if err == nil {
+		defer part.Close()
+		_, err = io.ReadFull(part, l.mark[:])
+	}
+	if err == nil {
+		l.session, err = pb.RestartLine(stream, l.mark)
+	}
+	if !stop() || err != nil {
 		_ = stream.Close()
 		return Line{}, fmt.Errorf("reach the restored sandbox: %w", cmp.Or(ctx.Err(), err))
 	}
-	return NewLine(stream), nil
+	return l, nil
 }
 
 // Await returns once the far end answers. If it ends instead, the error quotes its standard error.
@@ -59,4 +79,27 @@ func (l Line) Dial(context.Context) (io.ReadWriteCloser, error) {
 }
 
 // Close closes the stream, which ends an agent that is process 1.
-func (l Line) Close() error { return l.session.Close() }
+func (l Line) Close() error {
+	if l.session == nil {
+		return nil
+	}
+	return l.session.Close()
+}
+
+// Streams makes the pipes of an agent's standard input, output and error.
+func Streams() (ours [3]*os.File, theirs []*os.File, err error) {
+	for i := range ours {
+		read, write, err := os.Pipe()
+		if err != nil {
+			for _, file := range append(theirs, ours[:i]...) {
+				_ = file.Close()
+			}
+			return ours, nil, err
+		}
+		if i == 0 {
+			read, write = write, read
+		}
+		ours[i], theirs = read, append(theirs, write)
+	}
+	return ours, theirs, nil
+}

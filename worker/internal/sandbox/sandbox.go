@@ -129,3 +129,8 @@ type Probe struct {
 	// Warnings name each protection or ability that the host withholds.
 	Warnings []string
 }
+
+// FilesOnly is the warning for the error of a Checkpointer's Memory.
+func FilesOnly(why error) string {
+	return "pauses, snapshots and forks keep files only: " + why.Error()
+}

@@ -38,6 +38,9 @@ func Last() ([]byte, error) { return assemble(loadNumber, last) }
 // Whole returns Base and Last as one filter.
 func Whole() ([]byte, error) { return assemble(base, last) }
 
+// WholeWithOwnLimits is Whole, and also lets a process set no resource limits but its own.
+func WholeWithOwnLimits() ([]byte, error) { return assemble(base, last, ownLimits) }
+
 // Program returns a filter as prctl and seccomp take it.
 func Program(filter []byte) *unix.SockFprog {
 	return &unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
@@ -87,6 +90,13 @@ func last(host *arch.Info) []bpf.Instruction {
 		each(host, []string{"clone"},
 			load(arg0At), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: NamespaceFlags, SkipFalse: 1}, deny, allow),
 	)
+}
+
+func ownLimits(host *arch.Info) []bpf.Instruction {
+	unlessZero := []bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpEqual, SkipTrue: 1}, deny}
+	return each(host, []string{"prlimit64"}, slices.Concat(
+		[]bpf.Instruction{load(arg0At)}, when(0, allow),
+		[]bpf.Instruction{load(arg2At)}, unlessZero, []bpf.Instruction{load(arg2At + 4)}, unlessZero, []bpf.Instruction{allow})...)
 }
 
 func fail(errno unix.Errno) bpf.Instruction {

@@ -84,3 +84,16 @@ func TestFilters(t *testing.T) {
 		}
 	}
 }
+
+func TestOwnLimits(t *testing.T) {
+	host, _ := arch.GetInfo("")
+	for _, c := range []struct {
+		pid, limit uint32
+		want       unix.Errno
+	}{{0, 8, 0}, {1, 0, 0}, {1, 8, unix.EPERM}} {
+		args := []uint32{c.pid, unix.RLIMIT_NOFILE, c.limit}
+		if got := run(t, []func() ([]byte, error){WholeWithOwnLimits}, uint32(host.ID), unix.SYS_PRLIMIT64, args); got != c.want {
+			t.Errorf("prlimit%v gives errno %d, want %d", args, got, c.want)
+		}
+	}
+}

@@ -1,8 +1,8 @@
 // Package pid1 makes the agent process 1 of its sandbox. There it starts any
 // program by itself, reaps it, and reads its wait status at first hand.
 //
-// Programs run in a user namespace beneath the agent's. Their root therefore has
-// no power over the agent, or over any of the sandbox's other namespaces.
+// The programs' root has no power over the agent, or over any of the sandbox's
+// namespaces. Users says how.
 package pid1
 
 import (
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime"
 	"sync"
 	"syscall"
@@ -36,6 +35,8 @@ type Config struct {
 	// GVisor is set under a kernel that ignores setuid bits, and on which no process
 	// can join a user namespace. Each program then gets one of its own.
 	GVisor bool
+	// Filtered is set if the runtime has already installed the programs' seccomp filter.
+	Filtered bool
 	// ScratchMB, unless it is 0, has the agent mount the scratch folders itself, with that one quota.
 	ScratchMB int64
 	// Route, if set, sees each new connection first, and returns nil for one that is not the agent's.
@@ -58,8 +59,9 @@ func Serve(config Config) error {
 	if config.Users == SameUser {
 		startThreads()
 	}
-	// Catching every signal makes each harmless. Ignoring them would be inherited.
-	signal.Notify(make(chan os.Signal, 1))
+	if err := shield(config.Users); err != nil {
+		return fmt.Errorf("shield the agent from programs: %w", err)
+	}
 
 	if config.ScratchMB > 0 {
 		if err := mountScratch(config.ScratchMB); err != nil {
@@ -85,10 +87,7 @@ func accept(a *agent.Agent, route func(io.ReadWriteCloser) io.ReadWriteCloser) e
 	if err := errors.Join(unix.SetNonblock(0, true), unix.SetNonblock(1, true)); err != nil {
 		return err
 	}
-	line, err := pb.ListenLine(pb.Pipes{In: os.NewFile(0, "stdin"), Out: os.NewFile(1, "stdout")})
-	if err != nil {
-		return err
-	}
+	line := pb.ListenLine(pb.Pipes{In: os.NewFile(0, "stdin"), Out: os.NewFile(1, "stdout")})
 	for {
 		stream, err := line.AcceptStream()
 		if err != nil {

@@ -36,11 +36,12 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 	switch {
 	case w.GVisor:
 		c.flags, prepare = unix.CLONE_NEWUSER, func(pid int) error { return w.mapIDs(pid, launch.Root) }
-	case w.Users != SameUser && launch.Root:
+	case w.Users.nested() && launch.Root:
 		c.add(required, "join the user namespace", unix.SYS_SETNS, uintptr(w.rootNS), unix.CLONE_NEWUSER)
-	case w.Users != SameUser:
+	case w.Users.nested():
 		c.add(required, "join the user namespace", unix.SYS_SETNS, uintptr(w.userNS), unix.CLONE_NEWUSER)
 	}
+	separate(c)
 	c.add(required, "start a session", unix.SYS_SETSID)
 	for target, fd := range fds[:3] {
 		c.add(required, "connect its streams", unix.SYS_DUP3, uintptr(fd), uintptr(target))
@@ -69,7 +70,7 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 	return pid, deaths, err
 }
 
-// confine takes the child, which has every capability in its user namespace, down to a program's rights.
+// confine takes the child down to a program's rights.
 func (w *wall) confine(c *child, root bool) {
 	var kept uint64
 	if w.AllowRoot {
@@ -86,7 +87,9 @@ func (w *wall) confine(c *child, root bool) {
 			c.add(kind, "drop capabilities", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
 		}
 	}
-	c.add(required, "install the seccomp filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, pin(c, w.filter))
+	if !w.Filtered {
+		c.add(required, "install the seccomp filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, pin(c, w.filter))
+	}
 	if w.Users == OneID {
 		return
 	}
@@ -94,7 +97,7 @@ func (w *wall) confine(c *child, root bool) {
 	c.add(required, "leave groups", unix.SYS_SETGROUPS)
 	c.add(required, "set the group", unix.SYS_SETRESGID, id, id, id)
 	c.add(required, "set the user", unix.SYS_SETRESUID, id, id, id)
-	// The agent's own uid is not root here, so the kernel has not cleared them.
+	// The kernel clears them only on the way from root to another user.
 	var held [2]unix.CapUserData
 	if root {
 		held[0] = unix.CapUserData{Effective: uint32(kept), Permitted: uint32(kept)}

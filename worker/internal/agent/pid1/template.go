@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 )
@@ -24,7 +26,14 @@ func (w *wall) welcomeTemplate() error {
 	if err != nil {
 		return err
 	}
-	pid, err := answeredPID(channel.Call(context.Background(), "enter", w.userNS))
+	users := w.userNS
+	if !w.Users.nested() {
+		if users, err = unix.Open("/proc/self/ns/user", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+			return err
+		}
+		defer unix.Close(users)
+	}
+	pid, err := answeredPID(channel.Call(context.Background(), "enter", users))
 	if err != nil {
 		channel.Close()
 		return nil
@@ -67,6 +76,12 @@ func (w *wall) Fork(ctx context.Context, template forkserver.Template, fds [4]in
 func (w *wall) Shed(ctx context.Context) error {
 	if w.template != nil {
 		w.template.Close()
+	}
+	if w.Users == SharedIDs {
+		// CRIU cannot inspect an agent that it restored, unless that is dumpable. Root still lacks the capabilities to.
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0); err != nil {
+			return os.NewSyscallError("prctl", err)
+		}
 	}
 	for {
 		left := false

@@ -21,16 +21,27 @@ const (
 	// OneID is all that an ordinary user's worker has. That id is `user` in one
 	// user namespace, and root in another.
 	OneID
-	// ManyIDs is a whole range, laid out as package ids says.
+	// ManyIDs is a whole range, laid out as package ids says. Programs have a user
+	// namespace beneath the agent's.
 	ManyIDs
+	// SharedIDs is the same range in one user namespace, since CRIU cannot save two. Root has
+	// the agent's uid, and is kept from it as under SameUser, and by having fewer capabilities.
+	SharedIDs
 )
+
+// nested reports whether programs have a user namespace apart from the agent's.
+func (u Users) nested() bool { return u == OneID || u == ManyIDs }
 
 // Owner implements agent.Wall.
 func (w *wall) Owner(root bool) (uid, gid int) {
-	if w.Users != ManyIDs {
+	switch w.Users {
+	case ManyIDs:
+		return ids.Root + inside(root), ids.Root + inside(root)
+	case SharedIDs:
+		return inside(root), inside(root)
+	default:
 		return w.uid, w.gid
 	}
-	return ids.Root + inside(root), ids.Root + inside(root)
 }
 
 // inside returns the uid, and the gid, that a program sees itself having.
@@ -43,7 +54,7 @@ func inside(root bool) int {
 
 // makeNamespaces makes the user namespaces that programs join.
 func (w *wall) makeNamespaces() (err error) {
-	if w.Users == SameUser || w.GVisor {
+	if !w.Users.nested() || w.GVisor {
 		return nil
 	}
 	if w.userNS, err = w.makeNamespace(false); err != nil {

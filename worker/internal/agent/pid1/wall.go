@@ -51,7 +51,11 @@ func newWall(config Config) (*wall, error) {
 		return nil, err
 	}
 	if config.Users != SameUser {
-		filter, err := syscalls.Whole()
+		whole := syscalls.Whole
+		if config.Users == OneID { // programs have the agent's uid on the host
+			whole = syscalls.WholeWithOwnLimits
+		}
+		filter, err := whole()
 		if err != nil {
 			return nil, err
 		}

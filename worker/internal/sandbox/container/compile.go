@@ -60,12 +60,12 @@ func (i *image) keepCompiled(modules map[string][]byte) error {
 		if !filepath.IsLocal(name) || filepath.Ext(name) != ".pyc" {
 			continue // PYTHONPYCACHEPREFIX puts them where we cannot
 		}
-		path := filepath.Join(i.platform, filepath.Base(forkserver.Dir), name)
+		path := filepath.Join(i.platform.Dir, filepath.Base(forkserver.Dir), name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, code, 0o644)); err != nil {
 			return err
 		}
 	}
-	return openToAll(i.platform)
+	return sandbox.OpenToAll(i.platform.Dir)
 }
 
 // transcript is an agentclient.Sink that keeps a bounded part of a program's text.

@@ -5,8 +5,8 @@
 //
 //   - A plain one shares the image's read-only root. Its agent and its programs
 //     have one uid and no capabilities.
-//   - A full one has a root of its own, and programs in a user namespace beneath
-//     the agent. It is for a disk, and for a runtime that brings its own kernel.
+//   - A full one has a root and a user namespace of its own.
+//     It is for a disk, and for a runtime that brings its own kernel.
 package container
 
 import (
@@ -26,6 +26,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -57,6 +58,8 @@ type driver struct {
 	run     *runFolder
 	client  *client.Client
 	disks   *disk.Folder
+	// platforms has a folder for each image, since its Python adds compiled modules.
+	platforms *platform.Store
 	// cgroups holds those of a private containerd, and of full containers' programs.
 	cgroups *cgroup.Tree
 	made    atomic.Uint64
@@ -142,7 +145,7 @@ func exchange() (context.Context, context.CancelFunc) {
 func (d *driver) Isolation() string { return d.runtime.isolation }
 
 func (d *driver) Capabilities() sandbox.Capabilities {
-	return sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true}
+	return sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true, CopiesForks: d.runtime.kind == runc}
 }
 
 func (d *driver) isFull(spec sandbox.Spec) bool { return spec.Disk || d.runtime.kind != runc }

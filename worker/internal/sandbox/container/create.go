@@ -58,37 +58,43 @@ func (d *driver) createFrom(ctx context.Context, spec sandbox.Spec, from io.Read
 	return b, nil
 }
 
-func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, from io.Reader, fault func(step string) error) (*box, error) {
+func (d *driver) newBox(i *image, spec sandbox.Spec, fault func(step string) error) *box {
 	// A dot, since cgroups named "sandfleet-" are taken for a worker's own trees.
 	id := fmt.Sprintf("sandfleet.%s.%d", d.run.name[len(runPrefix):], d.made.Add(1))
-	b := &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}}
-	before, oci, after := b.plainSteps()
+	return &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}, full: full{platform: i.platform}}
+}
+
+func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, from io.Reader, fault func(step string) error) (*box, error) {
+	b := d.newBox(i, spec, fault)
 	if d.isFull(spec) {
-		before, oci, after = b.fullSteps(ctx, from)
+		return b, b.undo.Steps(ctx, b.fullSteps(ctx, from)...)
 	}
-	return b, b.undo.Steps(ctx, slices.Concat(before, []sandbox.Step{
+	return b, b.undo.Steps(ctx, b.plainSteps(ctx)...)
+}
+
+func (b *box) taskSteps(ctx context.Context, oci func() *specs.Spec) []sandbox.Step {
+	return []sandbox.Step{
 		{Name: "make the pipes", Do: b.makePipes, Undo: func() error { return b.stdio.remove() }},
 		{Name: "register the container", Do: func() error { return b.register(oci()) }, Undo: b.remove},
 		{Name: "create the task", Do: b.createTask},
 		{Name: "find the cgroup", Do: b.adopt, Undo: b.disown},
 		{Name: "start the task", Do: b.start, Undo: func() error { return b.Close() }},
 		{Name: "reach the agent", Do: func() error { return b.Await(ctx, b.stdio.errors) }},
-	}, after)...)
+	}
 }
 
-func (b *box) plainSteps() (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
+func (b *box) plainSteps(ctx context.Context) []sandbox.Step {
 	files := scratch(b.dir)
-	before = []sandbox.Step{
+	return slices.Concat([]sandbox.Step{
 		{Name: "claim a uid", Do: func() (err error) {
 			b.ids, err = ids.One()
 			return err
 		}, Undo: func() error { return b.ids.Release() }},
 		{Name: "mount the scratch folders", Do: func() error { return files.create(b.ids.ID, b.image.accounts) }, Undo: files.remove},
-	}
-	return before, b.plainSpec, []sandbox.Step{{Name: "make the meter", Do: func() error {
+	}, b.taskSteps(ctx, b.plainSpec), []sandbox.Step{{Name: "make the meter", Do: func() error {
 		b.meter = &plainMeter{Group: b.group, files: files}
 		return nil
-	}}}
+	}}})
 }
 
 func (b *box) makePipes() (err error) {

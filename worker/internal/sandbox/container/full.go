@@ -8,9 +8,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
@@ -20,12 +20,14 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // full is what the host holds for a full container alone.
 type full struct {
-	volume disk.Volume
+	volume   disk.Volume
+	platform *platform.Folder
 	// layered is set if it began with more than the image's files.
 	layered bool
 	index   layer.Index
@@ -36,31 +38,45 @@ type full struct {
 	sampler *agentclient.Client
 }
 
-func (b *box) fullSteps(ctx context.Context, from io.Reader) (before []sandbox.Step, oci func() *specs.Spec, after []sandbox.Step) {
+// diskSteps returns what comes before a full container's first process, and what after. from is nil for the image alone.
+func (b *box) diskSteps(ctx context.Context, from io.Reader) (steps, after []sandbox.Step) {
 	kind := b.driver.runtime.kind
 	if kind != virtualMachine { // a guest's ids are the host's
-		before = append(before, sandbox.Step{Name: "claim ids", Do: func() (err error) {
+		steps = append(steps, sandbox.Step{Name: "claim ids", Do: func() (err error) {
 			b.ids, err = ids.Range()
 			return err
 		}, Undo: func() error { return b.ids.Release() }})
 	}
-	before = append(before, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
+	steps = append(steps, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
 	apply, after := b.layerSteps(ctx, from)
-	before = append(before, apply...)
+	steps = append(steps, apply...)
 	if kind == runc {
-		before = append(before,
-			sandbox.Step{Name: "make the programs' cgroup", Do: func() (err error) {
-				b.programs, err = b.driver.cgroups.NewForPrograms(b.id)
-				return err
-			}, Undo: func() error { return b.programs.Remove() }},
-			sandbox.Step{Name: "offer the cgroup", Do: b.offerCgroup, Undo: func() error { _ = b.handOver.Close(); return nil }})
-		return before, b.fullSpec, []sandbox.Step{{Name: "make the meter", Do: func() error { b.setMeter(b.programs); return nil }, Undo: b.thaw}}
+		steps = append(steps, sandbox.Step{Name: "make the programs' cgroup", Do: func() (err error) {
+			b.programs, err = b.driver.cgroups.NewForPrograms(b.id)
+			return err
+		}, Undo: func() error { return b.programs.Remove() }})
 	}
-	return before, b.fullSpec, append(after, sandbox.Step{Name: "reach the sampler", Do: func() (err error) {
+	return steps, after
+}
+
+// meterStep comes once a full container's agent answers.
+func (b *box) meterStep(ctx context.Context) sandbox.Step {
+	if b.driver.runtime.kind == runc {
+		return sandbox.Step{Name: "make the meter", Do: func() error { b.setMeter(b.programs); return nil }, Undo: b.thaw}
+	}
+	return sandbox.Step{Name: "reach the sampler", Do: func() (err error) {
 		b.sampler, err = agentclient.Connect(ctx, b.Dial)
 		b.setMeter(kernelMeter{b})
 		return err
-	}, Undo: func() error { b.sampler.Close(); return nil }})
+	}, Undo: func() error { b.sampler.Close(); return nil }}
+}
+
+func (b *box) fullSteps(ctx context.Context, from io.Reader) []sandbox.Step {
+	steps, after := b.diskSteps(ctx, from)
+	if b.driver.runtime.kind == runc {
+		steps = append(steps, sandbox.Step{Name: "offer the cgroup", Do: b.offerCgroup, Undo: func() error { _ = b.handOver.Close(); return nil }})
+	}
+	return append(slices.Concat(steps, b.taskSteps(ctx, b.fullSpec), after), b.meterStep(ctx))
 }
 
 func (b *box) setMeter(m meter.Controller) {
@@ -93,7 +109,7 @@ func (b *box) mountVolume(ctx context.Context) error {
 			return err
 		}
 		// The runtime looks for it with the container's ids, which cannot pass the worker's folder.
-		return cmp.Or(os.Mkdir(b.platform(), 0o755), unix.Mount(b.image.platform, b.platform(), "", unix.MS_BIND, ""))
+		return cmp.Or(os.Mkdir(b.platformMount(), 0o755), unix.Mount(b.platform.Dir, b.platformMount(), "", unix.MS_BIND, ""))
 	})
 	if err != nil {
 		return errors.Join(err, unmount(b.dir))
@@ -101,7 +117,7 @@ func (b *box) mountVolume(ctx context.Context) error {
 	return nil
 }
 
-func (b *box) platform() string { return filepath.Join(b.dir, "platform") }
+func (b *box) platformMount() string { return filepath.Join(b.dir, "platform") }
 
 func (b *box) socket() string { return filepath.Join(b.dir, "cgroup.sock") }
 
@@ -111,7 +127,7 @@ func (b *box) offerCgroup() (err error) {
 	}
 	b.handOver.SetUnlinkOnClose(false)
 	entrances, err := b.programs.Entrances()
-	err = cmp.Or(err, os.Chown(b.socket(), b.ids.ID, b.ids.ID), os.Chmod(b.socket(), 0o600), b.handOver.SetDeadline(time.Now().Add(5*exchangeTimeout)))
+	err = cmp.Or(err, b.volume.Own(b.socket(), 0), os.Chmod(b.socket(), 0o600), b.handOver.SetDeadline(time.Now().Add(5*exchangeTimeout)))
 	if err != nil {
 		forkserver.CloseAll(entrances)
 		return errors.Join(err, b.handOver.Close())

@@ -13,6 +13,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
@@ -21,7 +22,8 @@ import (
 type image struct {
 	*sandbox.Image
 	// platform holds Sandfleet's own files, and root is the read-only root of plain containers.
-	platform, root string
+	platform *platform.Folder
+	root     string
 	// accounts has the image's passwd and group.
 	accounts map[string][]byte
 }
@@ -45,11 +47,14 @@ func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) 
 		return loaded.(*image), nil
 	}
 	name := fmt.Sprint("image-", d.made.Add(1))
-	i := &image{Image: from, platform: filepath.Join(d.Dir, name), root: d.run.path(mountsDir, name)}
+	i := &image{Image: from, root: d.run.path(mountsDir, name)}
 	undo := &sandbox.Undo{}
 	err := undo.Steps(ctx,
-		sandbox.Step{Name: "write the agent's files", Do: func() error { return d.writePlatform(i.platform) }, Undo: func() error { return os.RemoveAll(i.platform) }},
-		sandbox.Step{Name: "mount the image", Do: i.mount, Undo: func() error { return unmount(i.root) }},
+		sandbox.Step{Name: "write the agent's files", Do: func() (err error) {
+			i.platform, err = d.platforms.For(from, writeSudo)
+			return err
+		}},
+		sandbox.Step{Name: "mount the image", Do: func() error { return i.mount(filepath.Join(d.Dir, name)) }, Undo: func() error { return unmount(i.root) }},
 		sandbox.Step{Name: "read its accounts", Do: i.readAccounts},
 		sandbox.Step{Name: "run a first container", Do: func() error { return d.runFirst(ctx, i) }})
 	if err != nil {
@@ -59,8 +64,7 @@ func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) 
 	return i, nil
 }
 
-func (i *image) mount() error {
-	names := i.platform + ".layers"
+func (i *image) mount(names string) error {
 	if err := cmp.Or(os.Mkdir(names, 0o700), os.Mkdir(i.root, 0o700)); err != nil {
 		return err
 	}

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +15,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
@@ -38,7 +37,7 @@ func serve() (err error) {
 	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &config); err != nil {
 		return err
 	}
-	if config.Users == pid1.ManyIDs && !config.Sample {
+	if config.Users == pid1.SharedIDs {
 		if config.Cgroup, err = receiveCgroup(); err != nil {
 			return fmt.Errorf("receive the programs' cgroup: %w", err)
 		}
@@ -73,17 +72,12 @@ func sendCgroup(listener *net.UnixListener, fds []int) error {
 	return err
 }
 
-// install copies the binary, so that an upgrade in place cannot change what a
-// running worker's containers start.
-func (d *driver) install() error {
-	files, err := selfexe.Files()
-	if err := cmp.Or(err, d.clearDir(), os.MkdirAll(d.binaryDir(), 0o755)); err != nil {
+func (d *driver) install() (err error) {
+	if err := d.clearDir(); err != nil {
 		return err
 	}
-	for name, source := range files {
-		if err := copyFile(source, filepath.Join(d.binaryDir(), name)); err != nil {
-			return err
-		}
+	if d.platforms, err = platform.Open(filepath.Join(d.Dir, "platform")); err != nil {
+		return err
 	}
 	if d.disks, err = disk.OpenFolder(filepath.Join(d.Dir, "disks")); err != nil {
 		return err
@@ -91,25 +85,9 @@ func (d *driver) install() error {
 	return d.runtime.install(d.Dir)
 }
 
-func (d *driver) binaryDir() string { return filepath.Join(d.Dir, "binary") }
-
-// writePlatform fills the folder that an image's containers see as languages.PlatformDir.
-// Each image has its own, since its Python adds compiled modules.
-func (d *driver) writePlatform(dir string) error {
-	files, err := os.ReadDir(d.binaryDir())
-	err = cmp.Or(err, forkserver.Write(filepath.Join(dir, filepath.Base(forkserver.Dir))), os.Mkdir(filepath.Join(dir, setuidDir), 0o755))
-	for _, file := range files {
-		err = cmp.Or(err, os.Link(filepath.Join(d.binaryDir(), file.Name()), filepath.Join(dir, file.Name())))
-	}
+func writeSudo(dir string) error {
 	sudo := pid1.SudoScript(selfexe.Command(languages.PlatformDir))
-	return cmp.Or(err, os.WriteFile(filepath.Join(dir, setuidDir, "sudo"), []byte(sudo), 0o755), openToAll(dir))
-}
-
-// openToAll undoes the worker's umask, since containers run as other users.
-func openToAll(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, os.Chmod(path, 0o755))
-	})
+	return cmp.Or(os.Mkdir(filepath.Join(dir, setuidDir), 0o755), os.WriteFile(filepath.Join(dir, setuidDir, "sudo"), []byte(sudo), 0o755))
 }
 
 func (d *driver) clearDir() error {
@@ -119,18 +97,4 @@ func (d *driver) clearDir() error {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(d.Dir, entry.Name())))
 	}
 	return err
-}
-
-func copyFile(source, target string) error {
-	from, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.Create(target)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
 }

@@ -40,6 +40,9 @@ func Probe(ctx context.Context, options Options) sandbox.Probe {
 		missing, _ := errors.AsType[lack](err)
 		return sandbox.Probe{Reason: missing.reason, Fix: missing.fix}
 	}
+	if _, err := found.runtime.memory(); err != nil {
+		found.warnings = append(found.warnings, sandbox.FilesOnly(err))
+	}
 	return sandbox.Probe{Usable: true, Reason: found.runtime.description + " under " + daemon, Warnings: append(found.warnings, disk.Warnings()...)}
 }
 

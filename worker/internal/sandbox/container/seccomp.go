@@ -16,10 +16,10 @@ var (
 	limitCalls  = []string{"prlimit64"}
 )
 
-// programProfile is for a plain container.
+// programProfile is for a container under runc.
 var programProfile = sync.OnceValue(commonProfile)
 
-// agentProfile is for a full one, whose agent makes and joins user namespaces, and
+// agentProfile is for one with its own kernel, whose agent makes and joins user namespaces, and
 // may have to mount. The filter that it gives each program takes that away again.
 func agentProfile(mounts bool) *specs.LinuxSeccomp {
 	profile := *programProfile()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -27,6 +28,14 @@ const (
 // files and end them. They hold in the container's user namespace alone.
 var agentCapabilities = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_PTRACE"}
 
+// With these too, an agent that shares that namespace with its programs can give root its capabilities and take the rest.
+var sharingCapabilities = []string{"CAP_FSETID", "CAP_SETFCAP", "CAP_SETPCAP"}
+
+var maskedPaths = []string{
+	"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys",
+	"/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/timer_list",
+}
+
 func (b *box) plainSpec() *specs.Spec {
 	files := scratch(b.dir)
 	spec := b.commonSpec(pid1.Config{Users: pid1.SameUser})
@@ -34,7 +43,7 @@ func (b *box) plainSpec() *specs.Spec {
 	spec.Process.User.UID, spec.Process.User.GID = uint32(b.ids.ID), uint32(b.ids.ID)
 	spec.Linux.Seccomp = programProfile()
 	spec.Mounts = append(spec.Mounts,
-		bind(b.image.platform, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
+		bind(b.image.platform.Dir, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
 	for _, folder := range writable {
 		spec.Mounts = append(spec.Mounts, bind(files.path(folder.name), folder.inside, "rw"))
 	}
@@ -44,6 +53,9 @@ func (b *box) plainSpec() *specs.Spec {
 func (b *box) fullSpec() *specs.Spec {
 	kind, capabilities := b.driver.runtime.kind, agentCapabilities
 	config := pid1.Config{Users: pid1.ManyIDs, Sample: kind != runc, OwnKernel: kind != runc, FilesInMemory: b.volume.Device == "", GVisor: kind == gVisor}
+	if kind == runc {
+		config.Users, config.Filtered, capabilities = pid1.SharedIDs, true, slices.Concat(capabilities, sharingCapabilities)
+	}
 	var folders []specs.Mount
 	for _, folder := range b.volume.Binds() {
 		folders = append(folders, bind(folder.Source, folder.Target, "rw"))
@@ -69,14 +81,20 @@ func (b *box) fullSpec() *specs.Spec {
 	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities}
 	spec.Process.NoNewPrivileges = !b.spec.Root
 	spec.Linux.Seccomp = agentProfile(config.ScratchMB > 0)
-	spec.Mounts = append(append(spec.Mounts, bind(b.platform(), languages.PlatformDir, "ro")), folders...)
+	spec.Mounts = append(append(spec.Mounts, bind(b.platformMount(), languages.PlatformDir, "ro")), folders...)
+	mapping := []specs.LinuxIDMapping{{HostID: uint32(b.ids.ID), Size: ids.Span}}
+	if kind == runc {
+		mapping[0].HostID, mapping[0].Size = uint32(b.ids.ID+ids.Root), ids.Count
+		spec.Linux.Seccomp = programProfile()
+		spec.Mounts = append(spec.Mounts, bind(b.socket(), cgroupSocket, "rw"))
+		// Root would own /dev. A restored container is in other cgroups than a cgroup namespace would show.
+		dev := &spec.Mounts[slices.IndexFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == "/dev" })]
+		dev.Options = append(dev.Options, "ro")
+		spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.CgroupNamespace })
+	}
 	if kind != virtualMachine {
-		mapping := []specs.LinuxIDMapping{{HostID: uint32(b.ids.ID), Size: ids.Span}}
 		spec.Linux.UIDMappings, spec.Linux.GIDMappings = mapping, mapping
 		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
-	}
-	if kind == runc {
-		spec.Mounts = append(spec.Mounts, bind(b.socket(), cgroupSocket, "rw"))
 	}
 	if kind != gVisor {
 		spec.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
@@ -134,10 +152,7 @@ func (b *box) linux() *specs.Linux {
 			{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 		},
 		// /sys is not mounted at all.
-		MaskedPaths: []string{
-			"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys",
-			"/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/timer_list",
-		},
+		MaskedPaths:   maskedPaths,
 		ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
 	}
 }

@@ -125,7 +125,7 @@ func (v *qemuVM) restore(ctx context.Context) (err error) {
 	if err != nil || !v.machine.used {
 		return err
 	}
-	line, err := sandbox.ResumeLine(ctx, v.guest)
+	line, err := sandbox.ResumeLine(ctx, v.guest, v.machine.parts)
 	v.line = func() sandbox.Line { return line }
 	return err
 }

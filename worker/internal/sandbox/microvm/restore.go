@@ -28,7 +28,7 @@ func (d *driver) Restore(ctx context.Context, spec sandbox.Spec, from snapshot.S
 	}
 	b := d.newBox(spec)
 	m := d.machine(sandbox.Size{MemoryMB: about.MemoryMB, CPUs: about.CPUs}, image.path)
-	m.used = true
+	m.used, m.parts = true, from
 	err = b.undo.Steps(ctx,
 		fetch(ctx, from, statePart, &m.state),
 		fetch(ctx, from, memoryPart, &m.memory),

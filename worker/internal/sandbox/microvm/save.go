@@ -76,6 +76,11 @@ func (d *driver) Save(ctx context.Context, from sandbox.Sandbox, to snapshot.Sin
 	if err := b.tidy(ctx, memory); err != nil {
 		return err
 	}
+	if emulated, ok := b.vm.(*qemuVM); ok {
+		if err := emulated.line().SaveLine(ctx, to); err != nil {
+			return err
+		}
+	}
 	return b.whilePaused(ctx, func(state []byte) error {
 		about, _ := json.Marshal(b.backing.about) // plain data always encodes
 		if err := to.Put(ctx, descriptionPart, bytes.NewReader(about)); err != nil {

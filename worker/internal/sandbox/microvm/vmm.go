@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -90,6 +91,8 @@ type machine struct {
 	state, memory string
 	// used is set if those files hold a sandbox that was paused, and not a fresh guest.
 	used bool
+	// parts has the rest of such a sandbox's snapshot.
+	parts snapshot.Source
 }
 
 // in returns the machine with the files of a snapshot's folder.

@@ -49,6 +49,9 @@ func probe(ctx context.Context, options Options) (probe sandbox.Probe, err error
 	if d.Capabilities().Owners {
 		probe.Warnings = append(probe.Warnings, disk.Warnings()...)
 	}
+	if _, err := d.Memory(ctx); err != nil {
+		probe.Warnings = append(probe.Warnings, sandbox.FilesOnly(err))
+	}
 	for _, language := range []schema.Language{schema.Bash, schema.JavaScript} {
 		if !image.Runtime.Has(language) {
 			probe.Warnings = append(probe.Warnings, "the host has no interpreter for "+string(language)+"; install one, or use an image")

@@ -5,16 +5,20 @@ package process
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"path/filepath"
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/namespaces"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 type driver struct{ *namespaces.Host }
+
+var _ sandbox.Checkpointer = driver{}
 
 // Open starts the driver, and logs each protection that the host withholds.
 func Open(_ context.Context, config sandbox.Config) (sandbox.Driver, error) {
@@ -36,7 +40,11 @@ func open(config sandbox.Config) (driver, error) {
 	if err != nil {
 		return driver{}, err
 	}
-	return driver{namespaces.Open(namespaces.Config{Name: rand.Text()[:12], Disks: disks, Log: config.Log, Fault: config.Fault})}, nil
+	platforms, err := platform.Open(filepath.Join(config.Dir, "platform"))
+	if err != nil {
+		return driver{}, errors.Join(err, disks.Close())
+	}
+	return driver{namespaces.Open(namespaces.Config{Name: rand.Text()[:12], Disks: disks, Platforms: platforms, Log: config.Log, Fault: config.Fault})}, nil
 }
 
 func (d driver) Isolation() string { return "namespaces" }

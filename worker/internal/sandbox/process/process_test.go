@@ -95,7 +95,7 @@ func TestLiveSandboxesHaveDifferentUIDs(t *testing.T) {
 	}
 	sessions, _ := filepath.Glob("/proc/[0-9]*/uid_map")
 	for _, file := range sessions {
-		if mapping, _ := os.ReadFile(file); strings.HasSuffix(string(mapping), " 65536\n") && isChild(filepath.Dir(file)) {
+		if mapping, _ := os.ReadFile(file); strings.HasSuffix(string(mapping), " 65535\n") && isChild(filepath.Dir(file)) {
 			seen[string(mapping)] = true
 		}
 	}

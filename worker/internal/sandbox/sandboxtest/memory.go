@@ -135,7 +135,7 @@ server = http.server.HTTPServer(("127.0.0.1", 8000), Counter)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 local = socket.socket(socket.AF_UNIX); local.bind("/tmp/local.sock"); local.listen()
 def fetch():
-    socket.socket(socket.AF_UNIX).connect("/tmp/local.sock")
+    socket.socket(socket.AF_UNIX).connect("/tmp/local.sock"); local.accept()[0].close()
     print(*(urllib.request.urlopen(url).read().decode() for url in ("http://localhost:8000", os.environ["OUTSIDE"])))
 fetch()`
 

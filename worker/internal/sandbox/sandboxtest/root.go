@@ -16,7 +16,7 @@ import (
 
 // rootCannot prints each thing that root managed and should not have.
 const rootCannot = `
-import ctypes, os, resource, signal, socket, stat
+import ctypes, os, resource, socket, stat
 libc = ctypes.CDLL(None, use_errno=True)
 def call(name, *args):
     if getattr(libc, name)(*args) < 0: raise OSError(ctypes.get_errno(), name)
@@ -38,12 +38,15 @@ for name, attempt in {
     "look through the agent's root": lambda: os.readlink("/proc/1/root"),
     "speak for the agent": lambda: write("/proc/1/fd/1"),
     "listen in on the agent": lambda: os.open("/proc/1/fd/0", os.O_RDONLY | os.O_NONBLOCK),
+    "limit the agent": lambda: resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0)),
+    "change the agent's binary": lambda: os.chmod("/run/sandfleet/sandfleet", 0),
     "take the agent's id": lambda: os.setuid(65535),
 }.items():
     try: attempt()
     except (OSError, ValueError, IndexError): continue
     print(name)
-for number in signal.SIGTERM, signal.SIGSEGV, signal.SIGSTOP, signal.SIGKILL:
+for number in range(1, 65):
+    libc.sigqueue(1, number, 0)
     try: os.kill(1, number)
     except PermissionError: pass
 `

@@ -48,7 +48,7 @@ def count_apart() -> None:
 
 
 def join_users(namespace: int, root_capabilities: int, gid: int) -> None:
-    """Enter the user namespace beneath a sandbox's agent."""
+    """Enter the user namespace of a sandbox's programs."""
     libc.check(libc.setns(namespace, libc.NEWUSER), "enter the user namespace")
     bound_capabilities(root_capabilities)
     os.setgroups([])

@@ -23,9 +23,9 @@ func listen(onVsock bool) (acceptFunc, error) {
 	if err != nil {
 		return nil, err
 	}
-	line, err := pb.ListenLine(port)
+	line := pb.ListenLine(port)
 	return func() (io.ReadWriteCloser, error) {
 		stream, err := line.AcceptStream()
 		return pb.Connection(stream), err
-	}, err
+	}, nil
 }

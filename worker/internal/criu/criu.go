@@ -1,0 +1,96 @@
+// Package criu keeps the memory of a sandbox on the host's kernel, by running CRIU on
+// its whole tree of processes, the agent included.
+//
+// CRIU saves no user namespace within another, so such a sandbox has just one: see
+// pid1.SharedIDs. It runs in the sandbox's network namespace, where it tolerates a
+// kernel that cannot list every kind of socket, and restores into a new one.
+package criu
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/proc"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+)
+
+const logFile = "log"
+
+// Tool is a CRIU that works on this host.
+type Tool struct {
+	path string
+	// Offer names what its images are tied to.
+	Offer string
+}
+
+// Find looks for CRIU on PATH and has it check the kernel, once. Its error says what to do.
+var Find = sync.OnceValues(func() (*Tool, error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("keeping memory needs a worker that is root")
+	}
+	path, err := exec.LookPath("criu")
+	if err != nil {
+		return nil, errors.New("keeping memory needs criu on PATH; install CRIU 4.2")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if said, err := exec.CommandContext(ctx, path, "check", "--no-default-config").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("%s cannot keep memory on this kernel (%s); install CRIU 4.2", path, complaint(said, err))
+	}
+	version, err := exec.CommandContext(ctx, path, "--version").Output()
+	var host unix.Utsname
+	if err := cmp.Or(err, unix.Uname(&host)); err != nil {
+		return nil, err
+	}
+	first, _, _ := strings.Cut(string(version), "\n")
+	return &Tool{path, fmt.Sprintln(stateFormat, first, unix.ByteSliceToString(host.Release[:]), proc.CPU())}, nil
+})
+
+// args returns the command line of an action on the images in dir. TCP connections
+// are left out, since their other ends are mostly the proxy's and cannot come along.
+func (t *Tool) args(action, dir string, more ...string) []string {
+	return append([]string{
+		t.path, action, "--no-default-config", "--images-dir", dir, "--log-file", logFile, "-v1",
+		"--manage-cgroups=ignore", "--tcp-close", "--file-locks",
+	}, more...)
+}
+
+// failure explains why CRIU gave up.
+func failure(ctx context.Context, what, dir string, err error) error {
+	log, _ := os.ReadFile(filepath.Join(dir, logFile))
+	if _, refused := errors.AsType[*exec.ExitError](err); !refused || ctx.Err() != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	if bytes.Contains(log, []byte("No space left on device")) {
+		return fmt.Errorf("CRIU cannot %s: no space is left under %s", what, filepath.Dir(dir))
+	}
+	return sandbox.Unfit{Reason: fmt.Sprintf("CRIU cannot %s: %s", what, complaint(log, err))}
+}
+
+var (
+	errorLine = regexp.MustCompile(`Error \([^)]*\): (.*)`)
+	noise     = regexp.MustCompile(`^rlimit: |^cg: | FAILED\.$`)
+)
+
+// complaint returns the last few errors in a log. Earlier ones are often of no consequence.
+func complaint(log []byte, err error) string {
+	var lines []string
+	for _, match := range errorLine.FindAllSubmatch(log, -1) {
+		if !noise.Match(match[1]) {
+			lines = append(lines, fmt.Sprintf("%.200s", bytes.ToValidUTF8(match[1], nil)))
+		}
+	}
+	return cmp.Or(strings.Join(lines[max(len(lines)-4, 0):], "; "), err.Error())
+}

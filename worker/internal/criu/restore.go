@@ -1,0 +1,124 @@
+package criu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
+)
+
+// Site is where a tree is to be restored.
+type Site struct {
+	// Build returns the root, with the saved files and no mount beneath it, and what gives the source
+	// of a mount point, or "". It has a thread to itself, in new mount and network namespaces.
+	Build   func() (root string, source func(mountpoint string) string, err error)
+	FirstID int
+	// Streams become the agent's standard input, output and error.
+	Streams []*os.File
+	// Programs is empty. The agent ends up in Agent, or if that is nil, beside the worker.
+	Programs, Agent *cgroup.Group
+	// SharedRoot returns the root that the shared templates have, if the tier has them.
+	SharedRoot func() (string, error)
+}
+
+// Restore returns a pidfd of the agent, which is this process's child. Its programs are frozen.
+func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snapshot.Source) (pidfd int, err error) {
+	saved, err := readState(ctx, from)
+	if err != nil {
+		return 0, err
+	}
+	dir, err := os.MkdirTemp(scratch, "criu-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(dir)
+	pages, release, err := fetch(ctx, from, saved, dir, site.FirstID)
+	defer release()
+	if err != nil {
+		return 0, err
+	}
+	given := &handOver{}
+	defer given.close()
+	if err := cmp.Or(given.gather(site, saved), site.Programs.Expect(saved.Held)); err != nil {
+		return 0, err
+	}
+	err = thread.Run(func() error {
+		if err := enterNamespaces(); err != nil {
+			return err
+		}
+		for target, file := range pages {
+			if err := unix.Mount(file, target, "", unix.MS_BIND, ""); err != nil {
+				return &os.PathError{Op: "bind", Path: file, Err: err}
+			}
+		}
+		root, source, err := site.Build()
+		if err != nil {
+			return err
+		}
+		options := append(given.options, "--root", root, "--restore-detached", "--restore-sibling", "--pidfile", filepath.Join(dir, "pid"))
+		for i, mountpoint := range saved.Mounts {
+			if source(mountpoint) == "" {
+				return sandbox.Unfit{Reason: fmt.Sprintf("it had a mount at %.200q, which this worker does not make", mountpoint)}
+			}
+			options = append(options, "--external", fmt.Sprintf("mnt[%s]:%s", mountKey(i), source(mountpoint)))
+		}
+		if err := given.run(ctx, t.args("restore", dir, options...)); err != nil {
+			return failure(ctx, "restore its processes", dir, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, errors.Join(err, site.abandon())
+	}
+	return site.adopt(ctx, filepath.Join(dir, "pid"))
+}
+
+func enterNamespaces() error {
+	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWNET); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	unix.Umask(0o022)
+	return cmp.Or(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), sandbox.SetUpLoopback())
+}
+
+// abandon ends what a failed restore began. Its first process is this one's child.
+func (s Site) abandon() error {
+	left := s.Programs.Members()
+	err := s.Programs.Kill()
+	_ = s.Programs.Freeze(context.Background(), false) // under cgroup v1, the frozen cannot die
+	for _, pid := range left {
+		go unix.Wait4(pid, nil, 0, nil) //nolint:errcheck // the others are not
+	}
+	return err
+}
+
+func (s Site) adopt(ctx context.Context, pidFile string) (pidfd int, err error) {
+	text, _ := os.ReadFile(pidFile)
+	pid, err := strconv.Atoi(string(text))
+	if err == nil && s.Agent == nil {
+		s.Agent, err = cgroup.Of(os.Getpid(), false)
+	}
+	if err == nil {
+		err = s.Programs.Dismiss(pid, s.Agent)
+	}
+	if err == nil {
+		err = s.Programs.Freeze(ctx, true)
+	}
+	if err == nil {
+		pidfd, err = unix.PidfdOpen(pid, 0)
+	}
+	if err != nil {
+		return 0, errors.Join(fmt.Errorf("adopt the restored agent: %w", err), s.abandon())
+	}
+	return pidfd, nil
+}

@@ -1,0 +1,95 @@
+package platform
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
+)
+
+// Store has a driver's folders: one for each image, and those that came with snapshots.
+type Store struct {
+	dir string
+
+	writing sync.Mutex
+	own     map[*sandbox.Image]*Folder
+
+	mu sync.Mutex
+	// held has the one that was asked for last at its end.
+	held []*shelved
+}
+
+// Open empties dir and copies this binary there, so that an upgrade in place cannot change what sandboxes start.
+func Open(dir string) (*Store, error) {
+	s := &Store{dir: dir, own: map[*sandbox.Image]*Folder{}}
+	files, err := selfexe.Files()
+	err = cmp.Or(err, s.Close(), os.MkdirAll(s.binary(), 0o700), os.Mkdir(s.Scratch(), 0o700))
+	for name, source := range files {
+		err = cmp.Or(err, copyFile(source, filepath.Join(s.binary(), name)))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("install the agent: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) binary() string { return filepath.Join(s.dir, "binary") }
+
+// Scratch is a folder for what is on its way to or from a snapshot.
+func (s *Store) Scratch() string { return filepath.Join(s.dir, "scratch") }
+
+// Close removes all of the folders.
+func (s *Store) Close() error { return os.RemoveAll(s.dir) }
+
+// For returns an image's folder. If that is new, finish may add to it.
+func (s *Store) For(image *sandbox.Image, finish func(dir string) error) (*Folder, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if f := s.own[image]; f != nil {
+		return f, nil
+	}
+	f, err := s.fill(func(dir string) error {
+		files, err := os.ReadDir(s.binary())
+		for _, file := range files {
+			err = cmp.Or(err, os.Link(filepath.Join(s.binary(), file.Name()), filepath.Join(dir, file.Name())))
+		}
+		return cmp.Or(err, forkserver.Write(filepath.Join(dir, filepath.Base(forkserver.Dir))), finish(dir))
+	})
+	if err == nil {
+		s.own[image] = f
+	}
+	return f, err
+}
+
+func (s *Store) fill(write func(dir string) error) (*Folder, error) {
+	dir, err := os.MkdirTemp(s.dir, "")
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{Dir: dir}
+	if err := cmp.Or(write(dir), sandbox.OpenToAll(dir)); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return f, nil
+}
+
+func copyFile(source, target string) error {
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
+}

@@ -1,0 +1,15 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// PIDOf returns the process that a pidfd stands for, or a number below 1 if it has gone.
+func PIDOf(pidfd int) (pid int) {
+	info, _ := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", pidfd))
+	_, rest, _ := strings.Cut(string(info), "\nPid:")
+	_, _ = fmt.Sscan(rest, &pid)
+	return pid
+}
