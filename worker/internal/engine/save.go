@@ -61,9 +61,8 @@ func (s *Session) Pause(ctx context.Context, to snapshot.Sink, memory bool) (sav
 			return Saved{}, nil, s.explain(fmt.Errorf("end the templates: %w", err))
 		}
 	}
-	thaw = sync.OnceFunc(func() { s.thaw(ctx) })
 	s.box.changes.touched.Store(false)
-	if err = s.box.sandbox.Freeze(ctx, true); err == nil {
+	if thaw, err = s.freeze(ctx); err == nil {
 		err = s.write(ctx, to, &saved)
 	}
 	if err != nil {
@@ -93,6 +92,33 @@ func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (er
 	s.box.changes.noteFrozen(ctx, s.box.agent)
 	saved.State, err = json.Marshal(s.state())
 	return err
+}
+
+// Hold stops the session's programs until thaw is called, even after an error. It may overlap any call.
+func (s *Session) Hold(ctx context.Context) (thaw func(), err error) {
+	release, err := s.freeze(ctx)
+	return func() {
+		release()
+		s.box.changes.touch() // Thawing forgets what programs had done.
+	}, err
+}
+
+// freeze keeps programs stopped until each of its callers has called thaw.
+func (s *Session) freeze(ctx context.Context) (thaw func(), err error) {
+	s.freezing.Lock()
+	defer s.freezing.Unlock()
+	if s.holders++; !s.frozen {
+		err = s.box.sandbox.Freeze(ctx, true)
+		s.frozen = err == nil
+	}
+	return sync.OnceFunc(func() {
+		s.freezing.Lock()
+		defer s.freezing.Unlock()
+		if s.holders--; s.holders == 0 {
+			s.frozen = false
+			s.thaw(ctx)
+		}
+	}), err
 }
 
 // thaw ends a sandbox that it cannot thaw, since every later call would hang.

@@ -31,6 +31,10 @@ type Session struct {
 	close       sync.Once
 	whyNoMemory string
 
+	freezing sync.Mutex
+	holders  int
+	frozen   bool
+
 	mu        sync.Mutex
 	contexts  map[string]*cellContext
 	bookmarks map[uint64]bookmark
