@@ -1,4 +1,4 @@
-# Each host has its own role, so a worker of one tier cannot read another's secret.
+# Each host has its own role, so a worker of one tier cannot read another's secret or snapshots.
 
 locals {
   artifact_urls = flatten([for a in var.artifacts : try([a.url], [for inner in a : inner.url], [])])
@@ -20,6 +20,7 @@ locals {
       Resource  = ["*"] # metrics have no ARN
       Condition = { StringEquals = { "cloudwatch:namespace" = "Sandfleet" } }
     } if host.kind == "dispatcher"],
+    try(local.snapshot_statements[name], []),
   ) }
 }
 

@@ -58,6 +58,7 @@ module "hosts" {
   otlp_endpoint   = var.otlp_endpoint
   drain_seconds   = var.drain_seconds
   store_gb        = floor(var.nats.disk_gb * 0.7)
+  blob_store      = "s3://${aws_s3_bucket.snapshots.id}?region=${local.region}"
   dispatcher_port = local.dispatcher_port
   policy          = var.policy
   policy_command  = "${local.read_secret} ${aws_secretsmanager_secret.policy.arn}"

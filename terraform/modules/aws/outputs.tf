@@ -22,3 +22,8 @@ output "egress_addresses" {
   description = "Where hosts that the policy allows see the fleet's traffic come from."
   value       = aws_eip.nat[*].public_ip
 }
+
+output "snapshot_bucket" {
+  description = "The S3 bucket that holds snapshots and paused sessions."
+  value       = aws_s3_bucket.snapshots.id
+}

@@ -67,6 +67,7 @@ resource "aws_launch_template" "host" {
   # A host needs all of this in its first seconds.
   depends_on = [
     aws_route.nat,
+    aws_vpc_endpoint.s3, # adding it later would break downloads in progress
     aws_route_table_association.private,
     aws_vpc_security_group_egress_rule.internet,
     aws_iam_role_policy.host,

@@ -3,13 +3,16 @@
 locals {
   secrets = "/run/sandfleet-host/secrets"
 
-  shared_flags = [
+  shared_flags = concat([
     "--config /run/sandfleet-host/policy.hcl",
     "--nats-ca ${local.secrets}/ca.pem",
     "--drain-timeout ${var.drain_seconds}s",
     "--log-json",
-  ]
-  telemetry = var.otlp_endpoint == null ? [] : ["OTEL_EXPORTER_OTLP_ENDPOINT=${var.otlp_endpoint}"]
+  ], var.blob_store == null ? [] : ["--blob-store ${var.blob_store}"])
+  shared_env = concat(
+    var.otlp_endpoint == null ? [] : ["OTEL_EXPORTER_OTLP_ENDPOINT=${var.otlp_endpoint}"],
+    var.blob_store == null ? [] : ["AWS_SHARED_CREDENTIALS_FILE=${local.secrets}/aws-credentials"],
+  )
 
   # The strongest tier is the default even before one of its workers has started.
   default_tier = [for tier in ["microvm", "container", "process"] : tier if contains(keys(var.workers), tier)][0]
@@ -68,7 +71,7 @@ locals {
     build     = []
     downloads = []
     files = {
-      "/etc/sandfleet/dispatcher.env" = join("\n", concat(local.telemetry, [
+      "/etc/sandfleet/dispatcher.env" = join("\n", concat(local.shared_env, [
         format("SANDFLEET_FLAGS=%s\n", join(" ", local.shared_flags, [
           "--listen ${var.bind_address}:${var.dispatcher_port}",
           "--tls-cert ${local.secrets}/cert.pem --tls-key ${local.secrets}/key.pem",
@@ -92,7 +95,7 @@ locals {
     ])
     files = {
       "/etc/sandfleet/worker.env" = join("\n", concat(
-        local.telemetry,
+        local.shared_env,
         tier == "microvm" && var.artifacts.kernel != null ? ["SANDFLEET_KERNEL_DEB=${local.kernel_file}"] : [],
         [format("SANDFLEET_FLAGS=%s\n", join(" ",
           local.shared_flags,

@@ -28,6 +28,17 @@ variable "store_gb" {
   }
 }
 
+variable "blob_store" {
+  description = "The s3:// URL of a bucket for snapshots. Unset, they are kept in NATS, and may take half of store_gb. Hosts log in with the file aws-credentials of their secret, or else with their instance's role."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.blob_store == null || can(regex("^s3://[a-z0-9][a-z0-9.-]+(/[\\w./-]*)?\\?([\\w.:/=-]+&)*region=[\\w-]+(&[\\w.:/=-]+)*$", var.blob_store))
+    error_message = "Give a URL with a region, such as s3://snapshots?region=us-east-1&endpoint=https://s3.example.com, with no password or space in it."
+  }
+}
+
 variable "workers" {
   description = "Settings for each tier's workers. The first image is the default. Unset slots leave the choice to the worker."
   type = map(object({

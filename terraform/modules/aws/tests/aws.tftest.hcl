@@ -6,6 +6,7 @@ mock_provider "aws" {
   mock_resource "aws_launch_template" { defaults = { id = "lt-0123456789abcdef0", latest_version = 1 } }
   mock_resource "aws_iam_instance_profile" { defaults = { arn = "arn:aws:iam::123456789012:instance-profile/host" } }
   mock_resource "aws_secretsmanager_secret" { defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet-policy-1-AbCdEf" } }
+  mock_resource "aws_s3_bucket" { defaults = { id = "sandfleet-snapshots-1", arn = "arn:aws:s3:::sandfleet-snapshots-1" } }
   mock_resource "aws_lb" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/app/sandfleet/0123456789abcdef" } }
   mock_resource "aws_lb_target_group" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/sandfleet/0123456789abcdef" } }
 }
@@ -85,12 +86,12 @@ run "security_properties" {
     error_message = "Dispatchers must know the limit of NATS's store, which must fit its disk."
   }
   assert {
-    condition = [for s in jsondecode(aws_iam_role_policy.host["worker-process"].policy).Statement : [s.Action, s.Resource]] == [
+    condition = [for s in jsondecode(aws_iam_role_policy.host["worker-process"].policy).Statement : [s.Action, s.Resource] if !startswith(s.Resource[0], local.bucket)] == [
       [["secretsmanager:GetSecretValue"], ["arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet/worker-process-??????", aws_secretsmanager_secret.policy.arn]],
       [["s3:GetObject"], ["arn:aws:s3:::releases/agent.deb", "arn:aws:s3:::releases/sandfleet.tar.gz"]],
       [["autoscaling:CompleteLifecycleAction"], ["arn:aws:autoscaling:eu-west-1:123456789012:autoScalingGroup:*:autoScalingGroupName/sandfleet-worker-process"]],
     ]
-    error_message = "A worker may read its own secret, the policy and the artifacts, and answer its own group's hooks."
+    error_message = "Outside the bucket of snapshots, a worker may read its own secret, the policy and the artifacts, and answer its own group's hooks."
   }
   assert {
     condition = alltrue(flatten([for policy in aws_iam_role_policy.host : [for s in jsondecode(policy.policy).Statement :
@@ -130,6 +131,59 @@ run "security_properties" {
   assert {
     condition     = alltrue([for t in aws_launch_template.host : length(t.cpu_options) == 0])
     error_message = "Metal rejects cpu_options, and other hosts need none."
+  }
+}
+
+run "snapshots" {
+  command = plan
+
+  assert {
+    condition = alltrue([for tier, _ in var.workers :
+      [for s in jsondecode(aws_iam_role_policy.host["worker-${tier}"].policy).Statement :
+        join(" ", s.Action, [for r in s.Resource : trimprefix(r, "arn:aws:s3:::sandfleet-snapshots-1")], try([s.Condition.StringLike["s3:prefix"]], []))
+        if strcontains(join(" ", s.Resource), "snapshots")
+        ] == [
+        "s3:ListBucket  ${tier}/*",
+        "s3:GetObject /${tier}/*",
+        "s3:PutObject /${tier}/*/chunks/* /${tier}/*/manifests/* /${tier}/*/writers/*",
+        "s3:DeleteObject /${tier}/*/manifests/* /${tier}/*/writers/*",
+      ]
+    ])
+    error_message = "A worker must reach only its own tier's snapshots, and may delete no chunk."
+  }
+  assert {
+    condition = [for s in jsondecode(aws_iam_role_policy.host["dispatcher"].policy).Statement : [s.Action, s.Resource] if startswith(s.Resource[0], local.bucket)] == [
+      [["s3:ListBucket"], ["arn:aws:s3:::sandfleet-snapshots-1"]],
+      [["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], ["arn:aws:s3:::sandfleet-snapshots-1/*"]],
+    ]
+    error_message = "A dispatcher may use the objects of every tier, and change no setting of the bucket."
+  }
+  assert {
+    condition     = !anytrue([for name, _ in aws_instance.nats : strcontains(aws_iam_role_policy.host[name].policy, "snapshots")])
+    error_message = "NATS servers have no use for the bucket."
+  }
+  assert {
+    condition = alltrue([for name, group in local.groups :
+      strcontains(module.hosts.files[name]["/etc/sandfleet/${group.kind}.env"], " --blob-store s3://sandfleet-snapshots-1?region=eu-west-1 ")
+    ])
+    error_message = "Every worker and dispatcher must be given the bucket."
+  }
+  assert {
+    condition = alltrue([
+      aws_s3_bucket_public_access_block.snapshots.block_public_acls, aws_s3_bucket_public_access_block.snapshots.block_public_policy,
+      aws_s3_bucket_public_access_block.snapshots.ignore_public_acls, aws_s3_bucket_public_access_block.snapshots.restrict_public_buckets,
+      one(aws_s3_bucket_server_side_encryption_configuration.snapshots.rule).apply_server_side_encryption_by_default[0].sse_algorithm == "AES256",
+      [for s in jsondecode(aws_s3_bucket_policy.snapshots.policy).Statement : [s.Effect, s.Condition.Bool["aws:SecureTransport"]]] == [["Deny", "false"]],
+    ])
+    error_message = "The bucket must be private and encrypted, and refuse calls without TLS."
+  }
+  assert {
+    condition     = alltrue([for rule in aws_s3_bucket_lifecycle_configuration.snapshots.rule : length(rule.expiration) + length(rule.transition) == 0])
+    error_message = "An old chunk may be part of a new snapshot, so none may expire by age."
+  }
+  assert {
+    condition     = aws_vpc_endpoint.s3.route_table_ids == toset(aws_route_table.private[*].id)
+    error_message = "Every zone must reach S3 without its NAT gateway."
   }
 }
 

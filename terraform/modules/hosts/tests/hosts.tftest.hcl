@@ -43,6 +43,37 @@ run "workers_can_give_sandboxes_disks_and_root" {
   }
 }
 
+run "snapshots_stay_in_nats_by_default" {
+  command = plan
+
+  assert {
+    condition     = !anytrue([for text in values(output.cloud_init) : strcontains(text, "--blob-store") || strcontains(text, "AWS_")])
+    error_message = "Without blob_store, no host may be told of a bucket."
+  }
+}
+
+run "workers_and_dispatchers_share_a_bucket" {
+  command = plan
+  variables {
+    blob_store = "s3://snapshots/fleet?endpoint=https://s3.test:8333&region=us-east-1"
+  }
+
+  assert {
+    condition = alltrue([for text in [output.files.dispatcher["/etc/sandfleet/dispatcher.env"], output.files["worker-process"]["/etc/sandfleet/worker.env"]] :
+      strcontains(text, " --blob-store ${var.blob_store} ") && strcontains(text, "AWS_SHARED_CREDENTIALS_FILE=/run/sandfleet-host/secrets/aws-credentials\n")
+    ])
+    error_message = "Both need the bucket's URL, and the credentials in their own secret."
+  }
+}
+
+run "refuses_a_bucket_without_a_region" {
+  command = plan
+  variables {
+    blob_store = "s3://snapshots"
+  }
+  expect_failures = [var.blob_store]
+}
+
 run "refuses_unsafe_settings" {
   command = plan
   variables {
@@ -50,12 +81,13 @@ run "refuses_unsafe_settings" {
     policy        = "# api_key_sha256 = [\"x\"]\ntenant \"a\" { api_key_sha256 = [] }"
     otlp_endpoint = "https://user:password@collector.test"
     drain_seconds = 0
+    blob_store    = "s3://key:password@snapshots?region=us-east-1"
     artifacts = {
       sandfleet = { url = "https://files.test/sandfleet.tar.gz", sha256 = "" }
       nats      = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
     }
   }
-  expect_failures = [var.nats_servers, var.policy, var.otlp_endpoint, var.drain_seconds, var.artifacts]
+  expect_failures = [var.nats_servers, var.policy, var.otlp_endpoint, var.drain_seconds, var.blob_store, var.artifacts]
 }
 
 run "refuses_shell_in_a_name_and_a_download_without_tls" {
