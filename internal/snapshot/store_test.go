@@ -14,7 +14,9 @@ func TestASnapshotMovesBetweenStoresThatShareNoFiles(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	here, there := snapshottest.Open(t, dir), snapshottest.Open(t, dir)
 	data := slices.Concat(noise(1, mib), make([]byte, 3*mib), noise(1, mib), noise(2, 100))
-	if stored := must(save(ctx, here, acme, "a", data)); stored < mib || stored > mib+4096 {
+	first := here.Begin(acme)
+	check(first.Put(ctx, "data", bytes.NewReader(data)))
+	if stored := must(commit(ctx, first, "a")); stored < mib || stored > mib+4096 {
 		t.Errorf("stored %d bytes, want one MiB and a little", stored)
 	}
 	for _, s := range []*snapshot.Store{here, there} {
@@ -39,4 +41,20 @@ func TestASnapshotMovesBetweenStoresThatShareNoFiles(t *testing.T) {
 	check(here.Delete(ctx, acme, "a"))
 	must(here.Collect(ctx, acme.Tier, 0))
 	expect(t, snapshottest.Open(t, dir), acme, "b", append(data, "more"...))
+}
+
+func TestACopyOnOneTierSharesItsChunksAndOutlivesTheOriginal(t *testing.T) {
+	ctx, s := t.Context(), newBackend().store()
+	data := slices.Concat(pieces(1), make([]byte, piece), pieces(2))
+	w := write(ctx, s.Begin(acme), data)
+	check(w.Put(ctx, "memory", bytes.NewReader(pieces(3))))
+	must(commit(ctx, w, "a"))
+	copied := must(s.Copy(ctx, acme, "a", acme.Tier, 0, func(m *snapshot.Manifest) { m.ID, m.Parts = "b", m.Parts[:1] }))
+	if copied.StoredBytes >= piece {
+		t.Errorf("the copy stored %d bytes, want only its table", copied.StoredBytes)
+	}
+	check(s.Delete(ctx, acme, "a"))
+	must(s.Collect(ctx, acme.Tier, 0))
+	expect(t, s, acme, "b", data)
+	fails(must(s.Get(ctx, acme, "b")).Open(ctx, "memory"))(t, snapshot.ErrNotFound)
 }
