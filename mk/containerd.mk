@@ -1,7 +1,8 @@
 CONTAINERD_VERSION := v2.4.2
 RUNC_VERSION := v1.5.3
 
-TOOLS += containerd
+# Debian 13's CRIU stands in for 4.2, and the tests name what it cannot do.
+TOOLS += containerd $(if $(shell command -v criu),,$(TOOLS_DIR)/bin/criu)
 
 .PHONY: containerd
 
@@ -16,6 +17,6 @@ $(TOOLS_DIR)/bin/runc:
 	scripts/need-debs gcc libc6-dev libseccomp-dev pkg-config
 	GOBIN=$(TOOLS_DIR)/bin CGO_ENABLED=1 go install -tags seccomp github.com/opencontainers/runc@$(RUNC_VERSION)
 
-$(TOOLS_DIR)/bin/runsc:
+$(TOOLS_DIR)/bin/runsc $(TOOLS_DIR)/bin/criu:
 	scripts/need-debs debian-archive-keyring
-	scripts/get-runsc $@
+	scripts/get-debian-13 $@

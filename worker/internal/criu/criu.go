@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +34,8 @@ type Tool struct {
 	path string
 	// Offer names what its images are tied to.
 	Offer string
+	// Old is set before 4.2, which cannot handle internet sockets on recent kernels.
+	Old bool
 }
 
 // Find looks for CRIU on PATH and has it check the kernel, once. Its error says what to do.
@@ -55,8 +58,19 @@ var Find = sync.OnceValues(func() (*Tool, error) {
 		return nil, err
 	}
 	first, _, _ := strings.Cut(string(version), "\n")
-	return &Tool{path, fmt.Sprintln(stateFormat, first, unix.ByteSliceToString(host.Release[:]), proc.CPU())}, nil
+	release := make([]int, 2)
+	_, _ = fmt.Sscanf(first, "Version: %d.%d", &release[0], &release[1])
+	offer := fmt.Sprintln(stateFormat, first, unix.ByteSliceToString(host.Release[:]), proc.CPU())
+	return &Tool{path: path, Offer: offer, Old: slices.Compare(release, []int{4, 2}) < 0}, nil
 })
+
+// Warnings says what a CRIU that works here may still be unable to do.
+func Warnings() []string {
+	if tool, err := Find(); err == nil && tool.Old {
+		return []string{tool.path + " is older than CRIU 4.2: a session that has a network or a listening server may keep its files only"}
+	}
+	return nil
+}
 
 // args returns the command line of an action on the images in dir. TCP connections
 // are left out, since their other ends are mostly the proxy's and cannot come along.

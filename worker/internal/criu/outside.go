@@ -1,6 +1,8 @@
 package criu
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +15,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 )
 
-const stateFormat = 1
+const stateFormat, stateFile = 1, "sandfleet.json"
 
 // state lists what a tree had from outside, by the names that CRIU's images have for them.
 type state struct {
@@ -26,9 +28,21 @@ type state struct {
 	Cgroups []string `json:"cgroups"`
 	// Shared has the path of each file that came with a fork of the shared template.
 	Shared map[string]string `json:"shared,omitempty"`
-	// Pages names the images that are parts of their own.
-	Pages []string     `json:"pages"`
-	Held  cgroup.Share `json:"held"`
+	Held   cgroup.Share      `json:"held"`
+}
+
+func (s state) write(dir string) error {
+	encoded, err := json.Marshal(s)
+	return cmp.Or(err, os.WriteFile(filepath.Join(dir, stateFile), encoded, 0o600))
+}
+
+func readState(dir string) (s state, err error) {
+	encoded, err := os.ReadFile(filepath.Join(dir, stateFile))
+	if err != nil {
+		return s, err
+	}
+	err = json.Unmarshal(encoded, &s)
+	return s, err
 }
 
 func mountKey(index int) string { return "mount" + strconv.Itoa(index) }

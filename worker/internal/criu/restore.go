@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/dump"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
@@ -33,18 +34,19 @@ type Site struct {
 
 // Restore returns a pidfd of the agent, which is this process's child. Its programs are frozen.
 func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snapshot.Source) (pidfd int, err error) {
-	saved, err := readState(ctx, from)
-	if err != nil {
-		return 0, err
-	}
 	dir, err := os.MkdirTemp(scratch, "criu-")
 	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	pages, release, err := fetch(ctx, from, saved, dir, site.FirstID)
+	pages, release, err := dump.Get(ctx, from, dir)
 	defer release()
 	if err != nil {
+		return 0, err
+	}
+	// CRIU reads the images with the sandbox's rights, so only the folders above keep them private.
+	saved, err := readState(dir)
+	if err := cmp.Or(err, remap(dir, site.FirstID), sandbox.OpenToAll(dir)); err != nil {
 		return 0, err
 	}
 	given := &handOver{}
@@ -57,7 +59,7 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 			return err
 		}
 		for target, file := range pages {
-			if err := unix.Mount(file, target, "", unix.MS_BIND, ""); err != nil {
+			if err := cmp.Or(os.Chmod(file, 0o644), unix.Mount(file, target, "", unix.MS_BIND, "")); err != nil {
 				return &os.PathError{Op: "bind", Path: file, Err: err}
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/dump"
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
@@ -53,13 +55,16 @@ func (t *Tool) Save(ctx context.Context, tree Tree, scratch string, to snapshot.
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if err := t.dump(ctx, tree, dir, options); err != nil {
+	if err := t.write(ctx, tree, dir, options); err != nil {
 		return err
 	}
-	return store(ctx, dir, saved, to)
+	if err := cmp.Or(os.Remove(filepath.Join(dir, logFile)), saved.write(dir)); err != nil {
+		return err
+	}
+	return dump.Put(ctx, dir, to)
 }
 
-func (t *Tool) dump(ctx context.Context, tree Tree, dir string, options []string) (err error) {
+func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []string) (err error) {
 	// CRIU stops a tree by its freezer, and leaves that as it found it.
 	leave, err := tree.Programs.Visit(tree.PID)
 	if err != nil {

@@ -38,6 +38,8 @@ type Driver interface {
 	Size(spec Spec, limits schema.Limits) Size
 	// Create returns a new sandbox, or leaves nothing behind. ctx bounds only the creation.
 	Create(ctx context.Context, spec Spec) (Sandbox, error)
+	// CreateFrom is Create for a sandbox with a disk, which starts with a layer from Export on it.
+	CreateFrom(ctx context.Context, spec Spec, layer io.Reader) (Sandbox, error)
 	// Close frees the driver, after every sandbox has been destroyed.
 	Close() error
 }
@@ -79,6 +81,8 @@ type Sandbox interface {
 	Meter() meter.Meter
 	// Freeze stops all programs of a sandbox that has a disk, or lets them go on.
 	Freeze(ctx context.Context, frozen bool) error
+	// Export writes all that differs from the image, as one OCI layer. Programs must be frozen.
+	Export(ctx context.Context, to snapshot.PartWriter) error
 	// Destroy ends every process and frees everything, whatever state the inside
 	// is in. Only the first call does anything.
 	Destroy() error
@@ -86,18 +90,6 @@ type Sandbox interface {
 
 // ErrCannotFreeze is what Freeze returns for a sandbox without a disk.
 var ErrCannotFreeze = errors.New("only a sandbox with a disk can be frozen")
-
-// Exporter is a Sandbox whose files can be saved.
-type Exporter interface {
-	// Export writes all that differs from the image, as one OCI layer. Programs must be frozen.
-	Export(ctx context.Context, to snapshot.PartWriter) error
-}
-
-// Importer is a Driver that starts sandboxes from saved files.
-type Importer interface {
-	// CreateFrom is Create for a sandbox with a disk, which starts with a layer from Export on it.
-	CreateFrom(ctx context.Context, spec Spec, layer io.Reader) (Sandbox, error)
-}
 
 // FilesPart names the part of a snapshot that holds what Export wrote.
 const FilesPart = "files"

@@ -120,12 +120,14 @@ func (b *box) register(oci *specs.Spec) error {
 	return err
 }
 
+func (b *box) taskRequest() *tasks.CreateTaskRequest {
+	return &tasks.CreateTaskRequest{ContainerID: b.id, Stdin: b.stdio.Out.Name(), Stdout: b.stdio.In.Name(), Stderr: b.stdio.errors.Name()}
+}
+
 func (b *box) createTask() error {
 	ctx, cancel := exchange()
 	defer cancel()
-	task, err := b.driver.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
-		ContainerID: b.id, Stdin: b.stdio.Out.Name(), Stdout: b.stdio.In.Name(), Stderr: b.stdio.errors.Name(),
-	})
+	task, err := b.driver.client.TaskService().Create(ctx, b.taskRequest())
 	if err == nil {
 		b.first, err = os.FindProcess(int(task.Pid))
 	}
@@ -140,20 +142,24 @@ func (b *box) adopt() (err error) {
 func (b *box) start() error {
 	ctx, cancel := exchange()
 	defer cancel()
-	service := b.driver.client.TaskService()
-	if _, err := service.Start(ctx, &tasks.StartRequest{ContainerID: b.id}); err != nil {
+	if _, err := b.driver.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: b.id}); err != nil {
 		return err
 	}
-	// The shim holds standard input open until told not to. After this only the
-	// worker does, so the agent sees its end the moment that the worker dies.
-	// Kata's shim would wait here for that end.
+	// Kata's shim would wait there for the end of standard input.
 	if b.driver.runtime.kind != virtualMachine {
-		if _, err := service.CloseIO(ctx, &tasks.CloseIORequest{ContainerID: b.id, Stdin: true}); err != nil {
+		if err := b.takeStdin(ctx); err != nil {
 			return err
 		}
 	}
 	b.Line = sandbox.NewLine(b.stdio.Pipes)
 	return nil
+}
+
+// takeStdin has the shim let go of standard input. After this only the worker holds
+// it open, so the agent sees its end the moment that the worker dies.
+func (b *box) takeStdin(ctx context.Context) error {
+	_, err := b.driver.client.TaskService().CloseIO(ctx, &tasks.CloseIORequest{ContainerID: b.id, Stdin: true})
+	return err
 }
 
 func (b *box) Meter() meter.Meter { return b.meter }

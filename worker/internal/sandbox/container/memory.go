@@ -15,6 +15,9 @@ var _ sandbox.Checkpointer = (*driver)(nil)
 func (d *driver) Memory(context.Context) (string, error) { return d.runtime.memory() }
 
 func (r runtime) memory() (offer string, err error) {
+	if r.kind == gVisor {
+		return r.runscOffer()
+	}
 	if r.kind != runc {
 		return "", fmt.Errorf("%s keeps no memory; use runc or gVisor", r.description)
 	}
@@ -27,7 +30,11 @@ func (r runtime) memory() (offer string, err error) {
 
 func (d *driver) Save(ctx context.Context, from sandbox.Sandbox, to snapshot.Sink) error {
 	b := from.(*box)
-	if err := b.saveWithCRIU(ctx, to); err != nil {
+	save := b.saveWithCRIU
+	if d.runtime.kind == gVisor {
+		save = b.saveWithRunsc
+	}
+	if err := save(ctx, to); err != nil {
 		return err
 	}
 	return cmp.Or(b.SaveLine(ctx, to), b.platform.Save(ctx, to))
@@ -50,7 +57,11 @@ func (d *driver) Restore(ctx context.Context, spec sandbox.Spec, from snapshot.S
 		b.platform, release, err = d.platforms.Load(ctx, from, i.platform)
 		return err
 	}, Undo: func() error { return release() }}}, disk...)
-	steps = append(steps, b.criuSteps(ctx, from)...)
+	if d.runtime.kind == gVisor {
+		steps = append(steps, b.runscSteps(ctx, from)...)
+	} else {
+		steps = append(steps, b.criuSteps(ctx, from)...)
+	}
 	if err := b.undo.Steps(ctx, append(steps, b.meterStep(ctx))...); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	goruntime "runtime"
 	"strings"
 
+	"github.com/sandfleet/sandfleet/worker/internal/criu"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -42,6 +43,8 @@ func Probe(ctx context.Context, options Options) sandbox.Probe {
 	}
 	if _, err := found.runtime.memory(); err != nil {
 		found.warnings = append(found.warnings, sandbox.FilesOnly(err))
+	} else if found.runtime.kind == runc {
+		found.warnings = append(found.warnings, criu.Warnings()...)
 	}
 	return sandbox.Probe{Usable: true, Reason: found.runtime.description + " under " + daemon, Warnings: append(found.warnings, disk.Warnings()...)}
 }

@@ -129,11 +129,15 @@ func (r *runtime) install(dir string) error {
 	return os.WriteFile(r.program, []byte(script), 0o700)
 }
 
-// info has runc or runsc keep its records in the run folder.
+// options have runc or runsc keep its records in the run folder.
+func (r runtime) options(run *runFolder) *options.Options {
+	return &options.Options{BinaryName: r.program, Root: run.path(r.isolation)}
+}
+
 func (r runtime) info(run *runFolder) (info containers.RuntimeInfo, err error) {
 	info.Name = r.shim
 	if r.program != "" {
-		info.Options, err = typeurl.MarshalAny(&options.Options{BinaryName: r.program, Root: run.path(r.isolation)})
+		info.Options, err = typeurl.MarshalAny(r.options(run))
 	}
 	return info, err
 }

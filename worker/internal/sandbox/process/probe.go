@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/criu"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -52,6 +53,7 @@ func probe(ctx context.Context, options Options) (probe sandbox.Probe, err error
 	if _, err := d.Memory(ctx); err != nil {
 		probe.Warnings = append(probe.Warnings, sandbox.FilesOnly(err))
 	}
+	probe.Warnings = append(probe.Warnings, criu.Warnings()...)
 	for _, language := range []schema.Language{schema.Bash, schema.JavaScript} {
 		if !image.Runtime.Has(language) {
 			probe.Warnings = append(probe.Warnings, "the host has no interpreter for "+string(language)+"; install one, or use an image")

@@ -12,10 +12,11 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/criu"
 )
 
 const holdMemory = `
-import os, pandas, numpy, queue, random, subprocess, tempfile, threading, time
+import os, pandas, numpy, queue, random, subprocess, threading, time
 frame = pandas.DataFrame({"n": range(100_000)})
 ballast = b"x" * (64 << 20)
 child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
@@ -24,14 +25,13 @@ def double():
     while True: answered.put(2 * asked.get())
 threading.Thread(target=double, daemon=True).start()
 log = open("log", "a", buffering=1); log.write("a")
-unnamed = tempfile.TemporaryFile(); unnamed.write(b"unnamed"); unnamed.flush()
 random.seed(7); began = time.monotonic()`
 
 const useMemory = `
-child.stdin.write(b"echo\n"); asked.put(21); unnamed.seek(0)
-print(frame.n.sum(), child.stdout.readline(), answered.get(), unnamed.read(), time.monotonic() > began)`
+child.stdin.write(b"echo\n"); asked.put(21)
+print(frame.n.sum(), child.stdout.readline(), answered.get(), time.monotonic() > began)`
 
-const memoryWorks = "4999950000 b'echo\\n' 42 b'unnamed' True\n"
+const memoryWorks = "4999950000 b'echo\\n' 42 True\n"
 
 var memoryLimits = schema.Limits{MemoryMB: 192}
 
@@ -81,6 +81,19 @@ func (p pair) memory(t *testing.T) {
 		check{name: "ItHasTheRoomThatItHad", request: python("more = b'y' * (48 << 20)")},
 		check{name: "AndNoMore", request: python("most = b'z' * (112 << 20); time.sleep(9999)"), status: schema.StatusMemoryLimit})
 	t.Run("Network", p.network)
+	t.Run("DeletedFile", p.deletedFile)
+}
+
+// Some releases of runsc cannot save this. They must then say so, and do the session no harm.
+func (p pair) deletedFile(t *testing.T) {
+	n := p.here.open(t, schema.SessionRequest{})
+	check{}.verify(t, n.run(t, python(`import tempfile; unnamed = tempfile.TemporaryFile(buffering=0); unnamed.write(b"kept");`)))
+	saved := p.here.save(t, n, true)
+	if p.here.Isolation != "runsc" || !strings.Contains(saved.WhyNoMemory, "deleted file") {
+		n = p.here.resume(t, schema.Limits{}, nil, p.here.origin(t, saved, true), true)
+	}
+	check{stdout: "b'kept'\n"}.verify(t, n.run(t, python("unnamed.seek(0); print(unnamed.read()); unnamed.close()")))
+	equal(t, "why no memory, once it is closed", p.here.save(t, n, true).WhyNoMemory, "")
 }
 
 func (p pair) changes(t *testing.T, n notebook) {
@@ -150,10 +163,15 @@ func (p pair) network(t *testing.T) {
 	check{stdout: "1 outside\n"}.verify(t, n.run(t, python(holdServer)))
 	saved := p.here.save(t, n, true)
 	check{stdout: "2 outside\n"}.verify(t, n.run(t, python("fetch()")))
-	if saved.WhyNoMemory != "" && p.here.NoSockets {
+	if saved.WhyNoMemory != "" && p.here.usesOldCRIU() {
 		report(t, p.here.Name+", servers", "skipped: keeping a listening server needs CRIU 4.2")
 		t.Skip(saved.WhyNoMemory)
 	}
 	moved := p.there.resume(t, schema.Limits{}, p.there.network(t, profile, "").Network, p.there.origin(t, saved, true), true)
 	check{stdout: "2 outside\n"}.verify(t, moved.run(t, python("fetch()")))
+}
+
+func (r rig) usesOldCRIU() bool {
+	tool, err := criu.Find()
+	return (r.Isolation == "namespaces" || r.Isolation == "runc") && err == nil && tool.Old
 }

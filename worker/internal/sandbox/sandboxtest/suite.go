@@ -32,8 +32,6 @@ type Subject struct {
 	Isolation string
 	// Slow stretches time limits, for an emulated CPU.
 	Slow int64
-	// NoSockets is set if memory may be refused to a program with an internet socket, as by CRIU before 4.2.
-	NoSockets bool
 }
 
 // Need skips the test and reports the tier as skipped if err is not nil. In CI it fails instead.
