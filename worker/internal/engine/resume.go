@@ -93,16 +93,12 @@ func (e *Engine) restore(ctx context.Context, spec sandbox.Spec, limits schema.L
 
 // createFrom is acquire for a sandbox that starts with a snapshot's files, which no pool can have.
 func (e *Engine) createFrom(ctx context.Context, spec sandbox.Spec, limits schema.Limits, network *Network, parts snapshot.Source) (*box, error) {
-	importer, ok := e.driver.(sandbox.Importer)
-	if !ok {
-		return nil, fmt.Errorf("%s takes no saved files", e.isolation)
-	}
 	layer, err := parts.Open(ctx, sandbox.FilesPart)
 	if err != nil {
 		return nil, err
 	}
 	defer layer.Close()
-	made, err := importer.CreateFrom(ctx, spec, layer)
+	made, err := e.driver.CreateFrom(ctx, spec, layer)
 	if err != nil {
 		return nil, fmt.Errorf("create a sandbox: %w", err)
 	}

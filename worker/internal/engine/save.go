@@ -74,11 +74,7 @@ func (s *Session) Pause(ctx context.Context, to snapshot.Sink, memory bool) (sav
 }
 
 func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (err error) {
-	files, ok := s.box.sandbox.(sandbox.Exporter)
-	if !ok {
-		return fmt.Errorf("%s keeps no files", s.engine.isolation)
-	}
-	if err := files.Export(ctx, to.Part(sandbox.FilesPart)); err != nil {
+	if err := s.box.sandbox.Export(ctx, to.Part(sandbox.FilesPart)); err != nil {
 		return err
 	}
 	if saved.Memory != "" {

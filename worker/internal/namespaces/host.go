@@ -20,7 +20,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
@@ -52,8 +51,6 @@ type Sandbox interface {
 	Serve(conn io.ReadWriteCloser)
 	// Controller is Meter and Freeze in one.
 	Controller() meter.Controller
-	// Export writes all that differs from the image as one layer. The sandbox has a disk, and its programs are frozen.
-	Export(ctx context.Context, to snapshot.PartWriter) error
 	// ServeExport is Export, to the layer.Index.Receive at the other end of conn, which is told of any failure.
 	ServeExport(ctx context.Context, conn io.ReadWriter) error
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
 )
 
-// Export implements sandbox.Exporter. The guest reads its own disk, which the host never mounts.
+// Export implements sandbox.Sandbox. The guest reads its own disk, which the host never mounts.
 func (b *box) Export(ctx context.Context, to snapshot.PartWriter) error {
 	if !b.spec.Disk {
 		return layer.ErrNoDisk
@@ -20,7 +20,7 @@ func (b *box) Export(ctx context.Context, to snapshot.PartWriter) error {
 	})
 }
 
-// CreateFrom implements sandbox.Importer. The host only passes the layer on.
+// CreateFrom implements sandbox.Driver. The host only passes the layer on.
 func (d *driver) CreateFrom(ctx context.Context, spec sandbox.Spec, files io.Reader) (sandbox.Sandbox, error) {
 	if !spec.Disk {
 		return nil, layer.ErrNoDisk

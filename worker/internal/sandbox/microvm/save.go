@@ -25,11 +25,7 @@ const (
 	controlDeadline = 30 * time.Second
 )
 
-var (
-	_ sandbox.Checkpointer = (*driver)(nil)
-	_ sandbox.Importer     = (*driver)(nil)
-	_ sandbox.Exporter     = (*box)(nil)
-)
+var _ sandbox.Checkpointer = (*driver)(nil)
 
 // backing is what a VM is saved from.
 type backing struct {

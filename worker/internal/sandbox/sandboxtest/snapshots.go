@@ -37,9 +37,6 @@ type taken struct {
 }
 
 func (r rig) snapshots(t *testing.T) {
-	if _, ok := r.driver.(sandbox.Importer); !ok {
-		t.Skip("the tier takes no saved files")
-	}
 	dir, err := os.MkdirTemp("", "tier")
 	must(t, err)
 	defer os.RemoveAll(dir)
