@@ -35,7 +35,7 @@ type MountPoint struct {
 func Apply(ctx context.Context, volume disk.Volume, layer io.Reader, shown ...MountPoint) error {
 	a := newApplier(ctx, volume, layer)
 	a.shown = shown
-	return a.explain(a.onVolume(volume, true))
+	return a.explain(a.onVolume(volume, true, shown...))
 }
 
 // applier makes files in the working folder, which it changes a step at a time.
@@ -71,7 +71,7 @@ func (a *applier) explain(err error) error {
 }
 
 // onVolume works on a thread of its own, whose root is the sandbox's or its /dev/shm.
-func (a *applier) onVolume(volume disk.Volume, withShm bool) (err error) {
+func (a *applier) onVolume(volume disk.Volume, withShm bool, points ...MountPoint) (err error) {
 	if !volume.Writable {
 		return ErrNoDisk
 	}
@@ -93,7 +93,7 @@ func (a *applier) onVolume(volume disk.Volume, withShm bool) (err error) {
 		if err := a.applyAll(); err != nil {
 			return err
 		}
-		return a.clearWays()
+		return a.clearWays(points)
 	})
 }
 
@@ -118,14 +118,14 @@ func (a *applier) applyAll() error {
 	}
 }
 
-func (a *applier) clearWays() error {
+func (a *applier) clearWays(points []MountPoint) error {
 	if err := a.confine(a.root); err != nil {
 		return err
 	}
 	if err := a.leave(); err != nil {
 		return err
 	}
-	for _, point := range append([]MountPoint{{Path: "/dev"}, {Path: "/proc"}, {Path: languages.PlatformDir}}, a.shown...) {
+	for _, point := range append([]MountPoint{{Path: "/dev"}, {Path: "/proc"}, {Path: languages.PlatformDir}}, points...) {
 		if err := a.clearWay(point); err != nil {
 			return fmt.Errorf("make room for %s: %w", point.Path, err)
 		}

@@ -15,7 +15,7 @@ const (
 	// smallBytes is the most content that shares a piece with other files.
 	smallBytes = 256 << 10
 	// A group of entries has groupBytes on average, and ends at mostGroupBytes whatever their paths.
-	groupBytes, mostGroupBytes = 256 << 10, 2 << 20
+	groupBytes, mostGroupBytes = 128 << 10, 2 << 20
 	// headerBytes is what a short name and a time take.
 	headerBytes = 3 * tarBlock
 )

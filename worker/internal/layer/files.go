@@ -41,7 +41,22 @@ func (a *applier) makeFile(h *tar.Header, name string, extents []extent) error {
 	if err != nil || h.Typeflag == tar.TypeLink {
 		return err
 	}
-	return cmp.Or(a.describe(name, h), setTime(name, h.ModTime))
+	if a.isOrdinary(h) {
+		err = a.setOwner(name, h)
+	} else {
+		err = a.describe(name, h)
+	}
+	return cmp.Or(err, setTime(name, h.ModTime))
+}
+
+// isOrdinary reports whether a file is made with its mode, and needs no attribute set or removed.
+func (a *applier) isOrdinary(h *tar.Header) bool {
+	for record := range h.PAXRecords {
+		if record == sequelRecord || strings.HasPrefix(record, xattrRecord) {
+			return false
+		}
+	}
+	return h.Typeflag == tar.TypeReg && h.Mode&0o7000 == 0 && !a.trail[len(a.trail)-1].passesOn
 }
 
 func (a *applier) write(h *tar.Header, name string, extents []extent) error {
@@ -52,27 +67,27 @@ func (a *applier) write(h *tar.Header, name string, extents []extent) error {
 		}
 		flags = 0
 	}
-	fd, err := unix.Open(name, flags|unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	fd, err := unix.Open(name, flags|unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(h.Mode&0o777))
 	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), "file")
-	defer file.Close()
+	defer unix.Close(fd)
 	for _, x := range extents {
 		for x.size > 0 {
 			if _, err := a.in.Peek(1); err != nil {
 				return fmt.Errorf("the snapshot's files are damaged: %w", unexpected(err))
 			}
 			data, _ := a.in.Peek(int(min(x.size, int64(a.in.Buffered()))))
-			if _, err := file.WriteAt(data, x.offset); err != nil {
-				return err
+			n, err := unix.Pwrite(fd, data, x.offset)
+			if err != nil {
+				return os.NewSyscallError("write", err)
 			}
-			n, _ := a.in.Discard(len(data))
+			_, _ = a.in.Discard(n)
 			x = extent{x.offset + int64(n), x.size - int64(n)}
 		}
 	}
 	if total(extents) < h.Size {
-		return file.Truncate(h.Size)
+		return os.NewSyscallError("truncate", unix.Ftruncate(fd, h.Size))
 	}
 	return nil
 }
@@ -101,18 +116,22 @@ func (a *applier) link(h *tar.Header, name string) error {
 
 // describe sets the owner first, since that clears setuid bits and capabilities.
 func (a *applier) describe(name string, h *tar.Header) error {
-	if min(h.Uid, h.Gid) < 0 || max(h.Uid, h.Gid) >= ids.Count {
-		return refuse(h.Name, "belongs to %d:%d, and a sandbox's ids end at %d", h.Uid, h.Gid, ids.Count-1)
-	}
-	uid, _ := a.outside(uint32(h.Uid))
-	gid, _ := a.outside(uint32(h.Gid))
-	if err := a.own(name, uid, gid); err != nil || h.Typeflag == tar.TypeSymlink {
+	if err := a.setOwner(name, h); err != nil || h.Typeflag == tar.TypeSymlink {
 		return err
 	}
 	if err := a.setXattrs(name, h); err != nil {
 		return err
 	}
 	return os.NewSyscallError("chmod", unix.Chmod(name, uint32(h.Mode&0o7777)))
+}
+
+func (a *applier) setOwner(name string, h *tar.Header) error {
+	if min(h.Uid, h.Gid) < 0 || max(h.Uid, h.Gid) >= ids.Count {
+		return refuse(h.Name, "belongs to %d:%d, and a sandbox's ids end at %d", h.Uid, h.Gid, ids.Count-1)
+	}
+	uid, _ := a.outside(uint32(h.Uid))
+	gid, _ := a.outside(uint32(h.Gid))
+	return a.own(name, uid, gid)
 }
 
 func (a *applier) own(name string, uid, gid uint32) error {

@@ -17,6 +17,8 @@ import (
 type folder struct {
 	name string
 	time time.Time
+	// passesOn is set unless the folder is known to have no default ACL for its new files.
+	passesOn bool
 }
 
 // confine makes top the working folder, unless that is already beneath it. On the host it also becomes the thread's root.
@@ -37,7 +39,7 @@ func (a *applier) confine(top *os.File) error {
 	}
 	info, err := top.Stat()
 	if err == nil {
-		a.top, a.trail = top, []folder{{time: info.ModTime()}}
+		a.top, a.trail = top, []folder{{"", info.ModTime(), true}}
 	}
 	return err
 }
@@ -90,7 +92,7 @@ func (a *applier) enter(name string) error {
 	if !info.IsDir() {
 		return unix.ENOTDIR
 	}
-	a.trail = append(a.trail, folder{name, info.ModTime()})
+	a.trail = append(a.trail, folder{name, info.ModTime(), true})
 	return unix.Chdir(name)
 }
 
@@ -122,7 +124,9 @@ func (a *applier) makeFolder(h *tar.Header, names []string) error {
 	if err != nil {
 		return err
 	}
-	a.trail[len(a.trail)-1].time = h.ModTime
+	last := &a.trail[len(a.trail)-1]
+	_, last.passesOn = h.PAXRecords[xattrRecord+defaultACL]
+	last.time = h.ModTime
 	return a.describe(".", h)
 }
 

@@ -7,16 +7,19 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 )
 
 // Where a sandbox's own kernel keeps /dev/shm, the host cannot reach it. The end of
 // the layer is then read and written inside, by a process whose ids start at 0.
 
-// ApplyRoot is Apply up to /dev/shm. It returns the rest of the layer, for SendShm.
+// ApplyRoot is Apply up to /dev/shm, and returns the rest of the layer, for SendShm.
+// It also leaves a folder at /tmp, which gVisor mounts.
 func ApplyRoot(ctx context.Context, volume disk.Volume, layer io.Reader) (rest io.Reader, err error) {
 	a := newApplier(ctx, volume, layer)
-	if err := a.explain(a.onVolume(volume, false)); err != nil {
+	if err := a.explain(a.onVolume(volume, false, MountPoint{Path: "/tmp"})); err != nil {
 		return nil, err
 	}
 	return io.MultiReader(bytes.NewReader(a.in.header.Bytes()), a.in.Reader), nil
@@ -32,7 +35,7 @@ func SendShm(conn io.ReadWriter, rest io.Reader) error {
 }
 
 // ReceiveShm fills the folder shm of dev, which holds sizeMB. Nothing else may run
-// meanwhile, since this uses the process's working folder and leaves it at the root.
+// meanwhile, since this uses the process's umask and working folder, and leaves that at the root.
 func ReceiveShm(conn io.ReadWriter, dev string, sizeMB int64) error {
 	rest, received := io.Pipe()
 	defer rest.Close()
@@ -51,6 +54,7 @@ func (a *applier) onShm(dir string) (err error) {
 		return err
 	}
 	defer a.shm.Close()
+	defer unix.Umask(unix.Umask(0))
 	return cmp.Or(a.applyAll(), a.leave(), os.Chdir("/"))
 }
 

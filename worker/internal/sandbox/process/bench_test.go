@@ -2,7 +2,10 @@ package process
 
 import (
 	"testing"
+	"time"
 
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/internal/snapshot/snapshottest"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 )
@@ -34,6 +37,42 @@ func BenchmarkJob(b *testing.B) {
 				total += run(b)
 			}
 			b.ReportMetric(total/float64(b.N), "run-ms")
+		})
+	}
+}
+
+// BenchmarkResumeFiles starts a session from a cached snapshot of files alone, and leaves out its end.
+func BenchmarkResumeFiles(b *testing.B) {
+	e, store, scope := start(b, Options{}), snapshottest.New(b), snapshot.Scope{Tenant: "tenant", Tier: schema.TierProcess}
+	for _, c := range []struct{ name, code string }{
+		{"empty", "true"},
+		{"50MiB-in-1", "head -c 50M /dev/urandom > data"},
+		{"50MiB-in-5120", "head -c 50M /dev/urandom | split -b 10K -a 4"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			s, err := e.Open(b.Context(), schema.SessionRequest{}, nil, false)
+			check(b, err)
+			defer s.Close()
+			result, err := s.Exec(b.Context(), schema.Request{Language: schema.Bash, Code: c.code}, nil)
+			if err != nil || result.Status != schema.StatusOK {
+				b.Fatal(result, err)
+			}
+			to := store.Begin(scope)
+			saved, err := s.Save(b.Context(), to, false)
+			check(b, err)
+			manifest, _, err := to.Commit(b.Context(), snapshot.Manifest{})
+			check(b, err)
+			parts, err := store.Get(b.Context(), scope, manifest.ID)
+			check(b, err)
+			var total time.Duration
+			for b.Loop() {
+				began := time.Now()
+				resumed, _, err := e.Resume(b.Context(), schema.SessionRequest{}, nil, false, engine.Origin{Saved: saved, Parts: parts})
+				check(b, err)
+				total += time.Since(began)
+				resumed.Close()
+			}
+			b.ReportMetric(float64(total)/float64(b.N), "ns/op")
 		})
 	}
 }

@@ -50,6 +50,7 @@ func (r rig) snapshots(t *testing.T) {
 	p.here, p.there = worker{r, snapshottest.Open(t, p.bucket)}, worker{other, snapshottest.Open(t, p.bucket)}
 	t.Run("Files", p.files)
 	t.Run("Faults", p.faults)
+	t.Run("LinksToTheHost", p.linksToTheHost)
 	t.Run("Memory", p.memory)
 }
 
