@@ -74,10 +74,11 @@ func (a *applier) write(h *tar.Header, name string, extents []extent) error {
 	defer unix.Close(fd)
 	for _, x := range extents {
 		for x.size > 0 {
-			if _, err := a.in.Peek(1); err != nil {
+			// Aligned writes let the kernel cache a file in large pages.
+			data, err := a.in.Peek(int(min(x.size, smallBytes-x.offset%smallBytes)))
+			if err != nil {
 				return fmt.Errorf("the snapshot's files are damaged: %w", unexpected(err))
 			}
-			data, _ := a.in.Peek(int(min(x.size, int64(a.in.Buffered()))))
 			n, err := unix.Pwrite(fd, data, x.offset)
 			if err != nil {
 				return os.NewSyscallError("write", err)
