@@ -7,7 +7,7 @@ deploy-tools:
 	scripts/need-debs shellcheck systemd jq openssl curl git
 	terraform/test/install-tools $(TOOLS_DIR)
 
-test-terraform: deploy-tools nats-server
+test-terraform: deploy-tools nats-server seaweedfs
 	terraform/test/check $(TOOLS_DIR)
 	CLOUD_INIT_SCHEMA=$(TOOLS_DIR)/cloud-init-schema.json go test -count=1 -tags deploy ./terraform/test
 

@@ -34,6 +34,7 @@ type fleet struct {
 	hosts             map[string]*host
 	ca                string
 	apiPort, natsPort int
+	blobStore         any
 }
 
 // TestRenderedFleet takes every host from its user data to where systemd would
@@ -49,6 +50,7 @@ func TestRenderedFleet(t *testing.T) {
 
 	f.awaitJob(t, "acme-key")
 	t.Run("a tenant over NATS", f.testNATS)
+	t.Run("snapshots in a bucket", f.testBucket)
 	t.Run("load report", f.testLoadReport)
 	t.Run("drain", f.testDrain)
 	t.Run("policy change", func(t *testing.T) { f.testPolicyChange(t, dispatcher) })
@@ -56,9 +58,10 @@ func TestRenderedFleet(t *testing.T) {
 }
 
 func prepare(t *testing.T) *fleet {
-	dir, ports := t.TempDir(), freePorts(t, 7)
+	dir := t.TempDir()
 	secrets, filesCA := filepath.Join(dir, "secrets"), filepath.Join(dir, "files.pem")
-	f := &fleet{hosts: map[string]*host{}, ca: secrets + "/ca.pem", apiPort: ports[6], natsPort: ports[0]}
+	blobStore, ports := startBucket(t, secrets), freePorts(t, 7)
+	f := &fleet{hosts: map[string]*host{}, ca: secrets + "/ca.pem", apiPort: ports[6], natsPort: ports[0], blobStore: blobStore}
 	check(t, os.MkdirAll(secrets+"/nats", 0o700))
 	check(t, os.WriteFile(secrets+"/nats/password-tenant-acme", []byte(tenantPassword), 0o600))
 	command(t, "../make-secrets", secrets, "*.sandfleet.internal")
@@ -71,11 +74,12 @@ func prepare(t *testing.T) *fleet {
 		"nats_servers": servers, "bind_address": "127.0.0.1", "dispatcher_port": f.apiPort, "drain_seconds": 5,
 		"workers":         object{"process": object{"images": []string{"host"}, "slots": 2}, "container": object{}, "microvm": object{}},
 		"artifacts":       serveArtifacts(t, filesCA),
+		"blob_store":      f.blobStore,
 		"policy":          tenant("acme") + tenant("acme-2"),
 		"secrets_command": `cat "` + secrets + `/$ROLE.json"`,
 		"extras":          object{"dispatcher": object{"files": awsFiles(t)}},
 	}) {
-		h := newHost(t, filepath.Join(dir, name), "CURL_CA_BUNDLE="+filesCA)
+		h := newHost(t, filepath.Join(dir, name), "CURL_CA_BUNDLE="+filesCA, "AWS_EC2_METADATA_DISABLED=true")
 		h.boot(userData)
 		h.run("download")
 		h.run("refresh")

@@ -23,7 +23,8 @@ import (
 const (
 	// BucketName is the bucket that SeaweedFS makes.
 	BucketName = "snapshots"
-	secretKey  = "not-a-secret"
+	// SecretKey is every user's. A user's access key is the name of its profile.
+	SecretKey = "not-a-secret"
 )
 
 // SeaweedFS starts a real S3 server on loopback and returns its URL, or skips the
@@ -74,7 +75,7 @@ func DummyAWS(t *testing.T) {
 	}
 	var profiles []byte
 	for _, name := range append(schema.Tiers(), "default") {
-		profiles = fmt.Appendf(profiles, "[%s]\naws_access_key_id = %[1]s\naws_secret_access_key = %s\n", name, secretKey)
+		profiles = fmt.Appendf(profiles, "[%s]\naws_access_key_id = %[1]s\naws_secret_access_key = %s\n", name, SecretKey)
 	}
 	file := filepath.Join(t.TempDir(), "credentials")
 	check(t, os.WriteFile(file, profiles, 0o600))
@@ -86,7 +87,7 @@ func DummyAWS(t *testing.T) {
 func identities(t *testing.T) []byte {
 	type object = map[string]any
 	user := func(name any, actions ...string) object {
-		return object{"name": name, "actions": actions, "credentials": []object{{"accessKey": name, "secretKey": secretKey}}}
+		return object{"name": name, "actions": actions, "credentials": []object{{"accessKey": name, "secretKey": SecretKey}}}
 	}
 	users := []object{user("default", "Admin", "Read", "Write", "List")}
 	for _, tier := range schema.Tiers() {
@@ -114,7 +115,7 @@ func prepare(ctx context.Context, endpoint string) error {
 	defer cancel()
 	client := s3.New(s3.Options{
 		BaseEndpoint: &endpoint, UsePathStyle: true, Region: "us-east-1", RetryMaxAttempts: 1,
-		Credentials: credentials.NewStaticCredentialsProvider("default", secretKey, ""),
+		Credentials: credentials.NewStaticCredentialsProvider("default", SecretKey, ""),
 	})
 	err := retry(ctx, func() error {
 		_, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: aws.String(BucketName)})
