@@ -110,7 +110,7 @@ func (p *partWriter) cutUp(ctx context.Context, content io.Reader, file *draft) 
 	defer buffers.Put(buffer)
 	for end := false; !end; {
 		n, err := fill(content, *buffer)
-		if end = err == io.EOF; err != nil && !end {
+		if end = err == io.EOF; err != nil && !end { //nolint:errorlint // A wrapped EOF is a failure.
 			return fmt.Errorf("read part %q: %w", p.name, err)
 		}
 		data, offset := (*buffer)[:n], p.size
