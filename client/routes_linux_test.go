@@ -14,7 +14,10 @@ func TestStatusesOfTheRoutesForSnapshots(t *testing.T) {
 	session := "/v1/sessions/" + newSession(t, c, schema.Limits{}).ID()
 	expect := func(status int, says, method, path, body string) http.Header {
 		t.Helper()
-		response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, dev.URL+path, strings.NewReader(body)))))
+		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, dev.URL+path, strings.NewReader(body))))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		if answer := string(must(io.ReadAll(response.Body))); response.StatusCode != status || !strings.Contains(answer, says) {
 			t.Errorf("%s %s %s got %d %s", method, path, body, response.StatusCode, answer)

@@ -61,9 +61,10 @@ func (d *Dispatcher) orphan(ctx context.Context, record queue.SessionRecord) err
 		return err
 	}
 	fields := []any{"session", ref.ID, "worker", record.Info.Worker, "reason", reasonWorkerGone}
-	if next.State == queue.SessionLost {
+	switch next.State {
+	case queue.SessionLost:
 		d.act(telemetry.ActLose, ref.Tenant, ref.Tier, fields...)
-	} else if next.State == queue.SessionMoving {
+	case queue.SessionMoving:
 		d.act(telemetry.ActRecover, ref.Tenant, ref.Tier, append(fields, "snapshot", next.Saved.ID)...)
 	}
 	return nil

@@ -78,8 +78,11 @@ func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 	if err != nil || result.Stdout != large+"\n" {
 		t.Fatalf("got %d bytes and %v", len(result.Stdout), err)
 	}
-	_, err = open(t, c, schema.SessionRequest{}).Run(t.Context(), python("1"))
-	check(t, err)
+	s := open(t, c, schema.SessionRequest{SnapshotEveryMS: 60_000})
+	mark(t, s, "one")
+	pause(t, s)
+	check(t, c.DeleteSnapshot(t.Context(), snapshot(t, s).ID))
+	expectMark(t, s, "one")
 	running, queued := begin(t, c.Stream, python("import time; print(1); time.sleep(25)")), submit(t, c, python(""))
 	for _, id := range []string{queued, running} {
 		_, err = c.Cancel(t.Context(), id)
@@ -100,6 +103,7 @@ func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 		"$JS.API.STREAM.MSG.GET.SANDFLEET_JOBS_microvm", "$JS.API.STREAM.MSG.GET.SANDFLEET_RESULTS_microvm",
 		"$JS.API.STREAM.MSG.GET.SANDFLEET_INPUTS_microvm", "$JS.API.STREAM.PURGE.SANDFLEET_RESULTS_process",
 		"$JS.API.CONSUMER.CREATE.SANDFLEET_RESULTS_process.x", "$JS.API.STREAM.CREATE.x",
+		"sandfleet.sessions.microvm.a.x", "$JS.API.STREAM.MSG.GET.SANDFLEET_SESSIONS_microvm",
 		"sub sandfleet.stored.microvm.>", "sub sandfleet.events.microvm.>", "sub sandfleet.jobs.>", "sub sandfleet.calls.microvm.>",
 		"sub sandfleet.inbox.worker-microvm.>", "sub sandfleet.inbox.dispatcher.>", "sub sandfleet.api.>", "sub _INBOX_a.>")
 }

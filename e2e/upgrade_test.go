@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
 	"github.com/sandfleet/sandfleet/internal/launch"
 	"github.com/sandfleet/sandfleet/schema"
@@ -38,6 +39,12 @@ func TestEarlierWorkerUnderThisDispatcher(t *testing.T) {
 	} {
 		_, err := s.Run(t.Context(), req)
 		askedToUpgrade(t, err)
+	}
+	askedToUpgrade(t, failure(s.Pause(t.Context(), schema.PauseRequest{})))
+	askedToUpgrade(t, failure(s.Snapshot(t.Context(), schema.SnapshotRequest{})))
+	askedToUpgrade(t, failure(c.CreateSession(t.Context(), schema.SessionRequest{OnIdle: schema.IdlePause})))
+	if list, err := c.Sessions(t.Context()); err != nil || len(list) != 1 || list[0].State != schema.SessionRunning {
+		t.Errorf("the sessions are %+v, with error %v", list, err)
 	}
 	files := dispatcher.URL + "/v1/sessions/" + s.ID() + "/files/a"
 	if status, body := send(t, "PUT", files+"?user=root", "text"); status != 503 || !strings.Contains(body, "upgrade") {
@@ -77,5 +84,19 @@ func TestThisWorkerUnderAnEarlierDispatcher(t *testing.T) {
 	check(t, err)
 	if result, err := s.Run(t.Context(), python("print(open('a').read())")); err != nil || result.Stdout != "text\n" {
 		t.Errorf("the cell gave %+v and %v", result, err)
+	}
+
+	// Such a session cannot be paused, but a fork of it can.
+	mark(t, s, "one")
+	askedToUpgrade(t, failure(upgraded.Session(s.ID()).Pause(t.Context(), schema.PauseRequest{})))
+	forks, err := upgraded.Session(s.ID()).Fork(t.Context(), schema.ForkRequest{})
+	check(t, err)
+	expectMark(t, forks[0], "one")
+	pause(t, forks[0])
+	mark(t, forks[0], "resumed")
+	for _, c := range []*client.Client{old, upgraded} {
+		if list, err := c.Sessions(t.Context()); err != nil || len(list) != 2 {
+			t.Errorf("the sessions are %+v, with error %v", list, err)
+		}
 	}
 }

@@ -47,7 +47,11 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 		return schema.Result{}, relay.Lost(h.ref.ID, "its worker is shutting down")
 	}
 
+	stops := h.stops.Load()
 	result, err := inside.Exec(held.ctx, cell.Request, emit)
+	if result.Status == schema.StatusTimeout && h.stops.Load() != stops {
+		result.Status, result.Reason = schema.StatusLost, errCutOff.Error()
+	}
 	if result, err = h.judge(held, result, err); err != nil && result.Status != schema.StatusLost {
 		if record.State == queue.Started { // It was refused, so its key is free again.
 			_, _, _ = w.queue.Results.Replace(w.life, ref, record, queue.Record{State: queue.Waiting})

@@ -44,6 +44,9 @@ type hosted struct {
 	writing sync.Mutex
 	// confirmed is the term of the worker's lease in which that last worked.
 	confirmed atomic.Uint64
+	// still is set while its programs are stopped for want of that, and stops counts those times.
+	still atomic.Bool
+	stops atomic.Int64
 
 	mu       sync.Mutex
 	record   queue.SessionRecord

@@ -36,8 +36,12 @@ func (ss *sessions) moveAll(drain context.Context) {
 	for _, h := range ss.list() {
 		if h.ref.Recorded() {
 			moving.Go(func() {
-				if h.awaitCommands(commands) {
-					h.move(drain, calls, saving)
+				if h.quiesce(commands, calls, saving) {
+					defer h.gate.open()
+					h.move(drain, saving)
+				}
+				if h.life.Err() == nil {
+					h.abandon(reasonShutdown, func(r queue.SessionRecord) queue.SessionRecord { return r })
 				}
 			})
 		}
@@ -57,7 +61,7 @@ func outlast(ctx context.Context, by time.Duration) (context.Context, context.Ca
 
 // awaitCommands also waits for a session that is arriving. It reports whether the session is still here.
 func (h *hosted) awaitCommands(ctx context.Context) bool {
-	for !h.live.Load() || ctx.Err() == nil && h.box.Load().Busy(ctx) {
+	for !h.live.Load() || h.commandsRun(ctx) {
 		if !queue.Sleep(h.life, 100*time.Millisecond) {
 			return false
 		}
@@ -65,15 +69,32 @@ func (h *hosted) awaitCommands(ctx context.Context) bool {
 	return true
 }
 
-func (h *hosted) move(drain, calls, saving context.Context) {
-	if h.gate.shut(calls) == nil || h.gate.force(saving) == nil {
-		defer h.gate.open()
-		h.detach(h.absent())
-		for h.life.Err() == nil && !h.tryMove(saving) && queue.Sleep(drain, queue.Heartbeat) {
+// quiesce reports whether it has shut the gate, which it does once commands and
+// calls have ended or their time is up.
+func (h *hosted) quiesce(commands, calls, saving context.Context) bool {
+	for h.awaitCommands(commands) {
+		if h.gate.shut(calls) != nil {
+			return h.gate.force(saving) == nil
 		}
+		if !h.commandsRun(commands) {
+			return true
+		}
+		h.gate.open() // One has started meanwhile.
 	}
-	if h.life.Err() == nil {
-		h.abandon(reasonShutdown, func(r queue.SessionRecord) queue.SessionRecord { return r })
+	return false
+}
+
+// commandsRun also counts a command that has ended while its caller still reads its output.
+func (h *hosted) commandsRun(ctx context.Context) bool {
+	h.mu.Lock()
+	followed := len(h.attached) > 0
+	h.mu.Unlock()
+	return ctx.Err() == nil && (followed || h.box.Load().Busy(ctx))
+}
+
+func (h *hosted) move(drain, saving context.Context) {
+	h.detach(h.absent())
+	for h.life.Err() == nil && !h.tryMove(saving) && queue.Sleep(drain, queue.Heartbeat) {
 	}
 }
 

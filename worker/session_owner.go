@@ -96,6 +96,38 @@ func (h *hosted) unchallenged() bool {
 	return !h.ref.Recorded() || term != 0 && term == h.ss.tenure.Term()
 }
 
+// guard stops each session that would recover elsewhere, before its lease ends.
+// The others go on without NATS, since they can have no second copy.
+func (ss *sessions) guard() {
+	for queue.Sleep(ss.w.life, queue.Heartbeat/4) {
+		for _, h := range ss.list() {
+			if h.live.Load() && !h.unchallenged() && h.Info().SnapshotEveryMS > 0 && !h.still.Load() {
+				go h.standStill()
+			}
+		}
+	}
+}
+
+// standStill stops the session's programs until it proves to be this worker's.
+func (h *hosted) standStill() {
+	if h.still.Swap(true) {
+		return
+	}
+	h.stops.Add(1)
+	thaw, err := h.box.Load().Hold(h.life)
+	if err == nil {
+		h.ss.w.log.Warn("stopped a session until NATS says whose it is", "session", h.ref.ID)
+	} else if h.life.Err() == nil {
+		h.ss.w.log.Warn("could not stop a session that may have moved on", "session", h.ref.ID, "error", err)
+	}
+	go func() {
+		if h.confirm(h.life) == nil {
+			thaw()
+			h.still.Store(false)
+		}
+	}()
+}
+
 // abandon ends a stay with no snapshot. The session is lost, unless it has one to recover from.
 func (h *hosted) abandon(why string, change transition) {
 	if h.live.Load() && !h.ref.Recorded() {

@@ -103,7 +103,10 @@ func (h *hosted) setAside(ctx context.Context, how saving, change func(queue.Ses
 		return err
 	}
 	if err := h.adopt(m, change); err != nil {
-		thaw()
+		if !isAbsent(err) { // Else this copy has been destroyed.
+			h.standStill() // The record may say that it is paused.
+			thaw()
+		}
 		return err
 	}
 	h.actOn(act, m)
@@ -114,6 +117,9 @@ func (h *hosted) setAside(ctx context.Context, how saving, change func(queue.Ses
 
 // checkpoint replaces the snapshot from which the session would recover. The gate is shut.
 func (h *hosted) checkpoint(ctx context.Context) error {
+	if err := h.confirm(ctx); err != nil {
+		return err
+	}
 	m, _, err := h.save(ctx, h.box.Load(), h.unasked())
 	if err == nil {
 		err = h.adopt(m, queue.SessionRecord.Amend)

@@ -129,8 +129,10 @@ func (h *hosted) shutSoon() bool {
 // keepSaving snapshots the session at each interval in which it has changed.
 func (h *hosted) keepSaving(every time.Duration) {
 	for pause := every; queue.Sleep(h.life, pause); {
-		pause = every
-		if err := h.saveIfChanged(every); err != nil {
+		began := time.Now()
+		err := h.saveIfChanged(every)
+		// Programs get at least half of each interval, however long saving takes.
+		if pause = max(every-time.Since(began), every/2); err != nil {
 			h.failed("could not snapshot a session, which keeps its last snapshot", err)
 			pause = max(every, retryPause)
 		}

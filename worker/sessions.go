@@ -75,7 +75,7 @@ func (ss *sessions) Find(ctx context.Context, ref queue.SessionRef) (relay.Hoste
 	defer cancel()
 	h := ss.get(ref.ID)
 	switch {
-	case h != nil && h.ref == ref && h.live.Load() && !(ref.Recorded() && h.box.Load().dead()):
+	case h != nil && h.ref == ref && h.live.Load() && (!ref.Recorded() || !h.box.Load().dead()):
 		return h, h.confirm(ctx)
 	case h == nil && ref.Recorded():
 		_ = ss.disown(ctx, ref) // The dispatcher asks again.

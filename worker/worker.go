@@ -116,6 +116,9 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	}
 	w.background.Go(w.heartbeat)
 	w.background.Go(w.discover)
+	if !w.queue.InProcess() {
+		w.background.Go(w.sessions.guard)
+	}
 	return w, nil
 }
 

@@ -51,7 +51,7 @@ def wait_until(condition, seconds=120):
 
 @contextlib.contextmanager
 def serve(command, *args):
-    argv = [BINARY, command, "--listen", "127.0.0.1:0", "--log-level", "warn", *args]
+    argv = [BINARY, command, "--listen", "127.0.0.1:0", "--log-level", "warn", "--drain-timeout", "2s", *args]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[-1]

@@ -1,0 +1,52 @@
+package queue
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func TestFormat3SessionLosesNoField(t *testing.T) {
+	stored, err := os.ReadFile("testdata/v3/session")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ref := NewSession(schema.TierProcess, "acme", NewInstance(), Format3)
+	record, err := decodeSession(ref.subject(), 7, stored)
+	if again := Format3.pack(record, nil); err != nil || !bytes.Equal(again, stored) || record.Ref != ref {
+		t.Errorf("it came back as %s, with error %v", again, err)
+	}
+	// A record's owner goes into a subject.
+	if _, err := decodeSession(ref.subject(), 7, bytes.Replace(stored, []byte(record.Owner), []byte("a.>"), 1)); !errors.Is(err, ErrFormat) {
+		t.Errorf("an owner that is no instance gave %v", err)
+	}
+}
+
+func TestOrphanedSessions(t *testing.T) {
+	plain := SessionRecord{}.Open("a", Saved{ID: "last"})
+	lasting := plain
+	lasting.Info.SnapshotEveryMS = 100
+	for name, c := range map[string]struct {
+		from     SessionRecord
+		state    SessionState
+		saved    string
+		restored bool
+	}{
+		"running":              {plain, SessionLost, "", false},
+		"saved at intervals":   {lasting, SessionMoving, "last", true},
+		"resuming":             {plain.Pause(Saved{ID: "pause"}).Claim("b"), SessionPaused, "pause", false},
+		"resuming, to recover": {lasting.Orphan("").Claim("b"), SessionPaused, "last", true},
+	} {
+		got := c.from.Orphan("why")
+		if got.illegal != "" || got.Owner != "" || got.Epoch <= c.from.Epoch ||
+			got.State != c.state || got.Saved.ID != c.saved || (got.Restored != nil) != c.restored {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+	if _, won, err := (Sessions{}).Write(t.Context(), plain.Claim("b")); won || err == nil {
+		t.Errorf("claiming a running session gave %v and %v", won, err)
+	}
+}
