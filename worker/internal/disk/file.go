@@ -67,8 +67,8 @@ func (f *Folder) InMemory() bool {
 // Warnings names what a worker that is root cannot give to sandboxes on this host.
 func Warnings() (warnings []string) {
 	f, err := OpenFolder(filepath.Join(os.TempDir(), "sandfleet-probe-"+rand.Text()))
-	defer f.Close()
-	if err := cmp.Or(err, f.NoLoop()); err != nil {
+	err = cmp.Or(err, f.NoLoop())
+	if _ = f.Close(); err != nil {
 		warnings = append(warnings, fmt.Sprintf("no loop device (%v): a sandbox's disk is in memory and counts against memory_mb", err))
 	}
 	dir := "/usr"

@@ -78,7 +78,7 @@ func (r *recorder) reuse(k keys) (bool, error) {
 		return false, err
 	}
 	r.remember(k, found.chunk)
-	return true, r.count(int64(found.chunk.Size))
+	return true, r.count(found.chunk.Size)
 }
 
 func (r *recorder) add(k keys, data []byte) error {

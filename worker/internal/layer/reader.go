@@ -29,7 +29,7 @@ func (in *input) Read(p []byte) (n int, err error) {
 	if err = in.ctx.Err(); err == nil {
 		n, err = in.Reader.Read(p)
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		in.err = fmt.Errorf("read the snapshot's files: %w", err)
 		return n, in.err
 	}

@@ -99,7 +99,8 @@ def every_kind(owners: bool) -> None:
     os.setxattr("home/user/sparse", "user.empty", b"")
     os.removexattr("etc/marked", "user.mark")
     if owners:
-        sh("cd -P home/user; echo run > setuid; chown 7:65534 setuid; chmod 6711 setuid; chown -h 9:9 soft; : > capable")
+        sh("cd -P home/user; echo run > setuid; chown 7:65534 setuid; chmod 6711 setuid; chown -h 9:9 soft")
+        write("home/user/capable", b"")
         os.setxattr("home/user/capable", "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))
         os.setxattr("home/user/text", "system.posix_acl_access", acl(7))
         os.setxattr("home/user", "system.posix_acl_default", acl(8))
