@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -144,7 +145,8 @@ func (r SessionRecord) Orphan(why string) SessionRecord {
 	case r.State == SessionResuming:
 		return r.Park()
 	case r.Info.SnapshotEveryMS > 0:
-		r.Restored = &schema.Restored{Snapshot: r.Saved.ID, TakenAt: r.Saved.TakenAt}
+		// A loss that no result has told of yet reaches further back than this one.
+		r.Restored = cmp.Or(r.Restored, &schema.Restored{Snapshot: r.Saved.ID, TakenAt: r.Saved.TakenAt})
 		return r.Move(r.Saved)
 	}
 	r.Info = schema.Session{ExpiresAt: time.Now().Add(lostFor).UTC()}

@@ -50,3 +50,15 @@ func TestOrphanedSessions(t *testing.T) {
 		t.Errorf("claiming a running session gave %v and %v", won, err)
 	}
 }
+
+func TestSecondDeathDoesNotHideTheFirst(t *testing.T) {
+	record := SessionRecord{Info: schema.Session{SnapshotEveryMS: 100}}.Open("a", Saved{ID: "first"})
+	record = record.Orphan("a died").Claim("b").Resume(Saved{ID: "first"}).Amend(Saved{ID: "second"})
+	if got := record.Orphan("b died"); got.Saved.ID != "second" || got.Restored.Snapshot != "first" {
+		t.Errorf("with no result between the deaths, it resumes from %s and tells of %s", got.Saved.ID, got.Restored.Snapshot)
+	}
+	record.Restored = nil
+	if got := record.Orphan("b died"); got.Restored.Snapshot != "second" {
+		t.Errorf("with a result between the deaths, it tells of %s", got.Restored.Snapshot)
+	}
+}
