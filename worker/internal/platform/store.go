@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -74,10 +77,19 @@ func (s *Store) fill(write func(dir string) error) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{Dir: dir}
-	if err := cmp.Or(write(dir), sandbox.OpenToAll(dir)); err != nil {
+	if err := cmp.Or(write(dir), sandbox.OpenToAll(dir), forgetTimes(dir)); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return f, nil
+}
+
+// forgetTimes gives one id to the folders of all workers of a release, so that
+// none has to unpack what it has already.
+func forgetTimes(dir string) error {
+	fixed := unix.Timeval{Sec: 1_000_000_000}
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return cmp.Or(err, unix.Lutimes(path, []unix.Timeval{fixed, fixed}))
+	})
 }
 
 func copyFile(source, target string) error {
