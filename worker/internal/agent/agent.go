@@ -40,10 +40,11 @@ type Agent struct {
 	end  context.CancelFunc
 	work sync.WaitGroup
 
-	// forking guards spare and template, and is held until a new process is in live.
+	// forking guards the three below, and is held until a new process is in live.
 	forking  sync.Mutex
 	spare    *process
 	template forkserver.Template
+	prepared bool
 
 	mu sync.Mutex
 	// live holds the processes that the agent started, by process id.
@@ -117,6 +118,12 @@ func (a *Agent) markChanged() (before bool) {
 	defer a.mu.Unlock()
 	before, a.changed = a.changed, a.Disk
 	return before
+}
+
+func (a *Agent) hasChanged() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.changed
 }
 
 // pause waits for a moment, or returns the error of a context that has ended.

@@ -15,20 +15,25 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 )
 
-// deepest bounds the walk through folders that a program made.
-const deepest = 64
+// These bound the walk through folders that a program made: its depth, and the entries that it looks at.
+const (
+	deepest      = 64
+	mostSearched = 1 << 20
+)
 
 // collector sends the files under the home folder that match any glob.
 type collector struct {
 	access
-	home   *os.Root
-	globs  []string
-	room   int64
+	home  *os.Root
+	globs []string
+	room  int64
+	// left is how many more entries it may look at.
+	left   int
 	stream *pb.Stream
 }
 
 func (a access) collect(globs []string, room int64, stream *pb.Stream) error {
-	c := &collector{access: a, room: room, stream: stream}
+	c := &collector{access: a, room: room, left: mostSearched, stream: stream}
 	for _, glob := range globs {
 		c.globs = append(c.globs, path.Clean(strings.TrimPrefix(glob, languages.Home+"/")))
 	}
@@ -42,24 +47,45 @@ func (a access) collect(globs []string, room int64, stream *pb.Stream) error {
 		return err
 	}
 	defer c.home.Close()
-	return c.walk(".", deepest)
+	return c.walk(".", 0)
 }
 
-func (c *collector) walk(dir string, depth int) error {
-	var found []fs.FileInfo
+// walk holds fewer names the deeper it is. A folder that it cannot search to the end is named as left out.
+func (c *collector) walk(name string, depth int) error {
+	var dir *os.File
+	if err := c.with(func() error { dir, _ = openFolder(c.home, name); return nil }); err != nil || dir == nil {
+		return err
+	}
+	defer dir.Close()
+	for {
+		entries, _ := nextNames(dir, max(pb.MostEntries>>depth, 1024))
+		if len(entries) == 0 {
+			return nil
+		}
+		if c.left -= len(entries); c.left < 0 {
+			return c.stream.Send(&pb.Frame{Body: &pb.Frame_Match{Match: &pb.Match{Path: []byte(name + "/")}}})
+		}
+		if err := c.visit(name, entries, depth); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *collector) visit(dir string, entries []string, depth int) error {
+	kinds := make([]fs.FileMode, len(entries))
 	err := c.with(func() error {
-		entries, _ := names(c.home, dir)
-		for _, entry := range entries {
-			if info, err := c.home.Lstat(path.Join(dir, entry)); err == nil && (info.IsDir() || c.matches(path.Join(dir, entry))) {
-				found = append(found, info)
+		for i, entry := range entries {
+			kinds[i] = fs.ModeIrregular
+			if info, err := c.home.Lstat(path.Join(dir, entry)); err == nil {
+				kinds[i] = info.Mode()
 			}
 		}
 		return nil
 	})
-	for i := 0; i < len(found) && err == nil; i++ {
-		if name := path.Join(dir, found[i].Name()); found[i].IsDir() && depth > 0 {
-			err = c.walk(name, depth-1)
-		} else if found[i].Mode().IsRegular() {
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if name := path.Join(dir, entries[i]); kinds[i].IsDir() && depth < deepest {
+			err = c.walk(name, depth+1)
+		} else if kinds[i].IsRegular() && c.matches(name) {
 			err = c.send(name)
 		}
 	}

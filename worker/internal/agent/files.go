@@ -120,16 +120,29 @@ func (f *files) describe(resolved string) (*pb.FileInfo, error) {
 	}, nil
 }
 
-// names lists a folder in order. Like openRegular, it never blocks.
+// openFolder, like openRegular, never blocks.
+func openFolder(root *os.Root, name string) (*os.File, error) {
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+}
+
+// nextNames reads on in a folder, which may hold more names than the agent has room for. It returns them in order.
+func nextNames(dir *os.File, most int) ([]string, error) {
+	list, err := dir.Readdirnames(most)
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	slices.Sort(list)
+	return list, err
+}
+
+// names lists a folder, or of one that is too large to list, enough to show that.
 func names(root *os.Root, name string) ([]string, error) {
-	dir, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+	dir, err := openFolder(root, name)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	list, err := dir.Readdirnames(0)
-	slices.Sort(list)
-	return list, err
+	return nextNames(dir, pb.MostEntries+1)
 }
 
 func (a access) list(name string, stream *pb.Stream) error {

@@ -52,8 +52,17 @@ func (a *Agent) Prepare(ctx context.Context, template forkserver.Template) (err 
 		}
 		a.discard(old)
 	}
-	a.template = template
-	a.spare, err = a.fork(ctx, template)
+	again := a.prepared
+	a.template, a.prepared = template, true
+	if spawner, ok := a.wall.(Spawner); ok && !a.hasChanged() {
+		if err := spawner.Load(template); err != nil {
+			return fmt.Errorf("start Python: %w", err)
+		}
+	}
+	// A template that a program has ended is no fault. Python then starts cold.
+	if a.spare, err = a.fork(ctx, template); errors.Is(err, ErrNoTemplate) && (a.hasChanged() || again) {
+		return nil
+	}
 	return err
 }
 
@@ -72,7 +81,10 @@ func (a *Agent) obtain(ctx context.Context, p plan) (*process, error) {
 	spawner, spawns := a.wall.(Spawner)
 	switch {
 	case p.warm():
-		return a.fork(ctx, a.template)
+		if forked, err := a.fork(ctx, a.template); !errors.Is(err, ErrNoTemplate) {
+			return forked, err
+		}
+		p.how = startCold
 	case !spawns:
 		return a.fork(ctx, forkserver.Plain)
 	}

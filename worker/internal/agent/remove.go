@@ -49,25 +49,31 @@ func (f *files) wipe() error {
 // empty deletes all that a root holds, whatever its depth and permissions, by
 // moving each folder's entries to the top.
 func empty(root *os.Root) error {
-	pending, err := names(root, ".")
-	for err == nil && len(pending) > 0 {
-		name := pending[0]
-		pending = pending[1:]
-		if err = root.Remove(name); !errors.Is(err, fs.ErrExist) {
-			continue
+	for {
+		top, err := names(root, ".")
+		if err != nil || len(top) == 0 {
+			return err
 		}
-		_ = root.Chmod(name, 0o700)
-		var inside []string
-		inside, err = names(root, name)
-		for _, entry := range inside {
-			if entry = path.Join(name, entry); root.Remove(entry) != nil {
-				moved := rand.Text()
-				_ = root.Chmod(entry, 0o700)
-				err = errors.Join(err, root.Rename(entry, moved))
-				pending = append(pending, moved)
+		for _, name := range top {
+			if err = root.Remove(name); errors.Is(err, fs.ErrExist) {
+				err = hollow(root, name)
+			}
+			if err != nil {
+				return err
 			}
 		}
-		pending = append(pending, name)
+	}
+}
+
+// hollow deletes entries of a folder, and moves to the top those that it cannot.
+func hollow(root *os.Root, folder string) error {
+	_ = root.Chmod(folder, 0o700)
+	inside, err := names(root, folder)
+	for _, entry := range inside {
+		if entry = path.Join(folder, entry); root.Remove(entry) != nil {
+			_ = root.Chmod(entry, 0o700)
+			err = errors.Join(err, root.Rename(entry, rand.Text()))
+		}
 	}
 	return err
 }

@@ -42,7 +42,19 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) {
 		_ = conn.Close()
 		return
 	}
-	serve(a.life, conn, &a.work, a.dispatch)
+	serve(a.life, conn, &a.work, a.handle)
+}
+
+// handle does not let the remains of a sandbox that has ended answer for it.
+func (a *Agent) handle(c call) (*pb.Frame, error) {
+	last, err := a.dispatch(c)
+	_, refused := errors.AsType[*schema.Error](err)
+	if wall, ok := a.wall.(Outside); ok && (refused || c.GetFile() != nil) {
+		if fallen := wall.Fallen(); fallen != nil {
+			return nil, fallen
+		}
+	}
+	return last, err
 }
 
 // ServeMeter is Serve for a meter alone.

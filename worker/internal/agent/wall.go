@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"syscall"
 
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
@@ -30,8 +31,20 @@ type Spawner interface {
 	// Spawn takes descriptors as Fork does. An executable that cannot be run is
 	// no error: the process says why on its standard error, and exits as a shell would.
 	Spawn(launch Launch, fds [4]int) (pid int, deaths <-chan Death, err error)
-	// Shed returns once its templates have ended. The next Fork starts a small one.
+	// Load starts a template, unless one runs. No limit holds a template, so the
+	// files that Python reads as it starts must be the image's own.
+	Load(template forkserver.Template) error
+	// Shed returns once its templates have ended.
 	Shed(ctx context.Context) error
+}
+
+// ErrNoTemplate is wrapped by the error of a Spawner's Fork if its template has ended, or never began.
+var ErrNoTemplate = errors.New("the sandbox has no template")
+
+// Outside is a Wall whose agent outlives the sandbox.
+type Outside interface {
+	// Fallen says so if the sandbox has ended, or is ending.
+	Fallen() error
 }
 
 // Launch is an executable to start.

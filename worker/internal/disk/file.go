@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/containerd/containerd/v2/core/mount"
@@ -19,14 +20,11 @@ import (
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/vmimages"
-	"github.com/sandfleet/sandfleet/worker/internal/meter"
 )
 
 const (
 	// LargestMB is the most that a disk can hold.
 	LargestMB = 4 << 20
-	// leastFreeBytes is where the host's own disk counts as full.
-	leastFreeBytes = 32 << 20
 	// Each inodeSpacing of a disk has one inode of inodeBytes.
 	inodeSpacing, inodeBytes = 8192, 256
 )
@@ -35,24 +33,45 @@ const (
 // is in use, and its loop device ends with its last mount, so neither can leak.
 type Folder struct {
 	dir string
-	// NoLoop says why this host cannot mount a disk, or returns nil.
-	NoLoop func() error
+
+	probing sync.Mutex
+	probed  bool
+	noLoop  error
 }
 
 // OpenFolder empties dir of what a crash left there.
 func OpenFolder(dir string) (*Folder, error) {
-	f := &Folder{dir: dir}
-	f.NoLoop = sync.OnceValue(func() error {
-		loop, err := f.Attach(context.Background(), 1)
-		if errors.Is(err, ErrHostFull) {
-			return nil // that can pass
-		}
-		if err != nil {
-			return err
-		}
-		return loop.Close()
-	})
-	return f, errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
+	return &Folder{dir: dir}, errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
+}
+
+// NoLoop says why this host cannot mount a disk, or returns nil. A failure that can pass is left for Attach to report.
+func (f *Folder) NoLoop() error {
+	f.probing.Lock()
+	defer f.probing.Unlock()
+	if f.probed {
+		return f.noLoop
+	}
+	// The library that attaches does not wrap this error.
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err == nil {
+		defer control.Close()
+		var d *Disk
+		d, err = f.Attach(context.Background(), 1)
+		defer d.Close()
+	}
+	if f.probed = err == nil || lasts(err); f.probed {
+		f.noLoop = err
+	}
+	return f.noLoop
+}
+
+// lasts reports whether an error is due to what the host is, and not to how busy it is.
+func lasts(err error) bool {
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		return failed.Exited()
+	}
+	lasting := []error{unix.ENOENT, unix.EPERM, unix.EACCES, unix.EROFS, unix.ENODEV, unix.ENXIO, unix.ENOTTY, unix.EINVAL, errors.ErrUnsupported}
+	return slices.ContainsFunc(lasting, func(target error) bool { return errors.Is(err, target) })
 }
 
 // Close removes the folder.
@@ -78,29 +97,12 @@ func Warnings() (warnings []string) {
 	return append(warnings, ownerWarnings(dir)...)
 }
 
-// ErrHostFull is wrapped by the error for a host that has no room for sandboxes' files.
-var ErrHostFull = errors.New("the worker's own disk is full")
-
 func (f *Folder) checkRoom() error {
 	var system unix.Statfs_t
 	if unix.Statfs(f.dir, &system) == nil && int64(system.Bavail)*system.Bsize < leastFreeBytes {
 		return fmt.Errorf("%w: free some space under %s", ErrHostFull, filepath.Dir(f.dir))
 	}
 	return nil
-}
-
-// Guard returns a meter that fails while the host's disk is full. A program's
-// writes fail then, and that must not pass for its own doing.
-func (f *Folder) Guard(m meter.Controller) meter.Controller { return guarded{m, f} }
-
-type guarded struct {
-	meter.Controller
-	folder *Folder
-}
-
-func (g guarded) Count(ctx context.Context) (meter.Counters, error) {
-	counters, err := g.Controller.Count(ctx)
-	return counters, errors.Join(err, g.folder.checkRoom())
 }
 
 // Create returns the path of an empty ext4 file system with room for mb. The caller removes it.
@@ -152,17 +154,21 @@ func format(ctx context.Context, file string) error {
 	return nil
 }
 
-// Attach is Create, for a loop device. Close it once it is mounted.
-func (f *Folder) Attach(ctx context.Context, mb int64) (*os.File, error) {
-	file, err := f.Create(ctx, mb)
+// Attach is Create and Watch, with a loop device.
+func (f *Folder) Attach(ctx context.Context, mb int64) (*Disk, error) {
+	path, err := f.Create(ctx, mb)
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(file)
-	// Direct, so that the host does not cache each block twice.
-	loop, err := mount.SetupLoop(file, mount.LoopParams{Autoclear: true, Direct: true})
+	defer os.Remove(path)
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return nil, fmt.Errorf("attach a loop device: %w", err)
+		return nil, err
 	}
-	return loop, nil
+	// Direct, so that the host does not cache each block twice.
+	loop, err := mount.SetupLoop(path, mount.LoopParams{Autoclear: true, Direct: true})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("attach a loop device: %w", err), file.Close())
+	}
+	return watch(file, loop), nil
 }

@@ -77,7 +77,7 @@ func (v Volume) flags() uintptr {
 
 // Mount mounts the volume, and the layers at Root. With no layers, Root is an empty folder.
 func (v Volume) Mount(layers []string) error {
-	source, kind, options := v.Device, "ext4", "noinit_itable,nobarrier,errors=continue"
+	source, kind, options := v.Device, "ext4", "noinit_itable,nobarrier,discard,errors=continue"
 	if v.Device == "" {
 		source, kind, options = "tmpfs", "tmpfs", fmt.Sprintf("size=%dm,nr_inodes=500k", v.SizeMB)
 	}

@@ -36,7 +36,11 @@ func openBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box
 	if err != nil {
 		return nil, errors.Join(err, made.Destroy())
 	}
-	return &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}, nil
+	b := &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}
+	if guard, ok := b.meter.(meter.Guard); ok {
+		guard.OnFailure(func() { _ = b.destroy() }) // its owner destroys it too, and gets the same error
+	}
+	return b, nil
 }
 
 // warmBox is openBox, and has an interpreter wait.
@@ -54,6 +58,14 @@ func warmBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box
 func (b *box) destroy() error {
 	b.agent.Close()
 	return b.sandbox.Destroy()
+}
+
+// failure says why the host has given up on the sandbox, if it has. Nothing that came out of it just before can be believed.
+func (b *box) failure() error {
+	if guard, ok := b.meter.(meter.Guard); ok {
+		return guard.Failure()
+	}
+	return nil
 }
 
 func (b *box) alive() bool {

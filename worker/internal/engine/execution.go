@@ -60,6 +60,14 @@ func (x execution) code() string {
 
 // run supplies the files, runs the program under watch, and collects what it made.
 func (x execution) run(ctx context.Context, program *pb.Program) (schema.Outcome, *pb.Exit, error) {
+	outcome, exit, err := x.judge(ctx, program)
+	if failed := x.box.failure(); failed != nil {
+		return schema.Outcome{}, exit, failed
+	}
+	return outcome, exit, err
+}
+
+func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outcome, *pb.Exit, error) {
 	// Once it may have started, the program is stopped and heard out, never abandoned.
 	hearing, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
@@ -72,11 +80,14 @@ func (x execution) run(ctx context.Context, program *pb.Program) (schema.Outcome
 	}
 	output := newRecorder(x)
 	exit, err := x.attend(ctx, hearing, program, w, output)
-	stoppedFor := w.end()
+	stoppedFor, unmetered := w.end()
 	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), unresponsive)
 	defer cancel()
 	after, countErr := x.box.meter.Count(reading)
 	outOfMemory := countErr == nil && after.OOMKills > w.before.OOMKills
+	if unmetered != nil && (err == nil || !outOfMemory) {
+		return schema.Outcome{}, exit, fmt.Errorf("read the counters: %w", unmetered)
+	}
 	// Memory may run out for the agent too, and an agent that ignores a stop has still passed its limit.
 	if err != nil && !outOfMemory && stoppedFor == "" {
 		return schema.Outcome{}, exit, err

@@ -87,7 +87,7 @@ func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (er
 	}
 	s.box.changes.noteFrozen(ctx, s.box.agent)
 	saved.State, err = json.Marshal(s.state())
-	return err
+	return errors.Join(err, s.box.failure())
 }
 
 // Hold stops the session's programs until thaw is called, even after an error. It may overlap any call.

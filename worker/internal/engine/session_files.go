@@ -17,6 +17,9 @@ type sessionFiles struct {
 
 // check fails once the sandbox has gone.
 func (s sessionFiles) check() error {
+	if failed := s.box.failure(); failed != nil {
+		return schema.Errorf(schema.CodeSessionLost, "the session's sandbox has ended: %v", failed)
+	}
 	if s.box.alive() {
 		return nil
 	}
@@ -25,7 +28,7 @@ func (s sessionFiles) check() error {
 
 // explain blames a failure on the sandbox's end, if it has ended.
 func (s sessionFiles) explain(err error) error {
-	if lost := s.check(); err != nil && lost != nil {
+	if lost := s.check(); lost != nil && (err != nil || s.box.failure() != nil) {
 		return lost
 	}
 	return err

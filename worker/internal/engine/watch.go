@@ -21,7 +21,7 @@ const (
 	stopping = 30 * time.Second
 )
 
-// watch stops a program that passes a limit or is canceled.
+// watch stops a program that passes a limit, is canceled, or cannot be metered.
 type watch struct {
 	box    *box
 	limits schema.Limits
@@ -33,9 +33,11 @@ type watch struct {
 	mu      sync.Mutex
 	process *agentclient.Process
 	cause   schema.Status
-	ended   bool
-	check   *time.Timer
-	cancels []func() bool
+	// unmetered is the meter's error, if that is the cause.
+	unmetered error
+	ended     bool
+	check     *time.Timer
+	cancels   []func() bool
 }
 
 // start starts the program's clock.
@@ -45,9 +47,9 @@ func (w *watch) start(ctx, hearing context.Context, process *agentclient.Process
 	w.deadline.Stop()
 	w.process, w.began = process, time.Now()
 	w.check = time.AfterFunc(w.untilCheck(0), func() { w.count(hearing) })
-	timeout := time.AfterFunc(time.Duration(w.limits.TimeoutMS)*time.Millisecond, func() { w.stop(hearing, schema.StatusTimeout) })
+	timeout := time.AfterFunc(time.Duration(w.limits.TimeoutMS)*time.Millisecond, func() { w.stop(hearing, schema.StatusTimeout, nil) })
 	w.cancels = append(w.cancels, w.check.Stop, timeout.Stop,
-		context.AfterFunc(ctx, func() { w.stop(hearing, schema.StatusCanceled) }))
+		context.AfterFunc(ctx, func() { w.stop(hearing, schema.StatusCanceled, nil) }))
 }
 
 // untilCheck returns how soon the program could have used up its CPU time.
@@ -68,10 +70,12 @@ func (w *watch) count(ctx context.Context) {
 	now, err := w.box.meter.Count(ctx)
 	used := time.Duration(now.CPUNanos - w.before.CPUNanos)
 	switch {
-	case err == nil && now.OOMKills > w.before.OOMKills:
-		w.stop(ctx, schema.StatusMemoryLimit)
-	case err == nil && w.overCPU(used):
-		w.stop(ctx, schema.StatusCPULimit)
+	case err != nil:
+		w.stop(ctx, schema.StatusError, err)
+	case now.OOMKills > w.before.OOMKills:
+		w.stop(ctx, schema.StatusMemoryLimit, nil)
+	case w.overCPU(used):
+		w.stop(ctx, schema.StatusCPULimit, nil)
 	default:
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -86,25 +90,25 @@ func (w *watch) count(ctx context.Context) {
 	}
 }
 
-func (w *watch) stop(ctx context.Context, cause schema.Status) {
+func (w *watch) stop(ctx context.Context, cause schema.Status, unmetered error) {
 	w.mu.Lock()
 	// Held throughout, so that a late stop cannot reach the same kernel's next cell.
 	defer w.mu.Unlock()
 	if w.ended || w.cause != "" {
 		return
 	}
-	w.cause = cause
+	w.cause, w.unmetered = cause, unmetered
 	w.deadline.Reset(stopping)
 	_ = w.process.Stop(ctx) // if it fails, the deadline ends the wait
 }
 
 // end returns why the program was stopped, or "" if it was not.
-func (w *watch) end() schema.Status {
+func (w *watch) end() (cause schema.Status, unmetered error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended = true
 	for _, cancel := range w.cancels {
 		cancel()
 	}
-	return w.cause
+	return w.cause, w.unmetered
 }

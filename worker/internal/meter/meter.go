@@ -29,6 +29,14 @@ type Controller interface {
 	Freezer
 }
 
+// Guard is a Meter that also knows when the host has had to give up on its sandbox.
+type Guard interface {
+	// Failure says why, from then on. A *schema.Error is the sandbox's own doing, and any other the platform's fault.
+	Failure() error
+	// OnFailure has do called at that moment, in a goroutine of its own.
+	OnFailure(do func())
+}
+
 // Counters are a sandbox's totals since it was made.
 type Counters struct {
 	CPUNanos int64

@@ -1,7 +1,9 @@
 package meter
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -45,6 +47,8 @@ type Sampler struct {
 	inherited, own int64
 	// victim was killed last, and its memory is on its way back.
 	victim int
+	// blind is why a sample since the last Count may have missed something.
+	blind error
 }
 
 // Exited adds the processor time of a process that has left /proc.
@@ -59,19 +63,23 @@ func (s *Sampler) Limit(_ context.Context, limits schema.Limits) error {
 		for _, pid := range proc.PIDs(s.Root) {
 			s.inherited = s.read(pid, "status", "RssAnon:")
 		}
-		s.own, _ = s.measure(proc.Tasks(s.Root))
+		s.own, _ = s.measure(s.tasks())
 		s.timer = time.AfterFunc(SampleEvery, s.tick)
 	}
 	s.timer.Reset(SampleEvery)
 	return nil
 }
 
-// Count implements Meter.
+// Count implements Meter. It fails if, at any time since the last call, /proc could not be read.
 func (s *Sampler) Count(context.Context) (Counters, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.stopped {
 		s.sample()
+	}
+	blind := s.blind
+	if s.blind = nil; blind != nil {
+		return s.counters, fmt.Errorf("sample the sandbox's processes: %w", blind)
 	}
 	return s.counters, nil
 }
@@ -123,7 +131,7 @@ func (s *Sampler) tick() {
 }
 
 func (s *Sampler) sample() {
-	tasks, cpu, dying := proc.Tasks(s.Root), s.exitedCPU.Load(), false
+	tasks, cpu, dying := s.tasks(), s.exitedCPU.Load(), false
 	for _, task := range tasks {
 		cpu += task.CPU.Nanoseconds()
 		dying = dying || task.PID == s.victim && !task.Zombie
@@ -142,7 +150,7 @@ func (s *Sampler) sample() {
 func (s *Sampler) measure(tasks []proc.Task) (used int64, largest int) {
 	var private, most int64
 	for _, task := range tasks {
-		if task.Zombie || s.Signal(task.PID, 0) != nil {
+		if task.Zombie || !s.isProgram(task.PID) {
 			continue
 		}
 		var resident int64
@@ -159,7 +167,7 @@ func (s *Sampler) measure(tasks []proc.Task) (used int64, largest int) {
 		}
 	}
 	if used = max(private, most); s.OwnKernel {
-		used = proc.Bytes(s.Root, "meminfo", "AnonPages:")
+		used = s.size("meminfo", "AnonPages:")
 	}
 	var files unix.Statfs_t
 	if s.FilesInMemory && unix.Statfs(s.Root+"/tmp", &files) == nil {
@@ -169,5 +177,30 @@ func (s *Sampler) measure(tasks []proc.Task) (used int64, largest int) {
 }
 
 func (s *Sampler) read(pid int, file, key string) int64 {
-	return proc.Bytes(s.Root, strconv.Itoa(pid)+"/"+file, key)
+	return s.size(strconv.Itoa(pid)+"/"+file, key)
+}
+
+func (s *Sampler) size(file, key string) int64 {
+	bytes, err := proc.ReadBytes(s.Root, file, key)
+	s.note(err)
+	return bytes
+}
+
+func (s *Sampler) tasks() []proc.Task {
+	tasks, err := proc.AllTasks(s.Root)
+	s.blind = cmp.Or(s.blind, err)
+	return tasks
+}
+
+func (s *Sampler) isProgram(pid int) bool {
+	err := s.Signal(pid, 0)
+	s.note(err)
+	return err == nil
+}
+
+// note passes over the errors of a process that has ended or that hides its memory map.
+func (s *Sampler) note(err error) {
+	if proc.Starved(err) {
+		s.blind = err
+	}
 }

@@ -30,8 +30,8 @@ type Full struct {
 	ids        ids.Claim
 	group      *cgroup.Group
 	controller meter.Controller
-	// loop is held until its file system has been mounted.
-	loop *os.File
+	// loop is nil unless the sandbox has a disk of the Host's Disks.
+	loop *disk.Disk
 	// platform is nil if the Host has no Platforms.
 	platform *platform.Folder
 	// agent is a pidfd, and reaped gets a value once that process has gone.
@@ -54,7 +54,6 @@ func (h *Host) newFull(ctx context.Context, spec sandbox.Spec, from io.Reader) (
 // create takes the steps that start the agent, and those around them.
 func (f *Full) create(ctx context.Context, start ...sandbox.Step) (Sandbox, error) {
 	h, spec := f.host, f.spec
-	defer func() { _ = f.loop.Close() }()
 	var steps []sandbox.Step
 	if h.privileged {
 		steps = append(steps, sandbox.Step{Name: "claim ids", Do: f.claimIDs, Undo: func() error { return f.ids.Release() }})
@@ -66,7 +65,7 @@ func (f *Full) create(ctx context.Context, start ...sandbox.Step) (Sandbox, erro
 		steps = append(steps, sandbox.Step{Name: "make the disk", Do: func() (err error) {
 			f.loop, err = h.Disks.Attach(ctx, spec.Size.DiskMB)
 			return err
-		}})
+		}, Undo: func() error { return f.loop.Close() }})
 	}
 	if h.Platforms != nil {
 		steps = append(steps, sandbox.Step{Name: "write the agent's files", Do: func() (err error) {
@@ -87,7 +86,7 @@ func (f *Full) create(ctx context.Context, start ...sandbox.Step) (Sandbox, erro
 		return nil, err
 	}
 	if f.loop != nil {
-		f.controller = h.Disks.Guard(f.controller)
+		f.controller = f.loop.Guard(f.controller)
 	}
 	return f, nil
 }

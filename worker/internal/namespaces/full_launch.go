@@ -91,17 +91,31 @@ func (f *Full) launchAsRoot(plan string, shared *server, files []*os.File, repor
 	if err != nil {
 		return err
 	}
-	_ = cmd.Wait() // it has failed if it sent no report
 	wanted := 1
 	if f.spec.Disk {
 		wanted++
 	}
 	received, err := report(wanted)
 	if err != nil {
+		endGroup(cmd)
 		return err
 	}
+	_ = cmd.Wait() // it has said all in its report
 	if f.agent, f.reaped = received[0], reap(received[0]); f.spec.Disk {
 		f.files = os.NewFile(uintptr(received[1]), "volume")
 	}
 	return nil
+}
+
+// endGroup ends a mount role, and the agent that it may have made without the worker getting
+// hold of it. That one is the worker's child, and unless it is reaped its fork server cannot end.
+func endGroup(leader *exec.Cmd) {
+	group := -leader.Process.Pid
+	_ = unix.Kill(group, unix.SIGKILL)
+	_ = leader.Wait()
+	for {
+		if _, err := unix.Wait4(group, nil, 0, nil); err != nil && err != unix.EINTR {
+			return
+		}
+	}
 }

@@ -98,7 +98,7 @@ func oneID(inside int) *syscall.SysProcAttr {
 }
 
 func startAgent(argv []string, plan string, fds []uintptr, flags uintptr, attr *syscall.SysProcAttr) (pidfd int, err error) {
-	attr.Setsid, attr.Cloneflags, attr.PidFD = true, flags|unix.CLONE_NEWUSER|allNamespaces, &pidfd
+	attr.Setsid, attr.Cloneflags, attr.PidFD = flags&unix.CLONE_PARENT == 0, flags|unix.CLONE_NEWUSER|allNamespaces, &pidfd
 	if _, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{Dir: "/", Env: roleEnv(agentRole, plan), Files: fds, Sys: attr}); err != nil {
 		return 0, fmt.Errorf("start this program in new namespaces: %w", err)
 	}
@@ -128,6 +128,9 @@ func becomeAgent() error {
 	if plan.Agent.Users == pid1.SharedIDs {
 		b.bind("/proc/sys", "/proc/sys") // root owns the settings of the sandbox's namespaces
 	}
+	if !plan.Volume.Unshifted {
+		b.do("start a session", leaveGroup)
+	}
 	b.do("confine the agent", syscalls.InstallBase)
 	if b.err != nil {
 		return b.err
@@ -137,6 +140,16 @@ func becomeAgent() error {
 	}
 	argv := selfexe.Command(languages.PlatformDir)
 	return syscall.Exec(argv[0], argv, roleEnv(serveRole, os.Getenv(planVariable)))
+}
+
+// leaveGroup waits for the worker to speak. Until then, the mount role's process group may be its only hold on this process.
+func leaveGroup() error {
+	for {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, -1); err != unix.EINTR {
+			_, err = unix.Setsid()
+			return err
+		}
+	}
 }
 
 func serve() error {

@@ -144,7 +144,9 @@ func (h *Host) server(image *sandbox.Image) (*server, error) {
 			return s, nil
 		}
 		h.Log.Warn("the fork server died; starting another")
-		s.stop()
+		if err := s.stop(); err != nil {
+			h.Log.Error("cannot clear up after the fork server", "error", err)
+		}
 		delete(h.servers, image)
 	}
 	s, err := startServer(image, h.privileged, h.Log)
@@ -161,10 +163,10 @@ func (h *Host) Close() (err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.servers {
-		s.stop()
+		err = errors.Join(err, s.stop())
 	}
 	if h.Disks != nil {
-		err = h.Disks.Close()
+		err = errors.Join(err, h.Disks.Close())
 	}
 	if h.Platforms != nil {
 		err = errors.Join(err, h.Platforms.Close())

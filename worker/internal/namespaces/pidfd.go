@@ -58,6 +58,6 @@ func awaitReaped(reaped chan error) error {
 	case err := <-reaped:
 		return err
 	case <-time.After(dying):
-		return errors.New("the sandbox did not end when it was killed")
+		return errors.New("it did not end when it was killed")
 	}
 }

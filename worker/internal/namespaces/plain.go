@@ -20,10 +20,14 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-var errDestroyed = errors.New("the sandbox has been destroyed")
+var (
+	errDestroyed = errors.New("the sandbox has been destroyed")
+	errInitDied  = errors.New("the sandbox's first process has died")
+)
 
 // Plain is a sandbox that is little more than a fork of a template. It is also
 // the agent.Wall of its agent, which runs in this process, and its own meter.
@@ -126,7 +130,21 @@ func (p *Plain) death(report forkserver.Answer) agent.Death {
 	if cpu, _ := strconv.ParseInt(report.Words[1], 10, 64); p.sampler != nil {
 		p.sampler.Exited(time.Duration(cpu))
 	}
+	if err == nil && syscall.WaitStatus(status).Signal() == syscall.SIGKILL {
+		err = p.Fallen()
+	}
 	return agent.Death{Status: syscall.WaitStatus(status), Err: err}
+}
+
+// Fallen implements agent.Outside. Process 1 takes the mounts and the programs
+// with it well before its pidfd says that it has ended.
+func (p *Plain) Fallen() error {
+	return p.use(func() error {
+		if proc.Ending(p.Root(), 1) {
+			return errInitDied
+		}
+		return nil
+	})
 }
 
 // Signal implements agent.Wall.

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +16,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -91,9 +90,9 @@ func (p *Plain) makeNamespaces(ctx context.Context) error {
 func (p *Plain) makeUser() error {
 	p.uid = ids.User
 	if p.host.privileged {
-		pid, err := hostPID(p.init)
-		if err != nil {
-			return err
+		pid := proc.PIDOf(p.init)
+		if pid < 1 {
+			return errInitDied
 		}
 		p.uid = firstID + pid
 	}
@@ -104,19 +103,6 @@ func (p *Plain) makeUser() error {
 	}
 	passwd := fmt.Sprintf("root:x:0:0:root:/root:/usr/sbin/nologin\nuser:x:%d:%d:user:%s:/bin/bash\n", p.uid, inside, languages.Home)
 	return cmp.Or(os.WriteFile(p.Root()+"/etc/passwd", []byte(passwd), 0o644), os.Chown(p.Root()+languages.Home, uid, gid))
-}
-
-func hostPID(pidfd int) (int, error) {
-	info, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(pidfd))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(info), "\nPid:")
-	line, _, _ := strings.Cut(rest, "\n")
-	if pid, _ := strconv.Atoi(strings.TrimSpace(line)); pid > 0 {
-		return pid, nil
-	}
-	return 0, errors.New("the sandbox's first process has died")
 }
 
 // endNamespaces kills process 1, and waits for the kernel to have killed the rest.

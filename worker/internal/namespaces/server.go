@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -77,8 +78,7 @@ func startServer(image *sandbox.Image, privileged bool, log hclog.Logger) (*serv
 	go s.relay(output, log)
 	if privileged {
 		if s.pids, err = os.Open(fmt.Sprintf("/proc/%d/ns/pid", cmd.Process.Pid)); err != nil {
-			defer s.stop()
-			return nil, s.explain(err)
+			return nil, errors.Join(s.explain(err), s.stop())
 		}
 	}
 	return s, nil
@@ -159,10 +159,15 @@ func (s *server) startTemplate(name forkserver.Template) (*template, error) {
 	return t, nil
 }
 
-func (s *server) stop() {
+func (s *server) stop() error {
 	_ = s.process.Process.Kill()
-	_ = s.process.Wait()
-	<-s.silent
+	reaped := make(chan error, 1)
+	go func() {
+		_ = s.process.Wait()
+		<-s.silent
+		reaped <- nil
+	}()
+	err := awaitReaped(reaped)
 	_ = s.pids.Close()
 	s.channel.Close()
 	s.mu.Lock()
@@ -170,4 +175,8 @@ func (s *server) stop() {
 	for _, t := range s.templates {
 		t.Close()
 	}
+	if err != nil {
+		return fmt.Errorf("end the fork server: %w", err)
+	}
+	return nil
 }

@@ -2,9 +2,11 @@
 package proc
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -19,20 +21,38 @@ type Task struct {
 // tick is the unit of times in /proc.
 const tick = 10 * time.Millisecond
 
-// Tasks lists the processes of the sandbox with that root, except process 1.
-func Tasks(root string) (tasks []Task) {
-	for _, pid := range PIDs(root) {
-		stat, _ := os.ReadFile(root + "/proc/" + strconv.Itoa(pid) + "/stat")
-		if task, ok := parseTask(pid, string(stat)); ok {
-			tasks = append(tasks, task)
-		}
-	}
+// Tasks lists the processes of the sandbox with that root, except process 1, as far as they can be read.
+func Tasks(root string) []Task {
+	tasks, _ := AllTasks(root)
 	return tasks
 }
 
+// AllTasks is Tasks, and fails if it may have missed one that has not ended.
+func AllTasks(root string) (tasks []Task, err error) {
+	pids, err := allPIDs(root)
+	for _, pid := range pids {
+		stat, unread := os.ReadFile(root + "/proc/" + strconv.Itoa(pid) + "/stat")
+		if task, ok := parseTask(pid, string(stat)); ok {
+			tasks = append(tasks, task)
+		} else if Starved(unread) {
+			err = unread
+		}
+	}
+	return tasks, err
+}
+
+// Starved reports whether an error is due to what the reader lacks, and not to the process that it reads about.
+func Starved(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
+}
+
+// statFields skips the name, which the program chooses, and which ends at the last bracket.
+func statFields(stat string) []string {
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+}
+
 func parseTask(pid int, stat string) (Task, bool) {
-	// The program chooses its name, which ends at the last bracket.
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	fields := statFields(stat)
 	if len(fields) < 18 {
 		return Task{}, false
 	}
@@ -48,14 +68,31 @@ func parseTask(pid int, stat string) (Task, bool) {
 	}, true
 }
 
+// Ending reports whether a process has begun to exit, or cannot be found.
+func Ending(root string, pid int) bool {
+	const exitingFlag = 4
+	stat, _ := os.ReadFile(root + "/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := statFields(string(stat))
+	if len(fields) < 7 {
+		return true
+	}
+	flags, _ := strconv.ParseUint(fields[6], 10, 64)
+	return flags&exitingFlag != 0
+}
+
 // PIDs is Tasks, for the ids alone.
-func PIDs(root string) (pids []int) {
+func PIDs(root string) []int {
+	pids, _ := allPIDs(root)
+	return pids
+}
+
+func allPIDs(root string) (pids []int, err error) {
 	proc, err := os.Open(root + "/proc")
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	defer proc.Close()
-	names, _ := proc.Readdirnames(0)
+	names, err := proc.Readdirnames(0)
 	for _, name := range names {
 		if name[0] <= '9' {
 			if pid, _ := strconv.Atoi(name); pid > 1 {
@@ -63,14 +100,20 @@ func PIDs(root string) (pids []int) {
 			}
 		}
 	}
-	return pids
+	return pids, err
 }
 
 // Bytes returns the size on one line of a file under /proc, or 0 if there is none.
 func Bytes(root, file, key string) int64 {
-	text, _ := os.ReadFile(root + "/proc/" + file)
+	size, _ := ReadBytes(root, file, key)
+	return size
+}
+
+// ReadBytes is Bytes, and says why it could not read the file.
+func ReadBytes(root, file, key string) (int64, error) {
+	text, err := os.ReadFile(root + "/proc/" + file)
 	_, rest, _ := strings.Cut(string(text), "\n"+key)
 	number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
 	kilobytes, _ := strconv.ParseInt(number, 10, 64)
-	return kilobytes << 10
+	return kilobytes << 10, err
 }

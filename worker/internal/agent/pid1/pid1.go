@@ -54,6 +54,10 @@ const spareThreads = 10
 func Serve(config Config) error {
 	syscall.Umask(0o022)
 	runtime.GOMAXPROCS(1)
+	boundMemory(mostMemoryBytes, func() {
+		fmt.Fprintln(os.Stderr, "the agent has passed its own limit on memory")
+		os.Exit(1)
+	})
 	_ = syscall.Setrlimit(unix.RLIMIT_CORE, &syscall.Rlimit{})
 	_ = syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: MostFiles, Max: MostFiles}) // or the host's lower one holds
 	if config.Users == SameUser {

@@ -21,15 +21,16 @@ import (
 // gVisor ignores setuid bits. There, the first sudo on PATH is this binary, which
 // asks the agent to start the image's own sudo as root.
 //
-// The caller sends one byte with its three streams attached, a sudoCall, and then
-// the number of each signal that it gets. The agent answers with the wait status.
+// The caller sends one byte with its three streams attached, and a sudoCall. The agent answers with
+// one byte. The caller then sends the number of each signal that it gets, and the agent the wait status.
 const (
 	sudoRole    = "sudo"
 	sudoAddress = "@sandfleet-sudo"
 	sudoProgram = "/usr/bin/sudo"
 	// mostSudoBytes is above what the kernel lets arguments and variables take.
 	mostSudoBytes = 8 << 20
-	mostSudos     = 32
+	// mostStarting bounds the calls that are being read, and mostSignalBytes what each sends afterwards.
+	mostStarting, mostSignalBytes = 32, 64 << 10
 )
 
 type sudoCall struct {
@@ -69,6 +70,9 @@ func askForSudo() error {
 	if err := out.Encode(call); err != nil {
 		return err
 	}
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		return fmt.Errorf("the sandbox could not start it: %w", err)
+	}
 	go func() {
 		for got := range signals {
 			_ = out.Encode(got)
@@ -76,7 +80,7 @@ func askForSudo() error {
 	}()
 	var status syscall.WaitStatus
 	if err := json.NewDecoder(conn).Decode(&status); err != nil {
-		return fmt.Errorf("the sandbox could not start it: %w", err)
+		return fmt.Errorf("the sandbox lost track of it: %w", err)
 	}
 	if status.Signaled() {
 		os.Exit(128 + int(status.Signal()))
@@ -90,29 +94,33 @@ func (w *wall) serveSudo() error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for open := make(chan struct{}, mostSudos); ; {
-			open <- struct{}{}
-			conn, err := listener.AcceptUnix()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer func() { <-open }()
-				defer conn.Close()
-				w.sudo(conn)
-			}()
-		}
-	}()
+	go acceptSudos(listener, w.startSudo)
 	return nil
 }
 
-func (w *wall) sudo(conn *net.UnixConn) {
-	in := json.NewDecoder(io.LimitReader(conn, mostSudoBytes))
-	pid, deaths, err := w.startSudo(conn, in)
-	if err != nil {
+func acceptSudos(listener *net.UnixListener, start func(*net.UnixConn) (int, <-chan agent.Death, error)) {
+	for starting := make(chan struct{}, mostStarting); ; {
+		starting <- struct{}{}
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer conn.Close()
+			pid, deaths, err := start(conn)
+			if <-starting; err == nil {
+				attendSudo(conn, pid, deaths)
+			}
+		}()
+	}
+}
+
+func attendSudo(conn *net.UnixConn, pid int, deaths <-chan agent.Death) {
+	if _, err := conn.Write([]byte{0}); err != nil {
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
 		return
 	}
+	in := json.NewDecoder(io.LimitReader(conn, mostSignalBytes))
 	signals, done := make(chan syscall.Signal), make(chan struct{})
 	defer close(done)
 	go func() {
@@ -138,11 +146,11 @@ func (w *wall) sudo(conn *net.UnixConn) {
 	}
 }
 
-func (w *wall) startSudo(conn *net.UnixConn, in *json.Decoder) (int, <-chan agent.Death, error) {
+func (w *wall) startSudo(conn *net.UnixConn) (int, <-chan agent.Death, error) {
 	_, fds, err := forkserver.ReceiveFDs(conn, make([]byte, 1))
 	defer forkserver.CloseAll(fds)
 	var call sudoCall
-	if err != nil || len(fds) != 3 || in.Decode(&call) != nil {
+	if err != nil || len(fds) != 3 || json.NewDecoder(io.LimitReader(conn, mostSudoBytes)).Decode(&call) != nil {
 		return 0, nil, errors.New("not a call from sudo")
 	}
 	launch := agent.Launch{Argv: []string{sudoProgram}, Env: map[string]string{}, Dir: string(call.Dir), Root: true, Processes: w.processes.Load()}

@@ -17,7 +17,7 @@ import (
 )
 
 // welcomeTemplate lets a fork of a shared template move in. If it fails to, the
-// first program that needs one starts its own.
+// agent loads its own.
 func (w *wall) welcomeTemplate() error {
 	if w.Template == 0 {
 		return nil
@@ -51,17 +51,14 @@ func answeredPID(answer forkserver.Answer) (int, error) {
 	return strconv.Atoi(answer.Words[0])
 }
 
-// Fork implements agent.Wall.
-func (w *wall) Fork(ctx context.Context, template forkserver.Template, fds [4]int) (<-chan agent.Death, error) {
+// Fork implements agent.Wall, with the one template that runs.
+func (w *wall) Fork(ctx context.Context, _ forkserver.Template, fds [4]int) (<-chan agent.Death, error) {
 	w.mu.Lock()
 	w.early = map[int]agent.Death{}
 	w.mu.Unlock()
-	pid, err := w.askTemplate(ctx, template, fds[:])
+	pid, err := w.askTemplate(ctx, fds[:])
 	if errors.Is(err, forkserver.ErrChannelClosed) {
-		// It was shed, or a program killed it. The next is loaded at the programs' expense, so it is the small one.
-		w.template = nil
-		pid, err = w.askTemplate(ctx, forkserver.Plain, fds[:])
-		w.loaded = forkserver.Data
+		err = fmt.Errorf("%w: %w", agent.ErrNoTemplate, err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -100,16 +97,25 @@ func (w *wall) Shed(ctx context.Context) error {
 	}
 }
 
-// askTemplate asks for a fork. One template runs at a time, and Data can stand in for Plain.
-func (w *wall) askTemplate(ctx context.Context, template forkserver.Template, fds []int) (pid int, err error) {
-	if w.template != nil && template == forkserver.Data && w.loaded != forkserver.Data {
+// Load implements agent.Spawner. One template runs at a time, and Data can stand in for Plain.
+func (w *wall) Load(template forkserver.Template) error {
+	switch {
+	case w.template == nil:
+	case !w.template.Alive():
+		// A program killed it. The next is loaded at the programs' expense, so it is the small one.
+		defer func() { w.loaded = forkserver.Data }()
+		template = forkserver.Plain
+	case template == forkserver.Data && w.loaded != forkserver.Data:
 		w.template.Close()
-		w.template = nil
+	default:
+		return nil
 	}
+	return w.startTemplate(template)
+}
+
+func (w *wall) askTemplate(ctx context.Context, fds []int) (pid int, err error) {
 	if w.template == nil {
-		if err := w.startTemplate(template); err != nil {
-			return 0, fmt.Errorf("start Python: %w", err)
-		}
+		return 0, agent.ErrNoTemplate
 	}
 	w.templates.Range(func(pid, _ any) bool { return syscall.Kill(pid.(int), syscall.SIGCONT) == nil })
 	words := "fork"

@@ -27,6 +27,7 @@ import (
 // full is what the host holds for a full container alone.
 type full struct {
 	volume   disk.Volume
+	loop     *disk.Disk
 	platform *platform.Folder
 	// layered is set if it began with more than the image's files.
 	layered bool
@@ -47,7 +48,13 @@ func (b *box) diskSteps(ctx context.Context, from io.Reader) (steps, after []san
 			return err
 		}, Undo: func() error { return b.ids.Release() }})
 	}
-	steps = append(steps, sandbox.Step{Name: "mount the disk", Do: func() error { return b.mountVolume(ctx) }, Undo: func() error { return unmount(b.dir) }})
+	if b.spec.Disk && b.driver.disks.NoLoop() == nil {
+		steps = append(steps, sandbox.Step{Name: "make the disk", Do: func() (err error) {
+			b.loop, err = b.driver.disks.Attach(ctx, b.spec.Size.DiskMB)
+			return err
+		}, Undo: func() error { return b.loop.Close() }})
+	}
+	steps = append(steps, sandbox.Step{Name: "mount the disk", Do: b.mountVolume, Undo: func() error { return unmount(b.dir) }})
 	apply, after := b.layerSteps(ctx, from)
 	steps = append(steps, apply...)
 	if kind == runc {
@@ -80,8 +87,8 @@ func (b *box) fullSteps(ctx context.Context, from io.Reader) []sandbox.Step {
 }
 
 func (b *box) setMeter(m meter.Controller) {
-	if b.meter = m; b.volume.Device != "" {
-		b.meter = b.driver.disks.Guard(m)
+	if b.meter = m; b.loop != nil {
+		b.meter = b.loop.Guard(m)
 	}
 }
 
@@ -91,15 +98,10 @@ func (b *box) thaw() error {
 	return nil
 }
 
-func (b *box) mountVolume(ctx context.Context) error {
+func (b *box) mountVolume() error {
 	b.volume = disk.Volume{Dir: b.dir, SizeMB: b.spec.Size.DiskMB, Writable: b.spec.Disk, Sudo: b.spec.Root, FirstID: b.ids.ID}
-	if b.spec.Disk && b.driver.disks.NoLoop() == nil {
-		loop, err := b.driver.disks.Attach(ctx, b.spec.Size.DiskMB)
-		if err != nil {
-			return err
-		}
-		defer loop.Close()
-		b.volume.Device = loop.Name()
+	if b.loop != nil {
+		b.volume.Device = b.loop.Name()
 	}
 	if err := os.Mkdir(b.dir, 0o700); err != nil {
 		return err

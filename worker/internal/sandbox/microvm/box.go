@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -22,6 +23,7 @@ type box struct {
 	controller meter.Controller
 	// backing is nil for a sandbox without a disk, which cannot be saved.
 	backing  *backing
+	disk     *disk.Disk
 	exported layer.Index
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
 )
@@ -66,6 +67,12 @@ func (d *driver) restore(ctx context.Context, b *box, m machine, about descripti
 			b.backing, err = openBacking(m, about)
 			return err
 		}, func() error { return b.backing.close() })
+		if err == nil {
+			err = b.undo.Step("watch the disk", func() (err error) {
+				b.disk, err = disk.Watch(m.disk)
+				return err
+			}, func() error { return b.disk.Close() })
+		}
 		if err != nil {
 			return err
 		}
@@ -141,7 +148,7 @@ func (d *driver) reachMeter(ctx context.Context, b *box) error {
 		}
 		b.child().used.Store(true)
 		if b.controller = client; b.backing != nil {
-			b.controller = d.disks.Guard(client)
+			b.controller = b.disk.Guard(client)
 		}
 		return err
 	}, func() error {

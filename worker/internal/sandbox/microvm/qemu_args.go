@@ -29,7 +29,7 @@ func qemuArgs(m machine) []string {
 	if m.image != "" {
 		disk := fmt.Sprint("driver=null-co,read-zeroes=on,size=", placeholderBytes)
 		if m.disk != "" {
-			disk = "format=raw,cache=unsafe,file=" + quoted(m.disk)
+			disk = "format=raw,cache=unsafe,discard=unmap,file=" + quoted(m.disk)
 		}
 		args = append(args,
 			"-drive", "id=image,if=none,format=raw,readonly=on,file="+quoted(m.image), "-device", "virtio-blk-device,drive=image",

@@ -62,9 +62,10 @@ func check(t testing.TB, err error) {
 }
 
 func start(t testing.TB, options Options) *engine.Engine {
-	driver, err := Open(t.Context(), sandbox.Config{Dir: t.TempDir(), Log: hclog.NewNullLogger()})
-	check(t, err)
-	t.Cleanup(func() { check(t, driver.Close()) })
+	return engineOf(t, openIn(t, t.TempDir()), options)
+}
+
+func engineOf(t testing.TB, driver sandbox.Driver, options Options) *engine.Engine {
 	image, err := HostImage(t.Context(), options)
 	check(t, err)
 	e := engine.New(driver, image, 2, hclog.NewNullLogger())

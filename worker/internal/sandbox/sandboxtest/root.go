@@ -56,8 +56,11 @@ func (r rig) root(t *testing.T) {
 	n.checkAll(t,
 		check{name: "ChangesTheRoot", request: asRoot(bash("id -u; echo $HOME; mkdir /new && echo made")), stdout: "0\n/root\nmade\n"},
 		check{name: "CannotMountLeaveOrTouchTheAgent", request: asRoot(python(rootCannot))},
+		check{name: "UserAddsToPythonsStart", request: bash(
+			`d=$(python3 -m site --user-site); mkdir -p $d; echo 'import os; PID = os.getpid()' >$d/usercustomize.py`)},
 		check{name: "KillsAllElse", request: asRoot(bash("kill -9 -1; echo still")), stdout: "still\n"},
 		check{name: "AndPythonStartsAgain", request: python("print(1)"), stdout: "1\n"},
+		check{name: "ButNoTemplateRunsTheUsersCode", request: python("import os, usercustomize; print(usercustomize.PID == os.getpid())"), stdout: "True\n"},
 		check{name: "CannotPassTheProcessLimit", stdout: "True\n", request: asRoot(command("python3", "-c", `
 import os, signal, time
 children = []
