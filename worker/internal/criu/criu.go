@@ -84,13 +84,13 @@ func (t *Tool) args(action, dir string, more ...string) []string {
 // failure explains why CRIU gave up.
 func failure(ctx context.Context, what, dir string, err error) error {
 	log, _ := os.ReadFile(filepath.Join(dir, logFile))
-	if _, refused := errors.AsType[*exec.ExitError](err); !refused || ctx.Err() != nil {
-		return cmp.Or(ctx.Err(), err)
+	if exit, refused := errors.AsType[*exec.ExitError](err); !refused || !exit.Exited() || ctx.Err() != nil || bytes.Contains(log, []byte("killed by signal 9")) {
+		return cmp.Or(ctx.Err(), fmt.Errorf("CRIU did not %s: %s", what, complaint(log, err)))
 	}
 	if bytes.Contains(log, []byte("No space left on device")) {
 		return fmt.Errorf("CRIU cannot %s: no space is left under %s", what, filepath.Dir(dir))
 	}
-	return sandbox.Unfit{Reason: fmt.Sprintf("CRIU cannot %s: %s", what, complaint(log, err))}
+	return sandbox.Refusal(fmt.Sprintf("CRIU cannot %s: %s", what, complaint(log, err)))
 }
 
 var (

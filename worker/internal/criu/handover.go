@@ -51,9 +51,7 @@ func (h *handOver) gather(site Site, saved state) error {
 		return sandbox.Unfit{Reason: "the memory was saved on a host with other cgroup controllers"}
 	}
 	for i, key := range saved.Cgroups {
-		// Under its whole name CRIU would open the file again, with the sandbox's rights.
-		// Under what it takes for the path, it passes the descriptor on.
-		h.add(key[1:], h.entrances[i])
+		h.add(cgroupKey(key), h.entrances[i])
 	}
 	if len(saved.Shared) == 0 {
 		return nil
@@ -62,6 +60,9 @@ func (h *handOver) gather(site Site, saved state) error {
 }
 
 func (h *handOver) gatherShared(site Site, paths map[string]string) error {
+	if site.SharedRoot == nil {
+		return sandbox.Unfit{Reason: "it has mapped files from outside its root"}
+	}
 	dir, err := site.SharedRoot()
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (h *handOver) gatherShared(site Site, paths map[string]string) error {
 	for key, path := range paths {
 		fd, err := unix.Openat2(int(root.Fd()), path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 		if err != nil {
-			return sandbox.Unfit{Reason: fmt.Sprintf("its interpreter has loaded %s, which this worker cannot open: %v", path, err)}
+			return sandbox.Refusal(fmt.Sprintf("its interpreter has loaded %s, which this worker cannot open: %v", path, err))
 		}
 		h.add(key, h.own(fd))
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +45,19 @@ func readState(dir string) (s state, err error) {
 	}
 	err = json.Unmarshal(encoded, &s)
 	return s, err
+}
+
+// cgroupKey is what CRIU takes for the path of an entrance. Under that it passes a descriptor
+// on. Under the whole name it would open the file again, with the sandbox's rights.
+func cgroupKey(name string) string { return name[1:] }
+
+// keys lists each name under which a descriptor is handed over.
+func (s state) keys() []string {
+	keys := slices.AppendSeq(s.Streams[:], maps.Keys(s.Shared))
+	for _, name := range s.Cgroups {
+		keys = append(keys, cgroupKey(name))
+	}
+	return keys
 }
 
 func mountKey(index int) string { return "mount" + strconv.Itoa(index) }

@@ -54,6 +54,11 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 	if err := cmp.Or(given.gather(site, saved), site.Programs.Expect(saved.Held)); err != nil {
 		return 0, err
 	}
+	if t.Old {
+		if err := reseedKernel(); err != nil {
+			return 0, err
+		}
+	}
 	err = thread.Run(func() error {
 		if err := enterNamespaces(); err != nil {
 			return err
@@ -75,6 +80,9 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 			options = append(options, "--external", fmt.Sprintf("mnt[%s]:%s", mountKey(i), source(mountpoint)))
 		}
 		if err := given.run(ctx, t.args("restore", dir, options...)); err != nil {
+			if site.Programs.Overflowed() {
+				return sandbox.Unfit{Reason: "its processes no longer fit in limits.memory_mb once they are restored"}
+			}
 			return failure(ctx, "restore its processes", dir, err)
 		}
 		return nil
@@ -83,6 +91,16 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 		return 0, errors.Join(err, site.abandon())
 	}
 	return site.adopt(ctx, filepath.Join(dir, "pid"))
+}
+
+// reseedKernel voids the key that the C library may keep for getrandom, which an old CRIU copies into every fork.
+func reseedKernel() error {
+	random, err := os.Open("/dev/urandom")
+	if err != nil {
+		return err
+	}
+	defer random.Close()
+	return os.NewSyscallError("reseed the kernel", unix.IoctlSetInt(int(random.Fd()), unix.RNDRESEEDCRNG, 0))
 }
 
 func enterNamespaces() error {
@@ -94,8 +112,11 @@ func enterNamespaces() error {
 }
 
 // abandon ends what a failed restore began. Its first process is this one's child.
-func (s Site) abandon() error {
-	left := s.Programs.Members()
+func (s Site) abandon(dismissed ...int) error {
+	for _, pid := range dismissed {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+	left := append(s.Programs.Members(), dismissed...)
 	err := s.Programs.Kill()
 	_ = s.Programs.Freeze(context.Background(), false) // under cgroup v1, the frozen cannot die
 	for _, pid := range left {
@@ -107,7 +128,10 @@ func (s Site) abandon() error {
 func (s Site) adopt(ctx context.Context, pidFile string) (pidfd int, err error) {
 	text, _ := os.ReadFile(pidFile)
 	pid, err := strconv.Atoi(string(text))
-	if err == nil && s.Agent == nil {
+	if err != nil || pid <= 0 {
+		return 0, errors.Join(errors.New("CRIU did not name the restored agent"), s.abandon())
+	}
+	if s.Agent == nil {
 		s.Agent, err = cgroup.Of(os.Getpid(), false)
 	}
 	if err == nil {
@@ -120,7 +144,7 @@ func (s Site) adopt(ctx context.Context, pidFile string) (pidfd int, err error) 
 		pidfd, err = unix.PidfdOpen(pid, 0)
 	}
 	if err != nil {
-		return 0, errors.Join(fmt.Errorf("adopt the restored agent: %w", err), s.abandon())
+		return 0, errors.Join(fmt.Errorf("adopt the restored agent: %w", err), s.abandon(pid))
 	}
 	return pidfd, nil
 }

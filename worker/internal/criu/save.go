@@ -3,7 +3,6 @@ package criu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,8 +21,13 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
-// CRIU writes what forks share once for each. That may be this many times the limit on memory, and spareMB more.
-const mostCopies, spareMB = 4, 512
+const (
+	// CRIU writes what forks share once for each. That may be this many times the limit on memory, and spareMB more.
+	mostCopies, spareMB = 4, 512
+	// It gets leastSeconds of processor time, and one more for each mbEachSecond that it is to write.
+	// Vast empty mappings, which cost a program nothing, would keep it busy for hours.
+	leastSeconds, mbEachSecond = 30, 50
+)
 
 // Tree is a sandbox whose programs are frozen.
 type Tree struct {
@@ -43,34 +47,46 @@ func (t *Tool) Save(ctx context.Context, tree Tree, scratch string, to snapshot.
 	if saved.Held, err = tree.Programs.Share(); err != nil {
 		return err
 	}
-	var copied int64
-	for _, pid := range tree.Programs.Members() {
-		copied += proc.Bytes("", strconv.Itoa(pid)+"/status", "RssAnon:")
-	}
-	if copied>>20 > mostCopies*saved.Held.LimitMB+spareMB {
-		return sandbox.Unfit{Reason: fmt.Sprintf("its processes share so much memory that CRIU would write %d MiB", copied>>20)}
+	written, restored := weigh(tree)
+	if written>>20 > mostCopies*saved.Held.LimitMB+spareMB || !saved.Held.Fits(restored) {
+		return sandbox.Unfit{Reason: fmt.Sprintf("its processes share so much memory that their copies would take %d MiB; raise limits.memory_mb", written>>20)}
 	}
 	dir, err := os.MkdirTemp(scratch, "criu-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if err := t.write(ctx, tree, dir, options); err != nil {
+	if err := t.write(ctx, tree, dir, options, uint64(leastSeconds+(written>>20+saved.Held.LimitMB)/mbEachSecond)); err != nil {
 		return err
 	}
-	if err := cmp.Or(os.Remove(filepath.Join(dir, logFile)), saved.write(dir)); err != nil {
+	if err := cmp.Or(checkNames(dir, saved), os.Remove(filepath.Join(dir, logFile)), saved.write(dir)); err != nil {
 		return err
 	}
 	return dump.Put(ctx, dir, to)
 }
 
-func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []string) (err error) {
+// weigh returns about how many bytes of the programs CRIU will write, and how many
+// they will hold once restored. Only a parent and its children share pages again.
+func weigh(tree Tree) (written, restored int64) {
+	for _, pid := range tree.Programs.Members() {
+		dir := strconv.Itoa(pid)
+		held := proc.Bytes("", dir+"/status", "RssAnon:")
+		written += held
+		if proc.Parent(pid) != tree.PID {
+			held = min(held, proc.Bytes("", dir+"/smaps_rollup", "Private_Dirty:"))
+		}
+		restored += held
+	}
+	return written, restored
+}
+
+func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []string, seconds uint64) (err error) {
 	// CRIU stops a tree by its freezer, and leaves that as it found it.
 	leave, err := tree.Programs.Visit(tree.PID)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, leave()) }()
+	defer func() { err = cmp.Or(leave(), err) }()
 	argv := t.args("dump", dir, append(options, "--tree", strconv.Itoa(tree.PID), "--freeze-cgroup", tree.Programs.Freezer(),
 		"--leave-running", "--skip-in-flight", "--ghost-limit", "2000M")...)
 	// No caller can cut it short, which would leave its code in the programs.
@@ -85,9 +101,14 @@ func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []strin
 		if err := unix.Setns(int(network.Fd()), unix.CLONE_NEWNET); err != nil {
 			return os.NewSyscallError("setns", err)
 		}
-		return cmd.Run()
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		return cmp.Or(unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_CPU, &unix.Rlimit{Cur: seconds, Max: seconds}, nil), cmd.Wait())
 	})
-	if err != nil {
+	if used := cmd.ProcessState; err != nil && used != nil && (used.UserTime()+used.SystemTime()).Seconds() > float64(seconds-1) {
+		err = sandbox.Unfit{Reason: fmt.Sprintf("CRIU had not saved its processes after %d s of work", seconds)}
+	} else if err != nil {
 		err = failure(ctx, "save its processes", dir, err)
 	}
 	return cmp.Or(tree.Programs.Freeze(context.WithoutCancel(ctx), true), err)

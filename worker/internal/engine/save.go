@@ -7,10 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
+
+// A save gets leastSaveTime, and a second more for each slowestSaveMB that the session may hold.
+const leastSaveTime, slowestSaveMB = 5 * time.Minute, 10
 
 // Saved is what must be kept beside a snapshot's parts.
 type Saved struct {
@@ -53,11 +57,15 @@ func (s *Session) Save(ctx context.Context, to snapshot.Sink, memory bool) (Save
 func (s *Session) Pause(ctx context.Context, to snapshot.Sink, memory bool) (saved Saved, thaw func(), err error) {
 	ctx, span := tracer.Start(ctx, "save")
 	defer func() { endSpan(span, err) }()
+	ctx, cancel := context.WithTimeout(ctx, leastSaveTime+time.Duration(s.limits.MemoryMB+s.limits.DiskMB)*time.Second/slowestSaveMB)
+	defer cancel()
 	if memory {
 		saved.Memory, saved.WhyNoMemory = s.engine.Memory()
 	}
 	if saved.Memory != "" && s.engine.driver.Capabilities().CopiesForks {
-		if err := s.box.agent.Shed(ctx); err != nil {
+		limited, cancel := context.WithTimeout(ctx, unresponsive)
+		defer cancel()
+		if err := s.box.agent.Shed(limited); err != nil {
 			return Saved{}, nil, s.explain(fmt.Errorf("end the templates: %w", err))
 		}
 	}

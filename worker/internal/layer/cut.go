@@ -28,6 +28,8 @@ type cutter struct {
 	// timed is set if a change to a file shows in its ctime. On tmpfs, one through mmap does not.
 	timed bool
 	began unix.Timespec
+	// scanned is the length of the files whose holes had to be read.
+	scanned int64
 
 	// group is the entries of the next piece, and folders those that stay open for them.
 	group   []entry

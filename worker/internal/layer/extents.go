@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -60,8 +61,11 @@ func (c *cutter) findExtents(e entry, file *os.File, from int64) (extents []exte
 
 // scanExtents is findExtents for a kernel that does not tell where holes are, such as gVisor.
 func (c *cutter) scanExtents(e entry, file *os.File, from int64) (extents []extent, err error) {
-	if most := MostBytes(c.SizeMB); e.stat.Size > most {
-		return nil, refuse(e.path, "is longer than %d MiB, and this tier cannot skip its holes", most>>20)
+	if from == 0 {
+		c.scanned += min(e.stat.Size, math.MaxInt64/2)
+	}
+	if most := MostBytes(c.SizeMB); c.scanned > most {
+		return nil, refuse(e.path, "and the files beside it are longer than %d MiB, and this tier cannot skip their holes", most>>20)
 	}
 	var zeros [4096]byte
 	for from < e.stat.Size {

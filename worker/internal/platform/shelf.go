@@ -33,17 +33,31 @@ func (s *Store) Load(ctx context.Context, from snapshot.Source, own *Folder) (f 
 	if saved, _ := own.saved(); saved == string(id) {
 		return own, func() error { return nil }, nil
 	}
+	s.fetching.Lock()
+	defer s.fetching.Unlock()
+	entry := s.take(string(id), nil)
+	if entry == nil {
+		if f, err = s.fill(func(dir string) error { return sandbox.GetFolder(ctx, from, folderPart, dir) }); err != nil {
+			return nil, nil, err
+		}
+		entry = s.take(string(id), f)
+	}
+	return entry.Folder, func() error { return s.release(entry) }, nil
+}
+
+// take adds a user to the folder with an id, which is fetched unless that is nil.
+func (s *Store) take(id string, fetched *Folder) *shelved {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	entry := &shelved{savedAs: string(id)}
-	if at := slices.IndexFunc(s.held, func(e *shelved) bool { return e.savedAs == entry.savedAs }); at >= 0 {
+	entry := &shelved{Folder: fetched, savedAs: id}
+	if at := slices.IndexFunc(s.held, func(e *shelved) bool { return e.savedAs == id }); at >= 0 {
 		entry = s.held[at]
 		s.held = slices.Delete(s.held, at, at+1)
-	} else if entry.Folder, err = s.fill(func(dir string) error { return sandbox.GetFolder(ctx, from, folderPart, dir) }); err != nil {
-		return nil, nil, err
+	} else if fetched == nil {
+		return nil
 	}
 	s.held, entry.users = append(s.held, entry), entry.users+1
-	return entry.Folder, func() error { return s.release(entry) }, nil
+	return entry
 }
 
 func (s *Store) release(entry *shelved) error {

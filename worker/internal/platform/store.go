@@ -24,7 +24,7 @@ type Store struct {
 	writing sync.Mutex
 	own     map[*sandbox.Image]*Folder
 
-	mu sync.Mutex
+	fetching, mu sync.Mutex
 	// held has the one that was asked for last at its end.
 	held []*shelved
 }

@@ -13,3 +13,10 @@ func PIDOf(pidfd int) (pid int) {
 	_, _ = fmt.Sscan(rest, &pid)
 	return pid
 }
+
+// Parent returns the parent of one of the host's processes.
+func Parent(pid int) int {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	task, _ := parseTask(pid, string(stat))
+	return task.Parent
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"regexp"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -112,6 +113,16 @@ type Checkpointer interface {
 type Unfit struct{ Reason string }
 
 func (u Unfit) Error() string { return u.Reason }
+
+const shortage = `(?i)cannot allocate memory|too many open files|temporarily unavailable|no space left|os error (11|12|23|24|28)\)`
+
+// Refusal returns Unfit with a tool's own words, unless they tell of a shortage on the host, which passes.
+func Refusal(words string) error {
+	if passing, _ := regexp.MatchString(shortage, words); passing {
+		return errors.New(words)
+	}
+	return Unfit{words}
+}
 
 // Probe says whether a tier can work on this host.
 type Probe struct {

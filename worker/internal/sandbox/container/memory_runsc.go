@@ -3,10 +3,12 @@ package container
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -14,10 +16,14 @@ import (
 	"github.com/containerd/typeurl/v2"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/dump"
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
+
+// shareFile, beside runsc's own, holds a cgroup.Share.
+const shareFile = "sandfleet.json"
 
 func (r runtime) runscOffer() (string, error) {
 	version, err := exec.Command(r.program, "--version").Output()
@@ -41,30 +47,32 @@ func (b *box) saveWithRunsc(ctx context.Context, to snapshot.Sink) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	var said head
 	cmd.Stderr = &said
-	if err := cmd.Run(); err != nil {
-		return runscFailure("save", fmt.Errorf("%s (%w)", said.String(), err))
+	share, err := b.group.Share()
+	encoded, _ := json.Marshal(share) // plain data always encodes
+	if err = cmp.Or(err, os.WriteFile(filepath.Join(dir, shareFile), encoded, 0o600), cmd.Run()); cmd.ProcessState.ExitCode() > 0 {
+		return runscFailure("save", errors.New(said.String()))
+	} else if err != nil {
+		return fmt.Errorf("run runsc: %w", err)
 	}
 	return dump.Put(ctx, dir, to)
 }
 
 func runscFailure(action string, err error) error {
-	switch words := err.Error(); {
-	case strings.Contains(words, "no space left"):
-		return fmt.Errorf("runsc cannot %s the sandbox: %w", action, err)
-	case strings.Contains(words, "deleted"):
+	if strings.Contains(err.Error(), "deleted") {
 		return sandbox.Unfit{Reason: "this runsc cannot " + action + " a process that holds a deleted file"}
-	default:
-		return sandbox.Unfit{Reason: fmt.Sprintf("runsc cannot %s its processes: %.500s", action, words)}
 	}
+	return sandbox.Refusal(fmt.Sprintf("runsc cannot %s its processes: %.500s", action, err))
 }
 
 // runscSteps are taskSteps for a task that is restored. That has no process until it starts.
 func (b *box) runscSteps(ctx context.Context, from snapshot.Source) []sandbox.Step {
+	var share cgroup.Share
 	return []sandbox.Step{
 		{Name: "make the pipes", Do: b.makePipes, Undo: func() error { return b.stdio.remove() }},
 		{Name: "register the container", Do: func() error { return b.register(b.fullSpec()) }, Undo: b.remove},
-		{Name: "restore the task", Do: func() error { return b.restoreTask(ctx, from) }},
+		{Name: "restore the task", Do: func() error { return b.restoreTask(ctx, from, &share) }},
 		{Name: "find the cgroup", Do: b.adopt, Undo: b.disown},
+		{Name: "limit the cgroup", Do: func() error { return b.group.Expect(share) }},
 		{Name: "reach the agent", Do: func() (err error) {
 			b.Line, err = sandbox.ResumeLine(ctx, b.stdio.Pipes, from)
 			return err
@@ -72,7 +80,7 @@ func (b *box) runscSteps(ctx context.Context, from snapshot.Source) []sandbox.St
 	}
 }
 
-func (b *box) restoreTask(ctx context.Context, from snapshot.Source) error {
+func (b *box) restoreTask(ctx context.Context, from snapshot.Source, share *cgroup.Share) error {
 	dir, err := os.MkdirTemp(b.driver.platforms.Scratch(), "runsc-")
 	if err != nil {
 		return err
@@ -80,6 +88,8 @@ func (b *box) restoreTask(ctx context.Context, from snapshot.Source) error {
 	defer os.RemoveAll(dir)
 	pages, release, err := dump.Get(ctx, from, dir)
 	defer release()
+	encoded, _ := os.ReadFile(filepath.Join(dir, shareFile))
+	err = cmp.Or(err, json.Unmarshal(encoded, share))
 	for target, file := range pages {
 		err = errors.Join(err, os.Remove(target), os.Symlink(file, target))
 	}
@@ -98,8 +108,10 @@ func (b *box) restoreTask(ctx context.Context, from snapshot.Source) error {
 		return err
 	}
 	started, err := service.Start(call, &tasks.StartRequest{ContainerID: b.id})
-	if err != nil {
-		return cmp.Or(call.Err(), runscFailure("restore", err))
+	if err != nil && strings.Contains(err.Error(), "OCI runtime restore failed") && !strings.Contains(err.Error(), "signal") {
+		return runscFailure("restore", err)
+	} else if err != nil {
+		return err
 	}
 	if b.first, err = os.FindProcess(int(started.Pid)); err != nil {
 		return err

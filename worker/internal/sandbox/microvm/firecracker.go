@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -130,13 +129,10 @@ func hostSwaps() bool {
 	return err != nil || strings.Count(string(table), "\n") > 1
 }
 
-// shortage matches ENOMEM, ENFILE and EMFILE, which pass.
-var shortage = regexp.MustCompile(`os error (12|23|24)\)`)
-
 func (v *firecrackerVM) restore(ctx context.Context) error {
 	err := v.api.Restore(ctx, jailState, jailMemory)
-	if refusal, ok := errors.AsType[fcapi.Refusal](err); ok && v.machine.used && !shortage.MatchString(string(refusal)) {
-		return sandbox.Unfit{Reason: "Firecracker cannot restore the memory on this worker: " + string(refusal)}
+	if refusal, ok := errors.AsType[fcapi.Refusal](err); ok && v.machine.used {
+		return sandbox.Refusal("Firecracker cannot restore the memory on this worker: " + string(refusal))
 	}
 	return err
 }

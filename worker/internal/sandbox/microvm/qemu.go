@@ -117,7 +117,7 @@ func (v *qemuVM) restore(ctx context.Context) (err error) {
 	}
 	err = v.monitor.Migrate("migrate-incoming", `exec:exec cat "$STATE"`)
 	if errors.Is(err, qmp.ErrMigration) && v.machine.used {
-		return sandbox.Unfit{Reason: "QEMU cannot restore the memory on this worker"}
+		return sandbox.Refusal("QEMU cannot restore the memory on this worker: " + err.Error())
 	}
 	if err == nil {
 		err = v.monitor.Do("cont", qmp.Args{})
