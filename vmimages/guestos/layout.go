@@ -80,9 +80,8 @@ func openExt4(path string) (*ext4, error) {
 type blockKind int
 
 const (
-	contents blockKind = iota
 	// bookkeeping is what a kernel that has the disk mounted read-only never reads again.
-	bookkeeping
+	bookkeeping blockKind = iota + 1
 	inodes
 )
 

@@ -89,7 +89,7 @@ func (d *driver) restore(ctx context.Context, b *box, m machine, about descripti
 		return err
 	}
 	err = b.undo.Step("restore the snapshot", func() error {
-		return b.child().within(ctx, func() error { return b.vm.restore(ctx) })
+		return b.child().within(ctx, func() error { return b.restore(ctx) })
 	}, nil)
 	if err != nil {
 		return err
