@@ -25,13 +25,15 @@ import (
 
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 const logFile = "log"
 
 // Tool is a CRIU that works on this host.
 type Tool struct {
-	path string
+	path     string
+	findings []byte
 	// Offer names what its images are tied to.
 	Offer string
 	// Old is set before 4.2, which cannot handle internet sockets on recent kernels.
@@ -49,8 +51,9 @@ var Find = sync.OnceValues(func() (*Tool, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if said, err := exec.CommandContext(ctx, path, "check", "--no-default-config").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s cannot keep memory on this kernel (%s); install CRIU 4.2", path, complaint(said, err))
+	t := &Tool{path: path}
+	if err := thread.Run(func() error { return t.check(ctx) }); err != nil {
+		return nil, fmt.Errorf("%s cannot keep memory on this kernel (%w); install CRIU 4.2", path, err)
 	}
 	version, err := exec.CommandContext(ctx, path, "--version").Output()
 	var host unix.Utsname
@@ -60,9 +63,24 @@ var Find = sync.OnceValues(func() (*Tool, error) {
 	first, _, _ := strings.Cut(string(version), "\n")
 	release := make([]int, 2)
 	_, _ = fmt.Sscanf(first, "Version: %d.%d", &release[0], &release[1])
-	offer := fmt.Sprintln(stateFormat, first, unix.ByteSliceToString(host.Release[:]), proc.CPU())
-	return &Tool{path: path, Offer: offer, Old: slices.Compare(release, []int{4, 2}) < 0}, nil
+	t.Offer = fmt.Sprintln(stateFormat, first, unix.ByteSliceToString(host.Release[:]), proc.CPU())
+	t.Old = slices.Compare(release, []int{4, 2}) < 0
+	return t, nil
 })
+
+func (t *Tool) check(ctx context.Context) error {
+	if err := ownMounts(0); err != nil {
+		return err
+	}
+	if err := t.lendFindings(); err != nil {
+		return err
+	}
+	if said, err := exec.CommandContext(ctx, t.path, "check", "--no-default-config").CombinedOutput(); err != nil {
+		return errors.New(complaint(said, err))
+	}
+	t.findings, _ = os.ReadFile(findingsFile) // without them CRIU probes again
+	return nil
+}
 
 // Warnings says what a CRIU that works here may still be unable to do.
 func Warnings() []string {

@@ -60,7 +60,10 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 		}
 	}
 	err = thread.Run(func() error {
-		if err := enterNamespaces(); err != nil {
+		if err := ownMounts(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		if err := sandbox.SetUpLoopback(); err != nil {
 			return err
 		}
 		for target, file := range pages {
@@ -69,6 +72,9 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 			}
 		}
 		root, source, err := site.Build()
+		if err == nil {
+			err = t.lendFindings(dir, root)
+		}
 		if err != nil {
 			return err
 		}
@@ -101,14 +107,6 @@ func reseedKernel() error {
 	}
 	defer random.Close()
 	return os.NewSyscallError("reseed the kernel", unix.IoctlSetInt(int(random.Fd()), unix.RNDRESEEDCRNG, 0))
-}
-
-func enterNamespaces() error {
-	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWNET); err != nil {
-		return os.NewSyscallError("unshare", err)
-	}
-	unix.Umask(0o022)
-	return cmp.Or(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), sandbox.SetUpLoopback())
 }
 
 // abandon ends what a failed restore began. Its first process is this one's child.

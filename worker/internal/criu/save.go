@@ -93,6 +93,12 @@ func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []strin
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	err = thread.Run(func() error {
+		if err := ownMounts(0); err != nil {
+			return err
+		}
+		if err := t.lendFindings(dir); err != nil {
+			return err
+		}
 		network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", tree.PID))
 		if err != nil {
 			return err
