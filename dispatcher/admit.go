@@ -23,9 +23,10 @@ func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Ev
 		err = t.d.refuse(ctx, err)
 		telemetry.End(span, err)
 	}()
+	asked := req
 	job, err := t.prepare(ctx, &req)
 	if err != nil {
-		return result, err
+		return t.repeatOr(ctx, asked, true, err)
 	}
 	// Listening begins before the job exists, so nothing of it can be missed.
 	watch, err := t.d.queue.Results.Watch(job.Ref())
@@ -60,9 +61,10 @@ func (t tenant) Submit(ctx context.Context, req schema.Request) (result schema.R
 		err = t.d.refuse(ctx, err)
 		telemetry.End(span, err)
 	}()
+	asked := req
 	job, err := t.prepare(ctx, &req)
 	if err != nil {
-		return result, err
+		return t.repeatOr(ctx, asked, false, err)
 	}
 	fresh, err := t.admit(ctx, job, req)
 	if err != nil {
@@ -107,6 +109,9 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	}
 	if _, err := t.bring(ctx, from, req.Tier); err != nil {
 		return nil, err
+	}
+	if from.ImageDigest != "" && t.d.roster.hasImage(job.Lane.Pool, from.ImageDigest) {
+		job.Prefers = from.ImageDigest
 	}
 	job.Snapshot, job.Labels = req.Snapshot, req.Labels
 	if job.Format = queue.FormatOf(*req); req.HasDisk() {

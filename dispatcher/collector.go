@@ -73,11 +73,11 @@ func (c *collector) strayOfSession(ctx context.Context, ref queue.SessionRef, ke
 	if err != nil || record.Saved.ID == key.Name {
 		return false, err
 	}
-	if record.Over() {
-		return true, nil
-	}
 	if m, err := c.d.snapshots.Describe(ctx, key.Scope, key.Name); err == nil && !m.ExpiresAt.IsZero() {
 		return false, nil // Forks are starting from it.
+	}
+	if record.Over() {
+		return true, nil
 	}
 	unnamed[key.Name] = cmp.Or(c.unnamed[key.Name], time.Now())
 	return time.Since(unnamed[key.Name]) > adoptWithin, nil

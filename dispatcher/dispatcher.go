@@ -66,6 +66,7 @@ type Dispatcher struct {
 	meters    *meters
 	doors     *doors
 	ledger    *ledger
+	keeper    *keeper
 	backend   snapshot.Backend
 	snapshots *snapshot.Store
 	copying   singleflight.Group
@@ -99,6 +100,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 		return nil, err
 	}
 	d.ledger = &ledger{records: map[string]queue.SessionRecord{}}
+	d.keeper = newKeeper(d)
 	d.roster = newRoster(d.queue)
 	d.catalog = newCatalog(d.queue, d.roster, o)
 	d.backlog = &backlog{lanes: d.queue.Lanes, o: o}
@@ -119,7 +121,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.every(queue.Heartbeat, d.survey)
 	d.every(queue.Heartbeat, d.shareSpace)
 	d.every(queue.Heartbeat, (&janitor{d: d}).sweep)
-	d.every(queue.Heartbeat, newKeeper(d).tend)
+	d.every(queue.Heartbeat, d.keeper.tend)
 	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), (&collector{d: d}).collect)
 	return d, nil
 }

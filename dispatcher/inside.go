@@ -37,7 +37,17 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 	if result, err = s.RunCell(ctx, cell, emit); errors.Is(err, errInterrupted) {
 		return s.concludeCell(ctx, cell)
 	}
+	if result.Restored != nil && ctx.Err() == nil {
+		s.delivered(ctx, cell.ID)
+	}
 	return result, err
+}
+
+// delivered ends a session's Restored. Should that fail, the next result has it too.
+func (s inside) delivered(ctx context.Context, cell string) {
+	ctx, cancel := context.WithTimeout(ctx, queue.Lease)
+	defer cancel()
+	_ = s.t.reach(s.Ref.ID, func(context.Context, queue.SessionRecord) error { return nil }).Delivered(ctx, cell)
 }
 
 // concludeCell gives a result to a cell that was in flight when its worker or its

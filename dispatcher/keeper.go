@@ -23,7 +23,9 @@ const (
 // keeper follows the records of sessions, and acts on those that nobody calls: it
 // ends, recovers and moves them. Every dispatcher has one, and of their writes one wins.
 type keeper struct {
-	d          *Dispatcher
+	d *Dispatcher
+	// following guards the next two.
+	following  sync.Mutex
 	connection uint64
 	marks      map[schema.Tier]uint64
 	// moving holds since when each session has been seen to wait for a worker.
@@ -63,6 +65,8 @@ func (k *keeper) tend(ctx context.Context) {
 
 // follow starts again after a reconnection, since the server may be another, with an empty store.
 func (k *keeper) follow(ctx context.Context) {
+	k.following.Lock()
+	defer k.following.Unlock()
 	if now := k.d.queue.Connections(); now != k.connection {
 		k.connection = now
 		clear(k.marks)
@@ -92,7 +96,7 @@ func (k *keeper) settle(ctx context.Context, ref queue.SessionRef, since time.Ti
 	return err
 }
 
-// move takes no worker that would lose the memory, since a better one may yet start.
+// move takes no worker that would lose the memory or change the image, since a better one may yet start.
 func (k *keeper) move(ctx context.Context, record queue.SessionRecord) error {
 	rules, err := k.d.policy.Load().ByName(record.Ref.Tenant)
 	if err != nil {
@@ -105,7 +109,7 @@ func (k *keeper) move(ctx context.Context, record queue.SessionRecord) error {
 	}
 	_, err = t.resume(ctx, record, p, slices.DeleteFunc(k.d.hosts(p), func(e entry) bool {
 		_, known := e.Memory[p.pool.Image]
-		return !known || !p.keepsMemory(e)
+		return !known || !p.keepsMemory(e) || !p.keepsImage(e)
 	}))
 	return err
 }

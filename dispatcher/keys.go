@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -39,6 +40,25 @@ func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Reque
 		return false, queue.KeyConflict()
 	}
 	return false, nil
+}
+
+// repeatOr answers the repeat of a job whose snapshot has gone since it was accepted.
+// Any other request keeps its refusal.
+func (t tenant) repeatOr(ctx context.Context, req schema.Request, wait bool, refusal error) (schema.Result, error) {
+	if req.IdempotencyKey == "" || !wire.HasCode(refusal, schema.CodeNotFound) {
+		return schema.Result{}, refusal
+	}
+	id := queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
+	earlier, err := t.find(ctx, id)
+	switch {
+	case wire.HasCode(err, schema.CodeNotFound):
+		return schema.Result{}, refusal
+	case err != nil:
+		return schema.Result{}, err
+	case earlier.digest() != keyedDigest(req):
+		return schema.Result{}, queue.KeyConflict()
+	}
+	return t.result(ctx, id, wait)
 }
 
 // spent reports whether all that is left of an execution is a job that waits to

@@ -167,15 +167,14 @@ func (r *roster) fresh(ctx context.Context) []entry {
 	}
 }
 
-// gone reports whether an instance is known to be dead.
-func (r *roster) gone(instance string) bool {
+// gone reports whether an instance is known to be dead. Only the tier's own
+// reports count, since another tier's workers could forge theirs.
+func (r *roster) gone(instance string, tier schema.Tier) bool {
 	sure := r.sure()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, tier := range schema.Tiers() {
-		if e, ok := r.entries[entryKey{instance, tier}]; ok && (e.Leaving || time.Since(e.at) < r.silence) {
-			return e.Leaving
-		}
+	if e, ok := r.entries[entryKey{instance, tier}]; ok && (e.Leaving || time.Since(e.at) < r.silence) {
+		return e.Leaving
 	}
 	return sure
 }
@@ -198,6 +197,11 @@ func (r *roster) offering(pool queue.Pool) []entry {
 // reads reports whether a live worker of a pool reads a format above the first.
 func (r *roster) reads(pool queue.Pool, format queue.Format) bool {
 	return slices.ContainsFunc(r.offering(pool), func(e entry) bool { return e.Format >= format })
+}
+
+// hasImage reports whether a live worker of a pool has its image with that digest.
+func (r *roster) hasImage(pool queue.Pool, digest string) bool {
+	return slices.ContainsFunc(r.offering(pool), func(e entry) bool { return e.Digests[pool.Image] == digest })
 }
 
 // languages returns each different set that a pool's live workers report.

@@ -36,6 +36,9 @@ func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkReque
 		if err != nil {
 			return nil, err
 		}
+		if err := t.checkSessions(ctx, max(req.Count, 1)); err != nil {
+			return nil, err
+		}
 		ref, saving, err := t.admitSaving(ctx, id, schema.SnapshotRequest{})
 		if err != nil {
 			return nil, err
@@ -46,7 +49,7 @@ func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkReque
 			return nil, err
 		}
 		defer t.d.discard(ctx, ref, m.ID)
-		p.from, p.Request.Snapshot = saved.Summary(m), m.ID
+		p.from, p.Request.Snapshot, p.Restored = saved.Summary(m), m.ID, m.Restored
 		forks, err := t.openAll(ctx, p, max(req.Count, 1))
 		if err == nil {
 			t.d.act(telemetry.ActFork, ref.Tenant, ref.Tier, "session", id, "snapshot", m.ID, "count", len(forks))

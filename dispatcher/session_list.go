@@ -40,7 +40,7 @@ func (t tenant) listRecorded(ctx context.Context) (list []schema.Session, err er
 				}
 			}
 			if record.Owner != "" || record.Asleep() {
-				list = append(list, record.Info)
+				list = append(list, record.Session())
 			}
 		}
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// hostWait is how long a call to a paused session waits for a worker to start.
+// hostWait is how long a call to a paused session waits for a worker to start, and
+// one to a moving session for room.
 const hostWait = 15 * time.Second
 
 func (t tenant) PauseSession(ctx context.Context, id string, req schema.PauseRequest) (schema.Session, error) {
@@ -29,9 +30,9 @@ func (t tenant) PauseSession(ctx context.Context, id string, req schema.PauseReq
 			func(c relay.Client, ctx context.Context) (schema.Session, error) { return c.Pause(ctx, saving) },
 			func(record queue.SessionRecord) (schema.Session, error) {
 				if err := checkMemory(req.Memory, record.Saved); err != nil || record.State == queue.SessionPaused {
-					return record.Info, err
+					return record.Session(), err
 				}
-				return record.Info, t.d.rewrite(ctx, record, record.Park())
+				return record.Session(), t.d.rewrite(ctx, record, record.Park())
 			})
 	})
 }
@@ -85,15 +86,22 @@ func (t tenant) wake(ctx context.Context, record queue.SessionRecord, instead qu
 	if instead.ID != "" {
 		p.from, p.Request.Snapshot = instead, instead.ID
 	}
-	for limit := time.After(hostWait); ; {
+	for limit := time.Now().Add(hostWait); ; {
 		heard := t.d.roster.heard.next()
+		refusal := t.noHost(p)
 		if hosts := t.d.hosts(p); len(hosts) > 0 {
-			return t.resume(ctx, record, p, hosts)
+			info, err := t.resume(ctx, record, p, hosts)
+			if record.State != queue.SessionMoving || !wire.HasCode(err, schema.CodeQueueFull) {
+				return info, err
+			}
+			refusal, heard = err, t.d.roster.heard.next()
+		}
+		if time.Now().After(limit) {
+			return schema.Session{}, refusal
 		}
 		select {
 		case <-heard:
-		case <-limit:
-			return schema.Session{}, t.noHost(p)
+		case <-time.After(queue.Heartbeat):
 		case <-ctx.Done():
 			return schema.Session{}, ctx.Err()
 		}

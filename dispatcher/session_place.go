@@ -46,7 +46,9 @@ func (t tenant) admitSession(ctx context.Context, asked schema.SessionRequest) (
 	}
 	p.Request.Image, p.defaultDisk = p.pool.Image, asked.Limits.DiskMB == 0
 	p.MaxRunning, p.AllowRoot = t.rules.MaxRunning, t.rules.AllowsRoot(p.pool.Tier)
-	p.Quota, err = t.quota(ctx, p.pool.Tier)
+	if p.Request.OnIdle == schema.IdlePause || p.Request.SnapshotEveryMS > 0 {
+		p.Quota, err = t.quota(ctx, p.pool.Tier)
+	}
 	return p, err
 }
 
@@ -82,8 +84,21 @@ func (t tenant) noHost(p placement) error {
 	return unavailable("no worker of the %s tier with this image can take a session now; try again", p.pool.Tier)
 }
 
-// open offers a new session to one worker after another.
-func (t tenant) open(ctx context.Context, p placement) (schema.Session, error) {
+// open makes a session, if the store has room for its record.
+func (t tenant) open(ctx context.Context, p placement) (info schema.Session, err error) {
+	kept, err := wire.Marshal([]any{p.Request.Metadata, p.Request.Labels})
+	if err != nil {
+		return info, err
+	}
+	err = t.d.space.admit(ctx, len(kept), func() (err error) {
+		info, err = t.offer(ctx, p)
+		return err
+	})
+	return info, err
+}
+
+// offer takes a new session to one worker after another.
+func (t tenant) offer(ctx context.Context, p placement) (schema.Session, error) {
 	hosts := t.d.hosts(p)
 	if len(hosts) == 0 {
 		t.d.roster.fresh(ctx)
@@ -117,11 +132,13 @@ func tryElsewhere(err error) bool {
 
 // hosts puts the least loaded first. Workers of an earlier release come after the
 // others, since they give a session less and are about to be replaced. If some
-// worker can take the snapshot's memory, those that cannot are left out.
+// worker has the snapshot's image, or can take its memory, the others are left out.
 func (d *Dispatcher) hosts(p placement) []entry {
 	hosts := slices.DeleteFunc(d.roster.offering(p.pool), func(e entry) bool { return e.Status.Draining || e.Format < p.format() })
-	if slices.ContainsFunc(hosts, p.keepsMemory) {
-		hosts = slices.DeleteFunc(hosts, func(e entry) bool { return !p.keepsMemory(e) })
+	for _, suits := range []func(entry) bool{p.keepsImage, p.keepsMemory} {
+		if slices.ContainsFunc(hosts, func(e entry) bool { return suits(e) && !p.broken(e) }) {
+			hosts = slices.DeleteFunc(hosts, func(e entry) bool { return !suits(e) })
+		}
 	}
 	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
 	load := func(e entry) int {
@@ -137,6 +154,17 @@ func (d *Dispatcher) hosts(p placement) []entry {
 	}
 	slices.SortStableFunc(hosts, func(a, b entry) int { return cmp.Compare(load(a), load(b)) })
 	return hosts[:min(len(hosts), maxOffers)]
+}
+
+// broken does not hold for a worker that is still starting.
+func (p placement) broken(e entry) bool {
+	pool, _ := e.pool(p.pool)
+	_, tried := e.Memory[p.pool.Image]
+	return tried && pool.Problem != ""
+}
+
+func (p placement) keepsImage(e entry) bool {
+	return p.from.ImageDigest == "" || e.Digests[p.pool.Image] == p.from.ImageDigest
 }
 
 // keepsMemory also holds for a worker that has yet to say.

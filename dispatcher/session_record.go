@@ -44,7 +44,7 @@ func (d *Dispatcher) mayHoldLease(ctx context.Context, instance string) bool {
 
 // unsettled reports whether a record may no longer be true.
 func (d *Dispatcher) unsettled(record queue.SessionRecord) bool {
-	return overstayed(record) || record.Owner != "" && d.roster.gone(record.Owner)
+	return overstayed(record) || record.Owner != "" && d.roster.gone(record.Owner, record.Ref.Tier)
 }
 
 // overstayed leaves an owner a moment to end its session itself.

@@ -25,7 +25,7 @@ var (
 type whenAsleep func(context.Context, queue.SessionRecord) error
 
 func (t tenant) client(ref queue.SessionRef) relay.Client {
-	return relay.Client{Calls: t.d.queue.Calls, Ref: ref, Gone: t.d.roster.gone}
+	return relay.Client{Calls: t.d.queue.Calls, Ref: ref, Gone: func(instance string) bool { return t.d.roster.gone(instance, ref.Tier) }}
 }
 
 // reach returns a client that follows the session. One with no record stays on the

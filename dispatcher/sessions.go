@@ -37,12 +37,15 @@ func (t tenant) CreateSession(ctx context.Context, req schema.SessionRequest) (s
 		if p.from, err = t.bring(ctx, from, p.pool.Tier); err != nil {
 			return info, err
 		}
+		if err := t.checkSessions(ctx, 1); err != nil {
+			return info, err
+		}
 		return t.open(ctx, p)
 	})
 }
 
 func (t tenant) GetSession(ctx context.Context, id string) (schema.Session, error) {
-	info, err := visit(ctx, t, id, relay.Client.Get, func(record queue.SessionRecord) (schema.Session, error) { return record.Info, nil })
+	info, err := visit(ctx, t, id, relay.Client.Get, func(record queue.SessionRecord) (schema.Session, error) { return record.Session(), nil })
 	return withState(info), err
 }
 
@@ -63,7 +66,7 @@ func (t tenant) ExtendSession(ctx context.Context, id string, to schema.Lifetime
 		func(record queue.SessionRecord) (schema.Session, error) {
 			next := record.Amend(record.Saved)
 			next.Info = queue.Extended(next.Info, to)
-			return next.Info, t.d.rewrite(ctx, record, next)
+			return next.Session(), t.d.rewrite(ctx, record, next)
 		})
 	return withState(info), err
 }

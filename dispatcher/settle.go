@@ -16,7 +16,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 	if e.record, err = d.queue.Results.Record(ctx, e.ref); err != nil || e.done() || e.job == nil {
 		return err
 	}
-	if e.record.State == queue.Started && e.record.Once && d.roster.gone(e.record.Instance) {
+	if e.record.State == queue.Started && e.record.Once && d.roster.gone(e.record.Instance, e.ref.Tier) {
 		return d.conclude(ctx, e, schema.StatusLost, queue.ReasonOnce)
 	}
 	if time.Now().Before(e.job.Deadline) {

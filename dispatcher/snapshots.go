@@ -58,6 +58,7 @@ func (t tenant) saveAsleep(ctx context.Context, record queue.SessionRecord, savi
 	}
 	ref := record.Ref
 	m, err := t.d.snapshots.Copy(ctx, saved.Scope(ref), record.Saved.ID, ref.Tier, saving.Quota, func(m *snapshot.Manifest) {
+		m.Restored = record.Restored
 		if saved.Name(m, ref, saving); saving.Memory != nil && !*saving.Memory {
 			saved.DropMemory(m, saved.FilesOnly)
 		}

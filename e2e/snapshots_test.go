@@ -64,7 +64,7 @@ func TestSnapshotsInABucket(t *testing.T) {
 		check(t, os.Rename(chunks, aside))
 		refused(t, failure(s.Resume(t.Context())), schema.CodeSnapshotDamaged)
 		refused(t, failure(other.Rollback(t.Context(), taken.ID)), schema.CodeSnapshotDamaged)
-		if job := expect(t, c, submit(t, c, schema.Request{Snapshot: taken.ID}), schema.StatusError); !strings.Contains(job.Reason, "missing") {
+		if job := expect(t, c, submit(t, c, schema.Request{Snapshot: taken.ID}), schema.StatusLost); !strings.Contains(job.Reason, "missing") {
 			t.Errorf("the job gave %+v", job)
 		}
 		check(t, os.Rename(aside, chunks))

@@ -56,8 +56,10 @@ type Result struct {
 	// SizeBytes is set only on a NATS reply that is too large for one message.
 	// It is the length of the whole JSON, which the read subject serves.
 	SizeBytes int64 `json:"size_bytes,omitempty"`
-	// Restored is set on a session's first result after its worker died.
+	// Restored is set on a session's results after its worker died, until one has reached its caller.
 	Restored *Restored `json:"restored,omitempty"`
+	// ImageChanged is set if it ran on a snapshot's files, over another build of the snapshot's image.
+	ImageChanged bool `json:"image_changed,omitempty"`
 	// Labels are those of the job's request.
 	Labels map[string]string `json:"labels,omitempty"`
 }

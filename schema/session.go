@@ -79,6 +79,10 @@ type Session struct {
 	MemoryKept *bool `json:"memory_kept,omitempty"`
 	// MemoryReason says why MemoryKept is false.
 	MemoryReason string `json:"memory_reason,omitempty"`
+	// ImageChanged is set once its files have been opened on another build of its image.
+	ImageChanged bool `json:"image_changed,omitempty"`
+	// Restored is set after its worker died, until a result has said so.
+	Restored *Restored `json:"restored,omitempty"`
 
 	OnIdle          OnIdle            `json:"on_idle,omitempty"`
 	SnapshotEveryMS int64             `json:"snapshot_every_ms,omitempty"`

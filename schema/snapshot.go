@@ -26,6 +26,8 @@ type Snapshot struct {
 	CreatedAt   time.Time `json:"created_at"`
 	// ExpiresAt is when the fleet deletes it, or zero for never.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Restored is the session's, as it was when the snapshot was taken.
+	Restored *Restored `json:"restored,omitempty"`
 }
 
 // Restored says that a session's worker died, and how far back that took it.

@@ -75,14 +75,15 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 	if err := t.lane.pool.checkLanguage(job.Request); err != nil {
 		return refusedResult(err), nil
 	}
+	var imageChanged bool
 	if id := job.Request.Snapshot; id != "" {
-		from, err := w.origin(ctx, snapshot.Scope{Tenant: t.Lane.Tenant, Tier: t.Lane.Tier}, id, t.lane.pool)
+		from, changed, err := w.origin(ctx, snapshot.Scope{Tenant: t.Lane.Tenant, Tier: t.Lane.Tier}, id, t.lane.pool)
 		if _, refused := errors.AsType[*schema.Error](err); refused {
 			return refusedResult(err), nil
 		} else if err != nil {
 			return schema.Result{}, err
 		}
-		job.From = new(originOf(from))
+		job.From, imageChanged = &from, changed
 	}
 	proxy, network, err := w.openNetwork(job.Request.Network)
 	if err != nil {
@@ -96,7 +97,7 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 		}()
 	}
 	result, err := t.lane.pool.Run(ctx, job)
-	err = saved.Refusal(err)
+	result.ImageChanged, err = imageChanged, saved.Refusal(err)
 	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) || wire.HasCode(err, schema.CodeSnapshotDamaged) {
 		return refusedResult(err), nil
 	}
@@ -107,8 +108,11 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 }
 
 // refusedResult ends a job that was accepted but that its sandbox cannot run.
-// The fault is the request's, so another attempt would fare no better.
+// Another attempt would fare no better. Only a damaged snapshot is not the request's fault.
 func refusedResult(refusal error) schema.Result {
+	if wire.HasCode(refusal, schema.CodeSnapshotDamaged) {
+		return schema.Result{Reason: refusal.Error(), Outcome: schema.Outcome{Status: schema.StatusLost}}
+	}
 	return schema.Result{Reason: refusal.Error(), Outcome: schema.Outcome{Status: schema.StatusError, Stderr: refusal.Error() + "\n"}}
 }
 

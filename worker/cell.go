@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
@@ -59,6 +60,7 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 		return result, err
 	}
 	result.ID, result.Tier, result.Worker, result.Attempt, result.TraceID = cell.ID, ref.Tier, w.o.Name, 1, telemetry.TraceID(ctx)
+	h.tell(&result)
 	h.audit(cell, result)
 	held.ended.Store(true)
 	keep, small := w.prepareStore(ref, record, cell.Digest, result)
@@ -81,7 +83,7 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 func (h *hosted) judge(held *execution, result schema.Result, err error) (schema.Result, error) {
 	if err = h.conclude(err); wire.HasCode(err, schema.CodeSessionLost) {
 		result = schema.Result{Outcome: schema.Outcome{Status: schema.StatusLost}, Reason: err.Error()}
-		if h.Info().SnapshotEveryMS > 0 {
+		if h.recovers() {
 			result.Reason = queue.ReasonInFlight
 		}
 	}
@@ -97,10 +99,33 @@ func (h *hosted) judge(held *execution, result schema.Result, err error) (schema
 			}
 		}
 	}
+	return result, err
+}
+
+// maxTold bounds the cells that a session remembers having told of its loss.
+const maxTold = 256
+
+// tell adds to a result what has become of its session.
+func (h *hosted) tell(result *schema.Result) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	result.Restored, h.restored = h.restored, nil
-	return result, err
+	if result.Restored, result.ImageChanged = h.restored, h.info.ImageChanged; h.restored != nil {
+		h.told = append(h.told[max(0, len(h.told)-maxTold):], result.ID)
+	}
+}
+
+// Delivered heeds only cells of this stay, since an earlier one knew nothing of a later death.
+func (h *hosted) Delivered(cell string) error {
+	h.mu.Lock()
+	told := slices.Contains(h.told, cell)
+	if told {
+		h.restored, h.told = nil, nil
+	}
+	h.mu.Unlock()
+	if !told {
+		return nil
+	}
+	return h.write(unchanged)
 }
 
 // checkLanguage allows for a cell that takes its language from its context.
@@ -151,7 +176,7 @@ func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (qu
 			if next, err = w.queue.Results.Prepare(ctx, ref, digest, queue.InFlight(ref)); err != nil {
 				return record, err
 			}
-		case record.State == queue.Done, h.Info().SnapshotEveryMS == 0:
+		case record.State == queue.Done, !h.recovers():
 			return record, nil
 		}
 		if now, won, err := w.queue.Results.Replace(w.life, ref, record, next); won || err != nil {

@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -17,6 +18,9 @@ type gate struct {
 	cells, calls int
 	shutters     int
 	isShut       bool
+	// inHand holds the number of each cell and call, and entered the latest.
+	inHand  []uint64
+	entered uint64
 }
 
 // when calls act, under the lock, as soon as ready holds.
@@ -60,20 +64,32 @@ func (g *gate) enter(ctx context.Context, cell bool) (leave func(), err error) {
 	if cell {
 		count = &g.cells
 	}
-	err = g.when(ctx, func() bool { return !g.isShut && (g.shutters == 0 || !cell && g.cells > 0) }, func() { *count++ })
-	return func() { g.change(func() { *count-- }) }, err
+	var number uint64
+	err = g.when(ctx, func() bool { return !g.isShut && (g.shutters == 0 || !cell && g.cells > 0) }, func() {
+		*count++
+		g.entered++
+		number, g.inHand = g.entered, append(g.inHand, g.entered)
+	})
+	return func() {
+		g.change(func() {
+			*count--
+			g.inHand = slices.DeleteFunc(g.inHand, func(n uint64) bool { return n == number })
+		})
+	}, err
 }
 
 // shut waits for the calls in progress, and then admits none until open is called.
 func (g *gate) shut(ctx context.Context) error {
 	g.change(func() { g.shutters++ })
 	defer g.change(func() { g.shutters-- })
-	return g.shutWhenQuiet(ctx)
+	return g.when(ctx, func() bool { return !g.isShut && g.cells+g.calls == 0 }, func() { g.isShut = true })
 }
 
-// shutWhenQuiet is shut, but holds nobody back while it waits.
-func (g *gate) shutWhenQuiet(ctx context.Context) error {
-	return g.when(ctx, func() bool { return !g.isShut && g.cells+g.calls == 0 }, func() { g.isShut = true })
+// outwait returns once the calls now in progress have ended, and holds nobody back.
+func (g *gate) outwait(ctx context.Context) error {
+	var latest uint64
+	g.change(func() { latest = g.entered })
+	return g.when(ctx, func() bool { return len(g.inHand) == 0 || g.inHand[0] > latest }, func() {})
 }
 
 // force is shut, but leaves the calls in progress to their fate.

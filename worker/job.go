@@ -66,7 +66,7 @@ func (w *Worker) work(t *task) disposition {
 	if status, reason := t.reasonNotToStart(); status != "" {
 		return w.endUnstarted(t, status, reason)
 	}
-	if t.Needs != "" && t.lane.pool.languages().Lacks(t.Needs) {
+	if t.Needs != "" && t.lane.pool.languages().Lacks(t.Needs) || w.betterElsewhere(t) {
 		w.scheduler.finish(t)
 		queue.Sleep(t.ctx, slotWait) // It may well come straight back.
 		return w.decline(t)

@@ -36,6 +36,7 @@ type liveSandbox interface {
 	Save(ctx context.Context, to snapshot.Sink, memory bool) (engine.Saved, error)
 	Pause(ctx context.Context, to snapshot.Sink, memory bool) (_ engine.Saved, thaw func(), _ error)
 	Hold(ctx context.Context) (thaw func(), _ error)
+	Thaw(ctx context.Context)
 	Changed(ctx context.Context) bool
 	Busy(ctx context.Context) bool
 	WhyNoMemory() string

@@ -64,11 +64,12 @@ func (w *Worker) report(tier schema.Tier) {
 	r := queue.Report{Instance: w.instance, Tier: tier, Leaving: w.reporter.left.Load(), Status: schema.WorkerStatus{
 		Name: w.o.Name, Version: version.String(), Slots: w.scheduler.slots, Draining: w.draining.Err() != nil,
 	}}
-	r.Memory = map[string]string{}
+	r.Memory, r.Digests = map[string]string{}, map[string]string{}
 	r.Status.Sessions, r.Unrecorded = w.sessions.count(tier)
 	r.Status.Running, r.Storing = w.scheduler.count(tier)
 	for _, p := range w.pools {
 		if p.Tier == tier {
+			r.Digests[p.Image] = p.digest
 			if offer := p.memory.Load(); offer != nil {
 				r.Memory[p.Image] = *offer
 			}

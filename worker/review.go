@@ -64,6 +64,9 @@ func (w *Worker) runsElsewhere(t *task) bool {
 }
 
 func (w *Worker) answer(question queue.Question) schema.Status {
+	if question.Verb == queue.Offers && w.offers(question) {
+		return schema.StatusOK
+	}
 	status := w.executions.answer(question)
 	if status == "" && question.Starter == w.instance {
 		return schema.StatusQueued

@@ -33,6 +33,9 @@ type rig struct {
 	url    string
 	// languages are those of the next worker.
 	languages []schema.Language
+	// digest is that of its images, and log takes what it logs.
+	digest string
+	log    hclog.Logger
 	// started gets each job whose code is "hold". It runs until it is released.
 	started chan *held
 }
@@ -45,7 +48,7 @@ type held struct {
 
 func newRig(t testing.TB, hcl string, options ...func(*dispatcher.Options)) *rig {
 	t.Helper()
-	r := &rig{TB: t, started: make(chan *held, 10_000), languages: []schema.Language{schema.Python}}
+	r := &rig{TB: t, started: make(chan *held, 10_000), languages: []schema.Language{schema.Python}, log: hclog.NewNullLogger()}
 	var err error
 	r.policy, err = config.Parse("policy.hcl", []byte(hcl))
 	r.must(err)
@@ -93,13 +96,14 @@ func (r *rig) worker(o Options, names ...queue.Pool) (*Worker, *stub) {
 	s := &stub{started: r.started, languages: r.languages}
 	var pools []*pool
 	for _, name := range names {
-		pools = append(pools, newPool(name, s))
+		p := newPool(name, s)
+		p.digest, pools = r.digest, append(pools, p)
 		if len(o.Tiers) == 0 || o.Tiers[len(o.Tiers)-1] != name.Tier {
 			o.Tiers = append(o.Tiers, name.Tier)
 		}
 	}
-	o.NATS, o.Policy, o.Log, o.Audit = r.nats.Local(), r.policy, hclog.NewNullLogger(), hclog.NewNullLogger()
-	o.Name, o.MemoryMB = cmp.Or(o.Name, "stub"), cmp.Or(o.MemoryMB, 1<<20)
+	o.NATS, o.Policy, o.Log, o.Audit = r.nats.Local(), r.policy, r.log, hclog.NewNullLogger()
+	o.Name, o.MemoryMB, o.MaxSessions = cmp.Or(o.Name, "stub"), cmp.Or(o.MemoryMB, 1<<20), cmp.Or(o.MaxSessions, 16)
 	w, err := start(o, pools)
 	r.must(err)
 	r.Cleanup(func() { _ = w.Stop(ended()) })
@@ -222,6 +226,8 @@ type stub struct {
 	failedRuns, failedChecks atomic.Int64
 	// samples counts the readings of the clocks of jobs that are awake.
 	samples atomic.Int64
+	// restoring, if set, is called for each sandbox that comes from a snapshot.
+	restoring atomic.Pointer[func(*stubBox)]
 }
 
 var errBroken = errors.New("the stub is broken")
@@ -274,15 +280,7 @@ func (s *stub) Ready(context.Context) error {
 	return nil
 }
 
-func (s *stub) Host(context.Context, schema.SessionRequest, *engine.Network, bool) (liveSandbox, error) {
-	return nil, errBroken
-}
-
-func (s *stub) Restore(context.Context, schema.SessionRequest, *engine.Network, bool, engine.Origin) (liveSandbox, bool, error) {
-	return nil, false, errBroken
-}
-
-func (s *stub) Memory() (offer, whyNot string)      { return "", "a stub has none" }
+func (s *stub) Memory() (offer, whyNot string)      { return "stub", "" }
 func (s *stub) Languages() []schema.Language        { return s.languages }
 func (s *stub) Warm() int                           { return 0 }
 func (s *stub) Isolation() string                   { return "stub" }

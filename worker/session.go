@@ -52,6 +52,8 @@ type hosted struct {
 	record   queue.SessionRecord
 	info     schema.Session
 	restored *schema.Restored
+	// told holds the latest cells whose results had restored.
+	told     []string
 	quota    int64
 	attached map[*attachment]bool
 	calls    int
@@ -68,8 +70,9 @@ type box struct {
 	env    map[string]string
 	limits schema.Limits
 	// memoryKept is nil unless the sandbox came from a snapshot.
-	memoryKept  *bool
-	whyNoMemory string
+	memoryKept   *bool
+	whyNoMemory  string
+	imageChanged bool
 }
 
 func (b *box) close() {
@@ -96,7 +99,16 @@ func (b *box) dead() bool {
 func (h *hosted) Info() schema.Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.info
+	info := h.info
+	info.Restored = h.restored
+	return info
+}
+
+// recovers reports whether the session would come back elsewhere if this worker died.
+func (h *hosted) recovers() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.record.Recovers()
 }
 
 func (h *hosted) Extend(_ context.Context, to schema.Lifetimes) (schema.Session, error) {

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 const (
@@ -24,6 +27,11 @@ func (ss *sessions) moveAll(drain context.Context) {
 	if deadline, ok := drain.Deadline(); ok {
 		var cancel context.CancelFunc
 		commands, cancel = context.WithTimeout(drain, time.Until(deadline)/4*3)
+		defer cancel()
+	}
+	if grace := ss.w.o.CommandGrace; grace > 0 {
+		var cancel context.CancelFunc
+		commands, cancel = context.WithTimeout(commands, grace)
 		defer cancel()
 	}
 	// Cells are interrupted when the drain ends, and then have a moment to go.
@@ -47,6 +55,29 @@ func (ss *sessions) moveAll(drain context.Context) {
 		}
 	}
 	moving.Wait()
+}
+
+// explainWait logs what keeps a draining worker, for as long as it lives.
+func (w *Worker) explainWait() {
+	for pause := queue.Heartbeat; queue.Sleep(w.life, pause); pause = min(2*pause, time.Minute) {
+		var jobs, cells, commands int
+		for _, held := range w.executions.all() {
+			if held.task != nil {
+				jobs++
+			} else {
+				cells++
+			}
+		}
+		sessions := w.sessions.list()
+		for _, h := range sessions {
+			h.mu.Lock()
+			if h.commanding {
+				commands++
+			}
+			h.mu.Unlock()
+		}
+		w.log.Info("waiting for work to end and sessions to be saved", "jobs", jobs, "cells", cells, "sessions", len(sessions), "sessions_with_commands", commands)
+	}
 }
 
 // outlast returns a context that ends some time after another.
@@ -92,27 +123,55 @@ func (h *hosted) commandsRun(ctx context.Context) bool {
 	return ctx.Err() == nil && (followed || h.box.Load().Busy(ctx))
 }
 
+// move keeps trying until the drain ends. A full store gets longer, since collection makes room.
 func (h *hosted) move(drain, saving context.Context) {
 	h.detach(h.absent())
-	for h.life.Err() == nil && !h.tryMove(saving) && queue.Sleep(drain, queue.Heartbeat) {
+	for h.life.Err() == nil {
+		err, limit := h.tryMove(saving), drain
+		if wire.HasCode(err, schema.CodeStoreFull) {
+			limit = saving
+		}
+		if err == nil || !queue.Sleep(limit, queue.Heartbeat) {
+			return
+		}
 	}
 }
 
 // tryMove falls back on the files alone, which may fit where the memory does not.
-func (h *hosted) tryMove(ctx context.Context) bool {
-	if !h.ss.w.queue.Connected() || h.ss.saving.Acquire(ctx, 1) != nil {
-		return false
+func (h *hosted) tryMove(ctx context.Context) error {
+	if !h.ss.w.queue.Connected() {
+		return errCutOff
+	}
+	if err := h.ss.saving.Acquire(ctx, 1); err != nil {
+		return err
 	}
 	defer h.ss.saving.Release(1)
 	how := h.unasked()
 	how.Quota = 0 // The move is not the tenant's wish, and must not cost it the session.
-	err := h.setAside(ctx, how, queue.SessionRecord.Move, telemetry.ActMove)
-	if offer, _ := h.pool.Memory(); err != nil && offer != "" && !isAbsent(err) {
+	var err error
+	if offer, _ := h.pool.Memory(); offer != "" {
+		how.urgency = snapshot.Urgent
+		if err = h.moveWithSeat(ctx, how); err == nil || isAbsent(err) {
+			return err
+		}
 		how.Memory, how.whyNoMemory = new(false), "it could not be saved when its worker shut down: "+err.Error()
-		err = h.setAside(ctx, how, queue.SessionRecord.Move, telemetry.ActMove)
 	}
-	if err != nil {
+	how.urgency = snapshot.Vital
+	if err = h.moveWithSeat(ctx, how); err != nil {
 		h.failed("could not move a session", err)
 	}
-	return err == nil
+	return err
+}
+
+// moveWithSeat passes the seat on, or a queued job would take it.
+func (h *hosted) moveWithSeat(ctx context.Context, how saving) error {
+	keep := func() {}
+	err := h.setAside(ctx, how, func(r queue.SessionRecord, s queue.Saved) queue.SessionRecord {
+		r.Seat, keep = h.seat.Load().Pass()
+		return r.Move(s)
+	}, telemetry.ActMove)
+	if err != nil {
+		keep()
+	}
+	return err
 }

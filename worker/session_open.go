@@ -39,10 +39,13 @@ func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Open
 }
 
 func (h *hosted) open(ctx context.Context, o relay.Opening) error {
-	if err := h.takeSeat(ctx, o.MaxRunning, false); err != nil {
+	if err := h.takeSeat(ctx, o.MaxRunning, queue.SessionRecord{}); err != nil {
 		return err
 	}
 	req := o.Request
+	h.mu.Lock()
+	h.restored = o.Restored
+	h.mu.Unlock()
 	b, err := h.build(ctx, o, req.Snapshot, false)
 	if err != nil {
 		return err
@@ -66,14 +69,18 @@ func (h *hosted) open(ctx context.Context, o relay.Opening) error {
 	return nil
 }
 
-// takeSeat may wait a moment, for the seat that the session's last owner had.
-func (h *hosted) takeSeat(ctx context.Context, maxRunning int, wait bool) error {
+// takeSeat gives a moving session the seat that its last owner passed on, or waits a moment for one.
+func (h *hosted) takeSeat(ctx context.Context, maxRunning int, record queue.SessionRecord) error {
 	if maxRunning == 0 {
 		return nil
 	}
 	seats := h.ss.w.queue.Seats
+	if seat := seats.TakeOver(ctx, h.ref.Tenant, record.Seat); seat != nil {
+		h.seat.Store(seat)
+		return nil
+	}
 	seat, err := seats.Take(ctx, h.ref.Tenant, maxRunning)
-	if seat == nil && wait {
+	if seat == nil && record.State == queue.SessionMoving {
 		waiting, cancel := context.WithTimeout(ctx, queue.Heartbeat*3/2)
 		defer cancel()
 		seat, _ = seats.Await(waiting, h.ref.Tenant, func() int { return maxRunning })
@@ -87,7 +94,7 @@ func (h *hosted) takeSeat(ctx context.Context, maxRunning int, wait bool) error 
 }
 
 // build makes a sandbox, from a snapshot unless the id is empty. It continues
-// the session if that snapshot is where the session stopped.
+// the session if that snapshot is where the session stopped, and then stands still until thawed.
 func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continues bool) (_ *box, err error) {
 	b := &box{env: o.Request.Env, limits: o.Request.Limits}
 	defer func() {
@@ -115,17 +122,17 @@ func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continue
 }
 
 func (h *hosted) restore(ctx context.Context, b *box, o relay.Opening, network *engine.Network, id string, continues bool) error {
-	from, err := h.ss.w.origin(ctx, saved.Scope(h.ref), id, h.pool)
+	origin, imageChanged, err := h.ss.w.origin(ctx, saved.Scope(h.ref), id, h.pool)
 	if err != nil {
 		return err
 	}
-	if b.env, err = readEnv(ctx, from); err != nil {
+	if b.env, err = readEnv(ctx, origin.Parts); err != nil {
 		return err
 	}
 	maps.Copy(b.env, o.Request.Env)
 	o.Request.Env = b.env
-	origin := originOf(from)
-	origin.Continues = continues
+	origin.Continues, origin.Still = continues, continues
+	b.imageChanged = imageChanged || continues && h.Info().ImageChanged
 	sandbox, kept, err := h.pool.Restore(ctx, o.Request, network, o.AllowRoot, origin)
 	if err != nil {
 		return err
@@ -151,7 +158,8 @@ func (h *hosted) firstSnapshot(ctx context.Context, b *box, req schema.SessionRe
 // install makes a sandbox the session's, and returns the one before.
 func (h *hosted) install(b *box, info schema.Session) *box {
 	info.State, info.Worker, info.Isolation, info.Limits = schema.SessionRunning, h.ss.w.o.Name, h.pool.Isolation(), b.limits
-	info.MemoryKept, info.MemoryReason = b.memoryKept, b.whyNoMemory
+	info.MemoryKept, info.MemoryReason, info.ImageChanged = b.memoryKept, b.whyNoMemory, b.imageChanged
+	info.Restored = nil // The record holds it apart.
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.info, h.used, h.commanding = info, time.Now(), b.memoryKept != nil && *b.memoryKept
@@ -160,8 +168,8 @@ func (h *hosted) install(b *box, info schema.Session) *box {
 
 // start lets calls in.
 func (h *hosted) start() schema.Session {
+	info := h.Info()
 	h.mu.Lock()
-	info := h.info
 	h.used = time.Now()
 	h.alarm = time.NewTimer(h.remaining())
 	h.mu.Unlock()

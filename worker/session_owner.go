@@ -101,7 +101,7 @@ func (h *hosted) unchallenged() bool {
 func (ss *sessions) guard() {
 	for queue.Sleep(ss.w.life, queue.Heartbeat/4) {
 		for _, h := range ss.list() {
-			if h.live.Load() && !h.unchallenged() && h.Info().SnapshotEveryMS > 0 && !h.still.Load() {
+			if h.live.Load() && !h.unchallenged() && h.recovers() && !h.still.Load() {
 				go h.standStill()
 			}
 		}
@@ -137,7 +137,7 @@ func (h *hosted) abandon(why string, change transition) {
 	}
 	if h.write(func(r queue.SessionRecord) queue.SessionRecord { return change(r.Orphan(why)) }) == nil {
 		act := telemetry.ActLose
-		if h.Info().SnapshotEveryMS > 0 {
+		if h.recovers() {
 			act = telemetry.ActRecover
 		}
 		h.act(act, "reason", why)

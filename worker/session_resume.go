@@ -27,8 +27,9 @@ func (ss *sessions) Resume(ctx context.Context, ref queue.SessionRef, o relay.Op
 		h.close()
 		return schema.Session{}, err
 	}
+	claimed := h.record
 	if err := h.resume(ctx, o); err != nil {
-		h.giveUp()
+		h.giveUp(claimed)
 		return schema.Session{}, err
 	}
 	return h.start(), nil
@@ -44,7 +45,7 @@ func (h *hosted) claim(ctx context.Context, o relay.Opening) error {
 	if !record.Asleep() || record.Epoch != o.Epoch {
 		return h.absent()
 	}
-	if err := h.takeSeat(ctx, o.MaxRunning, record.State == queue.SessionMoving); err != nil {
+	if err := h.takeSeat(ctx, o.MaxRunning, record); err != nil {
 		return err
 	}
 	if _, err := h.ss.tenure.Hold(ctx); err != nil {
@@ -80,18 +81,24 @@ func (h *hosted) resume(ctx context.Context, o relay.Opening) error {
 	if err := h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.Resume(last) }); err != nil {
 		return err
 	}
+	// Until now a dispatcher might have let another worker resume it.
+	if err := h.confirm(h.life); err != nil {
+		return err
+	}
+	b.Thaw(h.life)
 	h.act(act, "snapshot", cmp.Or(rollback, last.ID), "memory_kept", *b.memoryKept)
 	return nil
 }
 
 // giveUp leaves a claimed session paused, as it was. Should the write fail, disown mends the record.
-func (h *hosted) giveUp() {
+func (h *hosted) giveUp(claimed queue.SessionRecord) {
+	h.box.Swap(nil).close() // The write may take long.
 	h.mu.Lock()
-	h.info, h.restored = h.record.Info, h.record.Restored
+	h.info, h.restored = claimed.Info, claimed.Restored
 	h.mu.Unlock()
 	_ = h.write(func(r queue.SessionRecord) queue.SessionRecord {
 		if r.State == queue.SessionRunning { // A write that seemed to fail was stored. No call has come since.
-			return r.Pause(r.Saved)
+			return r.Pause(claimed.Saved)
 		}
 		return r.Park()
 	})
@@ -107,7 +114,10 @@ func (h *hosted) Rollback(ctx context.Context, o relay.Opening) (schema.Session,
 		}
 		first, err := h.firstSnapshot(ctx, b, o.Request)
 		if err == nil {
-			err = h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.Amend(first) })
+			err = h.write(func(r queue.SessionRecord) queue.SessionRecord {
+				r.Restored = nil
+				return r.Amend(first)
+			})
 		}
 		if err != nil {
 			h.unsaved.Store(true)

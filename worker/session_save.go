@@ -22,7 +22,8 @@ type saving struct {
 	// whyNoMemory is the reason, if Memory is false through no wish of the caller.
 	whyNoMemory string
 	// still leaves the session's programs stopped.
-	still bool
+	still   bool
+	urgency snapshot.Urgency
 }
 
 func (h *hosted) unasked() saving {
@@ -92,7 +93,7 @@ func (h *hosted) Pause(ctx context.Context, s relay.Saving) (schema.Session, err
 	})
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.record.Info, err
+	return h.record.Session(), err
 }
 
 // setAside ends the stay with a snapshot. The gate is shut. After an error the session runs on.
@@ -159,6 +160,7 @@ func (h *hosted) save(ctx context.Context, b *box, how saving) (m snapshot.Manif
 	to := h.ss.w.snapshots.Begin(saved.Scope(h.ref))
 	defer to.Abort()
 	to.SetQuota(how.Quota)
+	to.SetUrgency(how.urgency)
 	taken := time.Now()
 	result, thaw, err := how.run(ctx, b, to)
 	if err == nil {
@@ -195,7 +197,7 @@ func (how saving) run(ctx context.Context, b *box, to snapshot.Sink) (result eng
 
 func (h *hosted) manifest(b *box, how saving, result engine.Saved, taken time.Time) snapshot.Manifest {
 	m := snapshot.Manifest{
-		Session: h.ref.ID, Labels: saved.Labels(h.ss.w.o.Name, result.WhyNoMemory),
+		Session: h.ref.ID, Labels: saved.Labels(h.ss.w.o.Name, result.WhyNoMemory), Restored: h.Info().Restored,
 		Image: h.pool.Image, ImageDigest: h.pool.digest, Limits: b.limits, CreatedAt: taken.UTC(), Memory: result.Memory, State: result.State,
 	}
 	saved.Name(&m, h.ref, how.Saving)

@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -15,9 +16,13 @@ const (
 	// snapshotPatience is how long a snapshot that nobody asked for holds back
 	// new calls, while it waits for those in progress.
 	snapshotPatience = 250 * time.Millisecond
+	// maxPatience is that time for one that overlapping cells have kept waiting.
+	maxPatience = 30 * time.Second
 	// retryPause follows a snapshot that nobody asked for and that failed.
 	retryPause = 5 * time.Second
 )
+
+var errOverlapping = errors.New("long cells keep overlapping")
 
 // remaining is how long it is until the session's timeouts need a look.
 func (h *hosted) remaining() time.Duration {
@@ -107,7 +112,7 @@ func (h *hosted) pauseIdle() {
 		return
 	}
 	defer h.ss.saving.Release(1)
-	if !h.shutSoon() {
+	if !h.shutWithin(snapshotPatience) {
 		return
 	}
 	defer h.gate.open()
@@ -120,8 +125,8 @@ func (h *hosted) pauseIdle() {
 	}
 }
 
-func (h *hosted) shutSoon() bool {
-	ctx, cancel := context.WithTimeout(h.life, snapshotPatience)
+func (h *hosted) shutWithin(patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(h.life, patience)
 	defer cancel()
 	return h.gate.shut(ctx) == nil
 }
@@ -130,7 +135,7 @@ func (h *hosted) shutSoon() bool {
 func (h *hosted) keepSaving(every time.Duration) {
 	for pause := every; queue.Sleep(h.life, pause); {
 		began := time.Now()
-		err := h.saveIfChanged(every)
+		err := h.saveIfChanged()
 		// Programs get at least half of each interval, however long saving takes.
 		if pause = max(every-time.Since(began), every/2); err != nil {
 			h.failed("could not snapshot a session, which keeps its last snapshot", err)
@@ -139,29 +144,38 @@ func (h *hosted) keepSaving(every time.Duration) {
 	}
 }
 
-func (h *hosted) saveIfChanged(every time.Duration) error {
+func (h *hosted) saveIfChanged() error {
 	if !h.unsaved.Load() && !h.box.Load().Changed(h.life) {
 		return nil
 	}
 	h.unsaved.Store(true)
-	for {
-		if h.ss.saving.Acquire(h.life, 1) != nil {
-			return nil
-		}
-		if h.shutSoon() {
-			defer h.ss.saving.Release(1)
-			break
-		}
-		h.ss.saving.Release(1)
-		// A long cell is running. Its end is the moment, unless others overlap it.
-		ctx, cancel := context.WithTimeout(h.life, max(every, retryPause))
-		err := h.gate.shutWhenQuiet(ctx)
-		if cancel(); err == nil {
-			break
-		}
+	if h.ss.saving.Acquire(h.life, 1) != nil {
+		return nil
+	}
+	if h.shutWithin(snapshotPatience) {
+		defer h.ss.saving.Release(1)
+	} else if h.ss.saving.Release(1); !h.shutAfterCalls() {
+		return nil
 	}
 	defer h.gate.open()
 	return h.checkpoint(h.life)
+}
+
+// shutAfterCalls lets one long cell hold nobody back. Cells that keep overlapping
+// would never leave a moment, so new ones then wait for about as long as one takes.
+func (h *hosted) shutAfterCalls() bool {
+	for patience := snapshotPatience; ; {
+		began := time.Now()
+		if h.gate.outwait(h.life) != nil {
+			return false
+		}
+		if patience = min(2*max(patience, time.Since(began)), maxPatience); h.shutWithin(patience) {
+			return true
+		}
+		if patience == maxPatience {
+			h.failed("could not snapshot a session, which keeps its last snapshot", errOverlapping)
+		}
+	}
 }
 
 func (h *hosted) failed(message string, err error) {

@@ -26,24 +26,36 @@ func (w *Worker) openSnapshots() (*snapshot.Store, error) {
 	return snapshot.New(backend, snapshot.Options{CacheDir: filepath.Join(w.o.Dir, "snapshots"), CacheBytes: w.o.CacheMB << 20})
 }
 
-// origin opens a snapshot for a pool, whose image must be the one that it was made on.
-func (w *Worker) origin(ctx context.Context, scope snapshot.Scope, id string, p *pool) (*snapshot.Snapshot, error) {
+// origin opens a snapshot for a pool. On another build of its image it has only its files.
+func (w *Worker) origin(ctx context.Context, scope snapshot.Scope, id string, p *pool) (_ engine.Origin, imageChanged bool, _ error) {
 	from, err := w.snapshots.Get(ctx, scope, id)
-	switch {
-	case errors.Is(err, snapshot.ErrNotFound):
-		return nil, saved.Unknown(id)
-	case err != nil:
-		return nil, saved.Refusal(err)
-	case from.ImageDigest != p.digest:
-		return nil, schema.Errorf(schema.CodeUnavailable,
-			"the snapshot was made on image %q with the digest %s, but worker %s has %s under that name; start a worker with the snapshot's image",
+	if errors.Is(err, snapshot.ErrNotFound) {
+		err = saved.Unknown(id)
+	}
+	if err != nil {
+		return engine.Origin{}, false, saved.Refusal(err)
+	}
+	kept := engine.Saved{Memory: from.Memory, State: from.State, WhyNoMemory: saved.Summary(from.Manifest).WhyNoMemory}
+	if imageChanged = from.ImageDigest != p.digest; imageChanged {
+		kept.Memory, kept.WhyNoMemory = "", fmt.Sprintf("it was saved on the image %q with the digest %s, and worker %s has %s under that name",
 			from.Image, from.ImageDigest, w.o.Name, p.digest)
 	}
-	return from, nil
+	return engine.Origin{Saved: kept, Parts: from}, imageChanged, nil
 }
 
-func originOf(from *snapshot.Snapshot) engine.Origin {
-	return engine.Origin{Saved: engine.Saved{Memory: from.Memory, State: from.State, WhyNoMemory: saved.Summary(from.Manifest).WhyNoMemory}, Parts: from}
+// betterElsewhere reports whether another worker has the very image of a job's snapshot, and this one has not.
+func (w *Worker) betterElsewhere(t *task) bool {
+	if t.Prefers == "" || t.Prefers == t.lane.pool.digest {
+		return false
+	}
+	question := queue.Question{Ref: queue.Ref{Tier: t.Lane.Tier}, Verb: queue.Offers, Image: t.Lane.Image, Digest: t.Prefers}
+	answer, err := w.queue.Workers.Ask(t.ctx, question, queue.Heartbeat)
+	return answer != "" || err != nil
+}
+
+func (w *Worker) offers(question queue.Question) bool {
+	p := w.pool(queue.Pool{Tier: question.Tier, Image: question.Image})
+	return p != nil && p.digest == question.Digest && p.problem() == "" && w.draining.Err() == nil
 }
 
 // discard deletes a session's own snapshot, if there is one. Should that fail, a dispatcher collects it.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -44,6 +45,8 @@ type Options struct {
 	BlobStore string
 	// CacheMB bounds the snapshots that are cached in Dir. With zero it is the store's default.
 	CacheMB int64
+	// CommandGrace, if set, is the longest that Stop waits for a session's commands before it saves them.
+	CommandGrace time.Duration
 	// Throwaway ends the sessions at Stop, for a fleet whose store goes with it.
 	Throwaway bool
 
@@ -145,6 +148,7 @@ func (w *Worker) Reload(file *config.File) { w.policy.Store(file) }
 // for other workers to resume.
 func (w *Worker) Stop(ctx context.Context) error {
 	w.drain()
+	w.background.Go(w.explainWait)
 	w.scheduler.stop()
 	w.queue.Flush() // Jobs that were on their way arrive, and are given back.
 	w.reportAll()

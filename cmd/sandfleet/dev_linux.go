@@ -16,6 +16,9 @@ import (
 	"github.com/sandfleet/sandfleet/worker"
 )
 
+// devCommandGrace is short, since someone waits at a terminal, and the command is most likely a server.
+const devCommandGrace = 2 * time.Second
+
 func devCommand() *cobra.Command {
 	var (
 		d      daemon
@@ -38,6 +41,7 @@ func devCommand() *cobra.Command {
 		if err := cmp.Or(err1, err2); err != nil {
 			return err
 		}
+		wOptions.CommandGrace = devCommandGrace
 		bus.Log = d.log.Named("nats")
 		fleet, err := startLocal(cmd.Context(), bus, dOptions, wOptions)
 		if err != nil {

@@ -148,6 +148,7 @@ func (f fleetCall) session(s schema.Session, err error) error {
 		return err
 	}
 	f.noteMemory(s.MemoryKept, s.MemoryReason)
+	f.noteRestored(s.Restored)
 	return f.table(s, sessionRows(s))
 }
 

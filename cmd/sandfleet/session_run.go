@@ -32,7 +32,7 @@ Ctrl-C interrupts the cell and keeps the variables.`,
 // reportCell prints what only a cell's result has.
 func reportCell(console *runcmd.Console, res schema.Result) error {
 	if res.Restored != nil {
-		console.Notef("the session's worker died, so it went back to its snapshot of %s", res.Restored.TakenAt.Local().Format(time.DateTime))
+		console.Notef("%s", wentBack(res.Restored))
 	}
 	if res.StateKept != nil && !*res.StateKept {
 		console.Notef("the interpreter restarted, so its variables are gone")
@@ -43,4 +43,8 @@ func reportCell(console *runcmd.Console, res schema.Result) error {
 		}
 	}
 	return nil
+}
+
+func wentBack(r *schema.Restored) string {
+	return "the session's worker died, so it went back to its snapshot of " + r.TakenAt.Local().Format(time.DateTime)
 }

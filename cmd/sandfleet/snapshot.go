@@ -29,6 +29,7 @@ func sessionSnapshotCommand() *cobra.Command {
 				return err
 			}
 			f.noteMemory(&taken.MemoryKept, taken.MemoryReason)
+			f.noteRestored(taken.Restored)
 			return f.ids(taken, taken.ID)
 		})
 	cmd.Flags().StringVar(&name, "name", "", "a name to know it by in lists")
@@ -88,5 +89,11 @@ func memoryFlag(cmd *cobra.Command) *bool {
 func (f fleetCall) noteMemory(kept *bool, reason string) {
 	if asked := f.cmd.Flag("memory"); kept != nil && !*kept && (asked == nil || !asked.Changed) {
 		fmt.Fprintln(f.cmd.ErrOrStderr(), "sandfleet: the files were kept, but not the memory:", printable(reason))
+	}
+}
+
+func (f fleetCall) noteRestored(r *schema.Restored) {
+	if r != nil {
+		fmt.Fprintln(f.cmd.ErrOrStderr(), "sandfleet:", wentBack(r))
 	}
 }

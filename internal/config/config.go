@@ -40,6 +40,8 @@ type Tenant struct {
 	AllowRoot *bool
 	// MaxStoreMB bounds what its snapshots and paused sessions take of the store, over all tiers.
 	MaxStoreMB int64
+	// MaxSessions counts running and paused sessions. Zero means the dispatcher's default.
+	MaxSessions int
 }
 
 // Network says what a sandbox may reach. Its caps hold for each job or session.

@@ -29,6 +29,8 @@ type tenantBlock struct {
 	AllowRoot     *bool          `hcl:"allow_root,optional"`
 	MaxStoreMB    *int64         `hcl:"max_store_mb,optional"`
 	MaxStoreMBAt  hcl.Range      `hcl:"max_store_mb,attr_range"`
+	MaxSessions   *int           `hcl:"max_sessions,optional"`
+	MaxSessionsAt hcl.Range      `hcl:"max_sessions,attr_range"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
 }
 
@@ -72,6 +74,7 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 			Images:      b.images(found),
 			MaxRunning:  positive(b.MaxRunning, "max_running", b.MaxRunningAt, found),
 			MaxQueued:   positive(b.MaxQueued, "max_queued", b.MaxQueuedAt, found),
+			MaxSessions: positive(b.MaxSessions, "max_sessions", b.MaxSessionsAt, found),
 			Networks:    b.grants(networks, found),
 			MaxLimits:   b.MaxLimits.build(found),
 			AllowRoot:   b.AllowRoot,

@@ -42,6 +42,9 @@ type Job struct {
 	// Needs is the job's language, if only some workers of its pool have that.
 	// The others give the job back.
 	Needs schema.Language `json:"needs,omitempty"`
+	// Prefers is the digest of its snapshot's image, if some worker of its pool had
+	// that. The others give the job back for as long as one has.
+	Prefers string `json:"prefers,omitempty"`
 	// Labels go into the job's result.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Snapshot, User and CodeSHA256 are for the audit log.

@@ -15,12 +15,14 @@ import (
 // Seat is one of the max_running places that a tenant has in the whole fleet,
 // over all tiers, images and sessions. Unless renewed, it is free after a Lease.
 type Seat struct {
-	store   *store
-	tenant  string
-	subject string
+	store  *store
+	tenant string
+	number int
 
 	mu  sync.Mutex
 	seq uint64 // zero once released
+	// passed is set while the seat waits for another holder.
+	passed bool
 }
 
 func seatSubject(tenant, seat string) string { return "sandfleet.seats." + tenant + "." + seat }
@@ -34,8 +36,8 @@ func (s Seats) Take(ctx context.Context, tenant string, seats int) (*Seat, error
 	var taken map[string]uint64
 	for len(taken) < seats {
 		seat := &Seat{store: s.store, tenant: tenant}
-		for n := rand.IntN(seats); seat.subject == "" || taken[seat.subject] > 0; n++ {
-			seat.subject = seatSubject(tenant, strconv.Itoa(n%seats))
+		for seat.number = rand.IntN(seats); taken[seat.subject()] > 0; {
+			seat.number = (seat.number + 1) % seats
 		}
 		err := seat.write(ctx, 0)
 		if err == nil {
@@ -91,8 +93,10 @@ func (s Seats) Await(ctx context.Context, tenant string, seats func() int) (*Sea
 	}
 }
 
+func (s *Seat) subject() string { return seatSubject(s.tenant, strconv.Itoa(s.number)) }
+
 func (s *Seat) write(ctx context.Context, over uint64) error {
-	seq, err := s.store.publish(ctx, &nats.Msg{Subject: s.subject}, jetstream.WithExpectLastSequencePerSubject(over))
+	seq, err := s.store.publish(ctx, &nats.Msg{Subject: s.subject()}, jetstream.WithExpectLastSequencePerSubject(over))
 	if err == nil {
 		s.seq = seq
 	}
@@ -108,7 +112,7 @@ func (s *Seat) Renew(ctx context.Context) {
 	defer s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if s.seq != 0 && errors.Is(s.write(ctx, s.seq), errConflict) {
+	if s.seq != 0 && !s.passed && errors.Is(s.write(ctx, s.seq), errConflict) {
 		_ = s.write(ctx, 0)
 	}
 }
@@ -120,10 +124,42 @@ func (s *Seat) Release() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seq != 0 && s.store.delete(context.Background(), seatsStream, s.seq) == nil {
+	if s.seq != 0 && !s.passed && s.store.delete(context.Background(), seatsStream, s.seq) == nil {
 		_ = s.store.nc.Publish(vacatedSubject(s.tenant), nil)
 	}
 	s.seq = 0
+}
+
+// SeatPass lets one other process take over a seat, which is never free in between.
+type SeatPass struct {
+	Number int    `json:"number"`
+	Seq    uint64 `json:"seq"`
+	// Until keeps it from matching a seat of a server that has restarted.
+	Until time.Time `json:"until"`
+}
+
+// Pass stops renewals and releases until keep is called. Unless it is taken over, the seat lapses.
+func (s *Seat) Pass() (pass SeatPass, keep func()) {
+	if s == nil {
+		return pass, func() {}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.passed = true
+	return SeatPass{s.number, s.seq, time.Now().Add(Lease).UTC()}, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.passed = false
+	}
+}
+
+// TakeOver returns the seat that was passed on, or nil if that is no longer to be had.
+func (s Seats) TakeOver(ctx context.Context, tenant string, pass SeatPass) *Seat {
+	seat := &Seat{store: s.store, tenant: tenant, number: pass.Number}
+	if time.Now().After(pass.Until) || seat.write(ctx, pass.Seq) != nil {
+		return nil
+	}
+	return seat
 }
 
 // signal wakes the reader of a channel that has room for one.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -54,14 +55,18 @@ type SessionRecord struct {
 	Info schema.Session `json:"info,omitzero"`
 	// Saved is the session's last snapshot, which nothing else refers to.
 	Saved Saved `json:"saved,omitzero"`
-	// Restored is for the session's next result.
+	// Restored stays until a result that has it has reached its caller.
 	Restored *schema.Restored `json:"restored,omitempty"`
+	// Seat is the one that the last owner of a moving session left for the next.
+	Seat SeatPass `json:"seat,omitzero"`
 	// Reason says why the session is lost.
 	Reason string `json:"reason,omitempty"`
 	// Nonce lets a writer that got no answer recognise its own write.
 	Nonce string `json:"nonce"`
 
 	seq uint64
+	// unknown holds the members that a later release wrote, to be written back.
+	unknown map[string]json.RawMessage
 	// illegal names a transition that the record's state did not allow.
 	illegal string
 }
@@ -75,6 +80,9 @@ type Saved struct {
 	// Memory is what a worker must offer to take the memory. If it is empty, WhyNoMemory is not.
 	Memory      string `json:"memory,omitempty"`
 	WhyNoMemory string `json:"why_no_memory,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+	// InTransit marks one that only carries a session to its next worker.
+	InTransit bool `json:"in_transit,omitempty"`
 }
 
 // Follows reports whether the record was written after another of its session.
@@ -85,6 +93,17 @@ func (r SessionRecord) Asleep() bool { return r.State == SessionPaused || r.Stat
 
 // Over reports whether the session will never run again.
 func (r SessionRecord) Over() bool { return r.State == SessionLost || r.State == SessionEnded }
+
+// Recovers reports whether a running session would come back from its snapshot if
+// its worker died. One that has only been moved does not, since its callers may
+// know nothing of snapshots, and would not notice that it had gone back.
+func (r SessionRecord) Recovers() bool { return r.Info.SnapshotEveryMS > 0 || r.Saved.ID != "" }
+
+// Session returns what callers see.
+func (r SessionRecord) Session() schema.Session {
+	r.Info.Restored = r.Restored
+	return r.Info
+}
 
 // Extended returns a session with its lifetimes set anew.
 func Extended(info schema.Session, to schema.Lifetimes) schema.Session {
@@ -119,18 +138,21 @@ func (r SessionRecord) Pause(saved Saved) SessionRecord {
 
 // Move is Pause for a session that is to go on elsewhere.
 func (r SessionRecord) Move(saved Saved) SessionRecord {
+	saved.InTransit = !r.Recovers()
 	return r.setAside(saved).become(SessionMoving, SessionRunning)
 }
 
 // Claim makes a worker the owner, before it makes a sandbox.
 func (r SessionRecord) Claim(owner string) SessionRecord {
-	r.Owner, r.Epoch = owner, r.Epoch+1
+	r.Owner, r.Epoch, r.Seat = owner, r.Epoch+1, SeatPass{}
 	return r.become(SessionResuming, SessionPaused, SessionMoving)
 }
 
 // Resume says that the owner has the sandbox, which may change from now on.
 func (r SessionRecord) Resume(saved Saved) SessionRecord {
-	r.Saved = saved
+	if r.Saved = saved; saved.InTransit {
+		r.Saved = Saved{}
+	}
 	return r.become(SessionRunning, SessionResuming)
 }
 
@@ -144,7 +166,7 @@ func (r SessionRecord) Orphan(why string) SessionRecord {
 	switch {
 	case r.State == SessionResuming:
 		return r.Park()
-	case r.Info.SnapshotEveryMS > 0:
+	case r.Recovers():
 		// A loss that no result has told of yet reaches further back than this one.
 		r.Restored = cmp.Or(r.Restored, &schema.Restored{Snapshot: r.Saved.ID, TakenAt: r.Saved.TakenAt})
 		return r.Move(r.Saved)

@@ -26,8 +26,9 @@ func TestFormat3SessionLosesNoField(t *testing.T) {
 }
 
 func TestOrphanedSessions(t *testing.T) {
-	plain := SessionRecord{}.Open("a", Saved{ID: "last"})
-	lasting := plain
+	plain := SessionRecord{}.Open("a", Saved{})
+	lasting := plain.Amend(Saved{ID: "last"})
+	pause, move := plain.Pause(Saved{ID: "pause"}).Claim("b"), plain.Move(Saved{ID: "move"}).Claim("b")
 	lasting.Info.SnapshotEveryMS = 100
 	for name, c := range map[string]struct {
 		from     SessionRecord
@@ -37,7 +38,10 @@ func TestOrphanedSessions(t *testing.T) {
 	}{
 		"running":              {plain, SessionLost, "", false},
 		"saved at intervals":   {lasting, SessionMoving, "last", true},
-		"resuming":             {plain.Pause(Saved{ID: "pause"}).Claim("b"), SessionPaused, "pause", false},
+		"resuming":             {pause, SessionPaused, "pause", false},
+		"resumed":              {pause.Resume(pause.Saved), SessionMoving, "pause", true},
+		"arriving":             {move, SessionPaused, "move", false},
+		"moved":                {move.Resume(move.Saved), SessionLost, "", false},
 		"resuming, to recover": {lasting.Orphan("").Claim("b"), SessionPaused, "last", true},
 	} {
 		got := c.from.Orphan("why")
@@ -60,5 +64,14 @@ func TestSecondDeathDoesNotHideTheFirst(t *testing.T) {
 	record.Restored = nil
 	if got := record.Orphan("b died"); got.Restored.Snapshot != "second" {
 		t.Errorf("with a result between the deaths, it tells of %s", got.Restored.Snapshot)
+	}
+}
+
+func TestSessionKeepsWhatALaterReleaseWrote(t *testing.T) {
+	ref := NewSession(schema.TierProcess, "acme", NewInstance(), Format3)
+	record, err := decodeSession(ref.subject(), 7, []byte("3\n"+`{"state":"running","owner":"0123456789abcdef","ports":[80]}`+"\n"))
+	again := membersOf(record.Pause(Saved{}).encode())
+	if err != nil || string(again["ports"]) != "[80]" || string(again["state"]) != `"paused"` || again["owner"] != nil {
+		t.Errorf("it came back as %s, with error %v", again, err)
 	}
 }

@@ -1,9 +1,12 @@
 package queue
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -48,7 +51,7 @@ func (s Sessions) Write(ctx context.Context, next SessionRecord) (now SessionRec
 	if next.State == SessionEnded {
 		options = append(options, jetstream.WithMsgTTL(endedFor))
 	}
-	next.seq, err = s.store.publish(ctx, &nats.Msg{Subject: next.Ref.subject(), Data: Format3.pack(next, nil)}, options...)
+	next.seq, err = s.store.publish(ctx, &nats.Msg{Subject: next.Ref.subject(), Data: next.encode()}, options...)
 	if errors.Is(err, errConflict) {
 		now, err = s.Record(ctx, next.Ref)
 		return now, err == nil && now.Nonce == next.Nonce, err
@@ -103,5 +106,27 @@ func decodeSession(subject string, seq uint64, data []byte) (record SessionRecor
 	if _, err = unpack(data, &record); err == nil && record.Owner != "" && !instanceName.MatchString(record.Owner) {
 		err = ErrFormat
 	}
+	if known := record.encode(); err == nil && !bytes.Equal(known, data) {
+		record.unknown = membersOf(data)
+		for name := range membersOf(known) {
+			delete(record.unknown, name)
+		}
+	}
 	return record, err
+}
+
+func (r SessionRecord) encode() []byte {
+	known := Format3.pack(r, nil)
+	if len(r.unknown) == 0 {
+		return known
+	}
+	all := maps.Clone(r.unknown)
+	maps.Copy(all, membersOf(known))
+	return Format3.pack(all, nil)
+}
+
+// membersOf takes a message that is known to be readable.
+func membersOf(data []byte) (members map[string]json.RawMessage) {
+	_, _ = unpack(data, &members)
+	return members
 }

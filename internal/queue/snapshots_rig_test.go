@@ -25,6 +25,8 @@ type snapshotRig struct {
 	servers    []*server.Server
 	storage    Storage
 	dispatcher *Queue
+	// urgency is that of each save.
+	urgency snapshot.Urgency
 }
 
 func newSnapshotRig(t *testing.T, servers int, maxBytes int64) *snapshotRig {
@@ -117,6 +119,7 @@ func (r *snapshotRig) worker(tier schema.Tier) *snapshot.Store {
 
 func (r *snapshotRig) save(store *snapshot.Store, scope snapshot.Scope, id string, data []byte) error {
 	w := store.Begin(scope)
+	w.SetUrgency(r.urgency)
 	_ = w.Put(r.t.Context(), "data", bytes.NewReader(data)) // Commit fails if this did.
 	_, _, err := w.Commit(r.t.Context(), snapshot.Manifest{ID: id})
 	return err

@@ -107,7 +107,7 @@ func (r *room) reserve(ctx context.Context, size int64) (arrived func(), err err
 	size += objectOverhead
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	fits := func() bool { return r.measured+r.added+size <= r.allowance }
+	fits := func() bool { return r.measured+r.added+size <= reach(r.allowance, snapshot.UrgencyOf(ctx)) }
 	// Other processes learn of these writes only by measuring, so few go unmeasured.
 	if time.Since(r.at) > Heartbeat || r.added+size > r.allowance/roomSteps || !fits() {
 		if err := r.measure(ctx); err != nil {
@@ -116,7 +116,7 @@ func (r *room) reserve(ctx context.Context, size int64) (arrived func(), err err
 	}
 	if !fits() {
 		return nil, fmt.Errorf("%w: the %s tier's snapshots may take %d MiB of NATS's store; delete some, raise --max-store-mb, or use --blob-store",
-			snapshot.ErrFull, r.tier, r.allowance>>20)
+			snapshot.ErrFull, r.tier, reach(r.allowance, snapshot.UrgencyOf(ctx))>>20)
 	}
 	r.added, r.arriving = r.added+size, r.arriving+size
 	return func() {
@@ -124,6 +124,12 @@ func (r *room) reserve(ctx context.Context, size int64) (arrived func(), err err
 		defer r.mu.Unlock()
 		r.arriving -= size
 	}, nil
+}
+
+// reach keeps the last quarter of an allowance for sessions that must move, and half
+// of that for their files, which a failed try at saving memory would else crowd out.
+func reach(allowance int64, urgency snapshot.Urgency) int64 {
+	return allowance - allowance/8*int64(snapshot.Vital-urgency)
 }
 
 func (r *room) measure(ctx context.Context) error {

@@ -131,8 +131,11 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 		}
 	}
 	share()
-	if saved := fill(weakScope); saved != 15 || share() > limit/2 {
-		t.Fatalf("%d MiB fitted, and the store holds %d bytes; want nearly half of %d", saved, share(), limit)
+	for urgency, want := range []int{snapshot.Ordinary: 11, snapshot.Urgent: 13, snapshot.Vital: 15} {
+		r.urgency = snapshot.Urgency(urgency)
+		if saved := fill(weakScope); saved != want || share() > limit/2 {
+			t.Fatalf("with urgency %d, %d MiB fitted and not %d, and the store holds %d of %d bytes", urgency, saved, want, share(), limit)
+		}
 	}
 	r.expect(weakScope, "0", snapshottest.Noise(0, 1<<20))
 	inputs := r.dispatcher.Streams.store.inputs(schema.TierProcess)

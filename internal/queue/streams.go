@@ -117,12 +117,14 @@ func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier
 		}
 	}
 	for _, tier := range tiers {
-		// A dispatcher of an earlier release makes a tier without this stream.
-		stream, err := s.store.js.Stream(ctx, snapshotsStream(tier))
-		if err == nil {
-			used += int64(stream.CachedInfo().State.Bytes)
-		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return 0, 0, err
+		// A dispatcher of an earlier release makes a tier without these streams.
+		for _, name := range []string{snapshotsStream(tier), sessionsStream(tier)} {
+			stream, err := s.store.js.Stream(ctx, name)
+			if err == nil {
+				used += int64(stream.CachedInfo().State.Bytes)
+			} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+				return 0, 0, err
+			}
 		}
 	}
 	// The account's total also has others' streams. On a cluster it is too low by

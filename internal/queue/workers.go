@@ -31,6 +31,8 @@ type Report struct {
 	// Memory holds, for each image, what the worker offers to the memory of a
 	// snapshot, once it has found out.
 	Memory map[string]string `json:"memory,omitempty"`
+	// Digests holds that of each image.
+	Digests map[string]string `json:"digests,omitempty"`
 	// Unrecorded counts its sessions that have no record.
 	Unrecorded int `json:"unrecorded,omitempty"`
 	// Leaving marks the instance's last report.
@@ -81,6 +83,8 @@ const (
 	Running Verb = "running"
 	// Cancel stops the execution. A worker that answers will store its result.
 	Cancel Verb = "cancel"
+	// Offers is about no execution. A worker answers if it takes jobs on the image with that digest.
+	Offers Verb = "offers"
 )
 
 // Question goes to all of a tier's workers, so that starting a job costs no write.
@@ -92,6 +96,9 @@ type Question struct {
 	// Starter is the instance on record for the last attempt. If it is alive and
 	// does not run the execution, it answers "queued".
 	Starter string `json:"starter,omitempty"`
+	// Image and Digest are for Offers.
+	Image  string `json:"image,omitempty"`
+	Digest string `json:"digest,omitempty"`
 }
 
 // Ask returns the holder's answer, or "" if nobody gave one in time.

@@ -20,7 +20,7 @@ func (a *Absent) Unwrap() error { return a.Refusal }
 
 // repeatable holds the operations that may be repeated even if they were done.
 var repeatable = map[string]bool{
-	"get": true, "extend": true, "delete": true, "pause": true, "snapshot": true, "rollback": true,
+	"get": true, "delivered": true, "extend": true, "delete": true, "pause": true, "snapshot": true, "rollback": true,
 	"contexts": true, "running": true, "stat": true, "list": true, "read": true, "write": true,
 }
 

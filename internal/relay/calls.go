@@ -62,6 +62,11 @@ func (c Client) RunCell(ctx context.Context, cell Cell, emit func(schema.Event))
 	return call[schema.Result](ctx, c, args{Op: "exec", Cell: cell}, streams{emit: emit})
 }
 
+// Delivered says that a cell's result, which had Restored, has reached its caller.
+func (c Client) Delivered(ctx context.Context, cell string) error {
+	return c.do(ctx, args{Op: "delivered", Cell: Cell{ID: cell}})
+}
+
 // The other methods are those of session.Session.
 
 func (c Client) PutContext(ctx context.Context, context session.Context) error {

@@ -39,6 +39,8 @@ type Opening struct {
 	Quota int64 `json:"quota,omitempty"`
 	// Epoch is that of the record of the session that is to resume. In any other, it does not.
 	Epoch uint64 `json:"epoch,omitempty"`
+	// Restored is that of the session of which this is to be a fork.
+	Restored *schema.Restored `json:"restored,omitempty"`
 }
 
 // Saving is an admitted request for a pause or a snapshot.

@@ -35,6 +35,7 @@ type Hosted interface {
 	Rollback(ctx context.Context, o Opening) (schema.Session, error)
 	// RunCell's emit, which may be nil, does not block.
 	RunCell(ctx context.Context, cell Cell, emit func(schema.Event)) (schema.Result, error)
+	Delivered(cell string) error
 	// Use makes a call to the inside, which no snapshot overlaps.
 	Use(ctx context.Context, call func(inside session.Session) error) error
 	// Attach is that of session.Commands, which may last through snapshots.
@@ -113,6 +114,8 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 		return hosted.Rollback(ctx, c.Opening)
 	case "attach":
 		return hosted.Attach(ctx, c.PID, c.emit)
+	case "delivered":
+		return nil, hosted.Delivered(c.Cell.ID)
 	case "exec":
 		return c.exec(ctx, hosted)
 	}

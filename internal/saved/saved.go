@@ -84,7 +84,10 @@ func Labels(worker, whyNoMemory string) map[string]string {
 
 // Summary returns what a session's record holds of a snapshot.
 func Summary(m snapshot.Manifest) queue.Saved {
-	return queue.Saved{ID: m.ID, TakenAt: m.CreatedAt.UTC(), Worker: m.Labels[workerLabel], Memory: m.Memory, WhyNoMemory: m.Labels[whyNoMemoryLabel]}
+	return queue.Saved{
+		ID: m.ID, TakenAt: m.CreatedAt.UTC(), Worker: m.Labels[workerLabel], ImageDigest: m.ImageDigest,
+		Memory: m.Memory, WhyNoMemory: m.Labels[whyNoMemoryLabel],
+	}
 }
 
 // DropMemory edits a manifest so that a copy has the files alone.
@@ -100,7 +103,7 @@ func Describe(m snapshot.Manifest) schema.Snapshot {
 	return schema.Snapshot{
 		ID: m.ID, Name: m.Name, Session: m.Session, Tier: m.Tier, Image: m.Image, Limits: m.Limits,
 		MemoryKept: m.Memory != "", MemoryReason: m.Labels[whyNoMemoryLabel], StoredBytes: m.StoredBytes,
-		CreatedAt: m.CreatedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(),
+		CreatedAt: m.CreatedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(), Restored: m.Restored,
 	}
 }
 

@@ -36,6 +36,33 @@ type Info struct {
 	Written time.Time
 }
 
+// Urgency says how far a write may reach into the room that a back end holds back.
+type Urgency int
+
+const (
+	// Ordinary is for a write whose failure loses nothing.
+	Ordinary Urgency = iota
+	// Urgent is for one without which a session loses its memory.
+	Urgent
+	// Vital is for one without which a session is lost.
+	Vital
+)
+
+type urgencyKey struct{}
+
+// UrgencyOf returns that of a call to Put.
+func UrgencyOf(ctx context.Context) Urgency {
+	urgency, _ := ctx.Value(urgencyKey{}).(Urgency)
+	return urgency
+}
+
+// SetUrgency is to be called before anything is written.
+func (w *Writer) SetUrgency(u Urgency) { w.urgency = u }
+
+func (w *Writer) put(ctx context.Context, key Key, data []byte) error {
+	return w.store.backend.Put(context.WithValue(ctx, urgencyKey{}, w.urgency), key, data)
+}
+
 // Backend keeps objects. Every call sees all writes and deletions that ended
 // before it began, except that Get may return a deleted chunk. No call waits for ever.
 type Backend interface {

@@ -98,7 +98,7 @@ func (w *Writer) publish(ctx context.Context, snap *Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if err = w.store.backend.Put(ctx, key, data); err != nil {
+	if err = w.put(ctx, key, data); err != nil {
 		return fmt.Errorf("store the manifest: %w", err)
 	}
 	// The process may have been frozen just before that write.

@@ -33,6 +33,8 @@ type Manifest struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Memory is what a worker must offer to take the memory, or empty for files only.
 	Memory string `json:"memory,omitempty"`
+	// Restored is set if the session had gone back, and no caller had been told.
+	Restored *schema.Restored `json:"restored,omitempty"`
 	// State is the engine's own.
 	State json.RawMessage `json:"state,omitempty"`
 	Parts []Part          `json:"parts"`

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,7 +56,7 @@ func (s *Store) QuotaOn(ctx context.Context, scope Scope, quota int64) (int64, e
 	}
 	for _, tier := range schema.Tiers() {
 		if tier != scope.Tier {
-			usage, err := s.Usage(ctx, Scope{scope.Tenant, tier})
+			usage, err := s.recentUsage(ctx, Scope{scope.Tenant, tier})
 			if err != nil {
 				return 0, err
 			}
@@ -63,6 +64,36 @@ func (s *Store) QuotaOn(ctx context.Context, scope Scope, quota int64) (int64, e
 		}
 	}
 	return max(quota, 1), nil // Zero would mean no quota.
+}
+
+// measure is a scope's Usage when it had certain snapshots.
+type measure struct {
+	Usage
+	ids []string
+	at  time.Time
+}
+
+// recentUsage costs one listing while a scope keeps its snapshots. One that has
+// many is measured only once in a meterLife, however they change.
+func (s *Store) recentUsage(ctx context.Context, scope Scope) (Usage, error) {
+	const many = 64
+	ids, err := s.ids(ctx, scope)
+	if err != nil || len(ids) == 0 {
+		return Usage{}, err
+	}
+	slices.Sort(ids)
+	if found, ok := s.measures.Load(scope); ok {
+		last := found.(measure)
+		// Snapshots expire unlisted, so even the same ones are measured again in time.
+		if age := time.Since(last.at); age < leaseTerm && slices.Equal(ids, last.ids) || age < meterLife && min(len(ids), len(last.ids)) > many {
+			return last.Usage, nil
+		}
+	}
+	usage, err := s.Usage(ctx, scope)
+	if err == nil {
+		s.measures.Store(scope, measure{usage, ids, time.Now()})
+	}
+	return usage, err
 }
 
 // SetQuota makes the write fail with ErrQuota rather than take the scope's Usage

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
@@ -70,5 +71,33 @@ func TestAQuotaSpansTiers(t *testing.T) {
 	fails(copyTo(schema.TierMicroVM))(t, snapshot.ErrQuota)
 	if left := must(s.QuotaOn(ctx, acme, piece)); left != 1 {
 		t.Errorf("a quota that other tiers have used up leaves %d bytes, and 0 would mean no quota", left)
+	}
+}
+
+// countingGets counts the reads of a back end.
+type countingGets struct {
+	snapshot.Backend
+	gets atomic.Int64
+}
+
+func (c *countingGets) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
+	c.gets.Add(1)
+	return c.Backend.Get(ctx, key)
+}
+
+func TestOtherTiersAreMeasuredAgainOnlyWhenTheyChange(t *testing.T) {
+	ctx, b := t.Context(), newBackend()
+	counted := &countingGets{Backend: b}
+	s := must(snapshot.New(counted, snapshot.Options{}))
+	left := func() int64 {
+		return must(s.QuotaOn(ctx, snapshot.Scope{Tenant: acme.Tenant, Tier: schema.TierMicroVM}, quota))
+	}
+	must(save(ctx, b.store(), acme, "a", pieces(1)))
+	first, gets := left(), counted.gets.Load()
+	if left() != first || counted.gets.Load() != gets {
+		t.Error("an unchanged tier was read again")
+	}
+	if must(save(ctx, b.store(), acme, "b", pieces(2))); left() >= first {
+		t.Error("a new snapshot was not counted")
 	}
 }

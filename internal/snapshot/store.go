@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,6 +39,8 @@ type Store struct {
 	recent  recent
 	meters  meters
 	garbage garbage
+	// measures holds a measure for each Scope.
+	measures sync.Map
 }
 
 // New returns a Store. It makes no call to the back end.

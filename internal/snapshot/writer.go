@@ -15,10 +15,11 @@ var errEnded = errors.New("the snapshot was already committed or aborted")
 
 // Writer makes one snapshot, and is a Sink. After any failure Commit fails too.
 type Writer struct {
-	store *Store
-	scope Scope
-	guard guard
-	quota int64
+	store   *Store
+	scope   Scope
+	guard   guard
+	quota   int64
+	urgency Urgency
 
 	// ctx bounds the uploads, which outlast the calls that start them. Its cause is the first failure.
 	ctx  context.Context
@@ -127,7 +128,7 @@ func (w *Writer) upload(c Chunk, data []byte) error {
 	if err := cmp.Or(w.admit(w.ctx, r), w.ctx.Err()); err != nil {
 		return err
 	}
-	if err := w.store.backend.Put(w.ctx, w.scope.key(Chunks, r.name()), packed); err != nil {
+	if err := w.put(w.ctx, w.scope.key(Chunks, r.name()), packed); err != nil {
 		return fmt.Errorf("store a chunk: %w", err)
 	}
 	w.stored.Add(int64(len(packed)))

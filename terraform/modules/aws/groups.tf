@@ -24,7 +24,7 @@ resource "aws_autoscaling_group" "this" {
     default_result       = "ABANDON"
   }
 
-  # A hook given here cannot change later, so it allows the longest drain_seconds.
+  # A hook given here cannot change later, so it allows the longest drain_seconds, and two minutes to save sessions.
   initial_lifecycle_hook {
     name                 = "drain"
     lifecycle_transition = "autoscaling:EC2_INSTANCE_TERMINATING"

@@ -32,7 +32,7 @@ locals {
     {
       "/etc/systemd/system/sandfleet-${host.kind}.service.d/fleet.conf" = templatefile("${path.module}/templates/service.conf.tftpl", {
         logs_in      = host.kind != "nats"
-        stop_seconds = host.kind == "nats" ? 60 : var.drain_seconds + 30
+        stop_seconds = host.kind == "nats" ? 60 : var.drain_seconds + (host.kind == "dispatcher" ? 30 : 150)
       })
       "/etc/sandfleet/downloads" = join("", [
         for d in concat(local.shared_downloads, host.downloads) : "${lower(d.from.sha256)} ${d.from.url} ${d.to} ${d.take}\n" if d.from != null

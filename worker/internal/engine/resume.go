@@ -18,6 +18,8 @@ type Origin struct {
 	// Continues is set for the one session that goes on from where it was paused, moved or
 	// lost. Any other is a copy (a fork, a rollback, a new session), and draws new random seeds.
 	Continues bool
+	// Still keeps the programs in its memory stopped until the session's Thaw is called.
+	Still bool
 }
 
 // Resume is Open from a snapshot. It takes the memory if it can, and else the files
@@ -51,8 +53,18 @@ func (e *Engine) Resume(ctx context.Context, req schema.SessionRequest, network 
 	s = e.newSession(b, limits, req.Env)
 	s.whyNoMemory = whyNot
 	s.adopt(saved, memoryKept, from.Continues)
-	b.changes.noteThawed(ctx, b.agent)
+	if s.frozen = memoryKept && from.Still; !s.frozen {
+		b.changes.noteThawed(ctx, b.agent)
+	}
 	return s, memoryKept, nil
+}
+
+// Thaw lets the programs of a Still origin run. It comes before any other call but Close.
+func (s *Session) Thaw(ctx context.Context) {
+	if s.frozen {
+		thaw, _ := s.freeze(ctx) // It is frozen already.
+		thaw()
+	}
 }
 
 // WhyNoMemory says why Resume left a snapshot's memory, or returns "".
@@ -68,7 +80,7 @@ func (e *Engine) misfit(memory string, saved state, limits schema.Limits, root b
 	return saved.misfit(limits, root)
 }
 
-// restore returns a sandbox with the snapshot's memory, whose programs run.
+// restore returns a sandbox with the snapshot's memory, whose programs run unless it is to be still.
 func (e *Engine) restore(ctx context.Context, spec sandbox.Spec, limits schema.Limits, network *Network, from Origin) (*box, error) {
 	made, err := e.driver.(sandbox.Checkpointer).Restore(ctx, spec, from.Parts)
 	if err != nil {
@@ -82,8 +94,9 @@ func (e *Engine) restore(ctx context.Context, spec sandbox.Spec, limits schema.L
 		err = b.agent.Reseed(ctx)
 	}
 	if err == nil {
-		b.changes.noteFrozen(ctx, b.agent)
-		err = made.Freeze(ctx, false)
+		if b.changes.noteFrozen(ctx, b.agent); !from.Still {
+			err = made.Freeze(ctx, false)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.destroy())

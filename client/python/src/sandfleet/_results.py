@@ -114,6 +114,7 @@ class Result(Outcome):
     state_kept: bool | None = None
     restored: Restored | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    image_changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,8 @@ class SessionInfo:
     on_idle: OnIdle = "delete"
     snapshot_every_ms: int | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    image_changed: bool = False
+    restored: Restored | None = None
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,7 @@ class Snapshot:
     name: str | None = None
     session: str | None = None
     image: str | None = None
+    restored: Restored | None = None
 
 
 @dataclass(frozen=True)
