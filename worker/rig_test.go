@@ -104,6 +104,7 @@ func (r *rig) worker(o Options, names ...queue.Pool) (*Worker, *stub) {
 	}
 	o.NATS, o.Policy, o.Log, o.Audit = r.nats.Local(), r.policy, r.log, hclog.NewNullLogger()
 	o.Name, o.MemoryMB, o.MaxSessions = cmp.Or(o.Name, "stub"), cmp.Or(o.MemoryMB, 1<<20), cmp.Or(o.MaxSessions, 16)
+	o.Dir = r.TempDir()
 	w, err := start(o, pools)
 	r.must(err)
 	r.Cleanup(func() { _ = w.Stop(ended()) })
