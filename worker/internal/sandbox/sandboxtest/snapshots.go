@@ -83,7 +83,7 @@ func (w worker) origin(t *testing.T, from taken, continues bool) engine.Origin {
 	t.Helper()
 	parts, err := w.store.Get(t.Context(), scope, from.id)
 	must(t, err)
-	return engine.Origin{Saved: from.Saved, Parts: parts, Continues: continues}
+	return engine.Origin{Saved: from.Saved, Parts: parts, Continues: continues, Still: continues}
 }
 
 // resume expects the memory to be kept, or not.
@@ -92,6 +92,7 @@ func (w worker) resume(t *testing.T, limits schema.Limits, network *engine.Netwo
 	s, kept, err := w.engine.Resume(t.Context(), schema.SessionRequest{Limits: limits}, network, true, from)
 	must(t, err)
 	t.Cleanup(s.Close)
+	s.Thaw(t.Context())
 	if kept != memory {
 		t.Fatalf("memory kept is %t: %s%s", kept, from.WhyNoMemory, s.WhyNoMemory())
 	}
