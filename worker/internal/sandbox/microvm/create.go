@@ -76,6 +76,9 @@ func (d *driver) restore(ctx context.Context, b *box, m machine, about descripti
 		if err != nil {
 			return err
 		}
+		if d.disks.InMemory() {
+			m.diskInMemoryMB = b.backing.diskBytes >> 20
+		}
 	}
 	select {
 	case d.restoring <- struct{}{}:
@@ -127,7 +130,7 @@ func (d *driver) launch(ctx context.Context, undo *sandbox.Undo, m machine) (v v
 }
 
 func (m machine) caps() schema.Limits {
-	caps := schema.Limits{MemoryMB: m.size.MemoryMB + vmmMemoryMB, CPUs: float64(m.size.CPUs) + vmmCPUs, Processes: vmmThreads}
+	caps := schema.Limits{MemoryMB: m.size.MemoryMB + m.diskInMemoryMB + vmmMemoryMB, CPUs: float64(m.size.CPUs) + vmmCPUs, Processes: vmmThreads}
 	if m.saves() {
 		caps.MemoryMB += m.size.MemoryMB // the file's pages, until they reach the disk
 	}

@@ -85,6 +85,8 @@ type machine struct {
 	// disk is the second, for a sandbox that has one. Any other VM has a blank in its
 	// place, of placeholderBytes, so that a guest believes any later disk to fit.
 	disk string
+	// diskInMemoryMB is the size of that disk if it is on a tmpfs, whose pages count against the VMM for good.
+	diskInMemoryMB int64
 	// kernel and initramfs are empty for a restore.
 	kernel, initramfs string
 	// state and memory are the files to restore from or save to, if either is wanted.
