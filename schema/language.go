@@ -3,6 +3,8 @@ package schema
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // Language names the interpreter that runs a program.
@@ -52,7 +54,8 @@ func (s LanguageSet) Lacks(language Language) bool {
 	if language == "" {
 		language = Python
 	}
-	return s.sorted != "" && !slices.Contains(s.List(), language)
+	// Every job asks this, and few need the list to be parsed.
+	return s.sorted != "" && !strings.Contains(s.sorted, strconv.Quote(string(language))) && !slices.Contains(s.List(), language)
 }
 
 // MarshalJSON writes a list, or null for the zero value.

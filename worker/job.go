@@ -10,6 +10,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 // slotWait is how long a job waits here for a slot before others are offered it.
@@ -36,6 +37,7 @@ func (w *Worker) serve(t *task) {
 		return
 	}
 	go func() {
+		thread.GrowStack()
 		end := w.work(t)
 		t.seat.Load().Release()
 		if end == ack {

@@ -31,6 +31,7 @@ func devCommand() *cobra.Command {
 	wFlags.add(cmd.Flags())
 	cmd.Flags().StringVar(&bus.Listen, "nats-listen", "127.0.0.1:4222", "`address` of NATS; empty for none")
 	return d.command(cmd, func(cmd *cobra.Command) error {
+		collectLessOften()
 		lock, err := claimDataDir(&wFlags.Dir, "dev")
 		if err != nil {
 			return err

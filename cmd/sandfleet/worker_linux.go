@@ -17,6 +17,7 @@ func workerCommand() *cobra.Command {
 	bus.add(cmd.Flags())
 	flags.add(cmd.Flags())
 	return d.command(cmd, func(cmd *cobra.Command) error {
+		collectLessOften()
 		server, err := bus.server()
 		if err != nil {
 			return err

@@ -97,12 +97,16 @@ func (a access) at(name string, follow bool, do func(resolved string) error) err
 	}))
 }
 
+func absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return languages.Home + "/" + name
+}
+
 // resolve returns a name for the root's methods.
 func (f *files) resolve(name string, follow bool) (string, error) {
-	if !path.IsAbs(name) {
-		name = languages.Home + "/" + name
-	}
-	last := ""
+	name, last := absolute(name), ""
 	if !follow {
 		name, last = path.Split(strings.TrimRight(name, "/"))
 	}

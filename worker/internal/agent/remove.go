@@ -17,8 +17,8 @@ var scratch = []string{languages.Home, "/tmp", "/dev/shm"}
 
 func (a access) remove(name string) error {
 	return a.at(name, false, func(resolved string) error {
-		if absolute := path.Join("/", resolved); absolute == "/" || slices.Contains(scratch, absolute) {
-			return schema.Errorf(schema.CodeInvalidRequest, "%s itself cannot be deleted", absolute)
+		if whole := path.Join("/", resolved); whole == "/" || slices.Contains(scratch, whole) {
+			return schema.Errorf(schema.CodeInvalidRequest, "%s itself cannot be deleted", whole)
 		}
 		if _, err := a.root.Lstat(resolved); err != nil {
 			return err

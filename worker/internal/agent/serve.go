@@ -14,6 +14,7 @@ import (
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 var errNoRoot = schema.Errorf(schema.CodeForbidden, "root is not allowed in this sandbox; the operator decides that with allow_root")
@@ -63,7 +64,7 @@ func ServeMeter(conn io.ReadWriteCloser, m meter.Controller) {
 }
 
 func serve(ctx context.Context, conn io.ReadWriteCloser, work *sync.WaitGroup, handle handler) {
-	mux, _ := yamux.Server(conn, pb.MuxConfig()) // only a bad configuration fails
+	mux := pb.AgentSession(conn)
 	defer mux.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -77,6 +78,7 @@ func serve(ctx context.Context, conn io.ReadWriteCloser, work *sync.WaitGroup, h
 }
 
 func answer(c call, handle handler) {
+	thread.GrowStack()
 	defer c.Close()
 	if c.Receive(c.Call) != nil {
 		return

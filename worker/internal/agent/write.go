@@ -29,19 +29,31 @@ func (a access) create(resolved string) (*os.File, error) {
 
 // put writes a file of the agent's own, in place of any other.
 func (a access) put(name string, content []byte) error {
-	return a.at(name, false, func(resolved string) error {
-		file, err := a.create(resolved)
-		if errors.Is(err, fs.ErrExist) {
-			if err = a.root.RemoveAll(resolved); err == nil {
-				file, err = a.create(resolved)
-			}
-		}
+	return refusal(name, a.with(func() error {
+		// A job waits for this, and its path seldom has links to follow.
+		file, err := a.create(absolute(name)[1:])
 		if err != nil {
-			return err
+			if file, err = a.replace(name); err != nil {
+				return err
+			}
 		}
 		_, err = file.Write(content)
 		return cmp.Or(err, file.Close())
-	})
+	}))
+}
+
+func (a access) replace(name string) (*os.File, error) {
+	resolved, err := a.resolve(name, false)
+	if err != nil {
+		return nil, err
+	}
+	file, err := a.create(resolved)
+	if errors.Is(err, fs.ErrExist) {
+		if err = a.root.RemoveAll(resolved); err == nil {
+			return a.create(resolved)
+		}
+	}
+	return file, err
 }
 
 // write replaces a file only once all of its content has arrived.

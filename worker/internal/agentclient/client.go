@@ -72,7 +72,7 @@ func (c *Client) connect(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to the agent: %w", err)
 	}
-	mux, _ := yamux.Client(conn, pb.MuxConfig()) // only a bad configuration fails
+	mux := pb.HostSession(conn)
 	l := &link{mux, make(chan struct{})}
 	defer context.AfterFunc(ctx, func() { _ = mux.Close() })()
 	answer, err := l.greet(ctx)

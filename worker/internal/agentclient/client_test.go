@@ -7,7 +7,6 @@ import (
 	"net"
 	"testing"
 
-	"github.com/hashicorp/yamux"
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
@@ -22,7 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func scripted(t *testing.T, answer []byte) *Client {
 	client, err := Connect(t.Context(), func(context.Context) (io.ReadWriteCloser, error) {
 		ours, theirs := net.Pipe()
-		server, _ := yamux.Server(theirs, pb.MuxConfig())
+		server := pb.AgentSession(theirs)
 		go func() {
 			for next := frames(&pb.Frame{Body: &pb.Frame_Hello{Hello: &pb.Hello{Version: pb.Version + 1}}}); ; next = answer {
 				stream, err := server.Accept()

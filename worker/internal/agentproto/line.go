@@ -27,9 +27,8 @@ type Mark [32]byte
 func DialLine(line io.ReadWriteCloser) (*yamux.Session, Mark) {
 	var mark Mark
 	_, _ = rand.Read(mark[:])
-	_, _ = line.Write(mark[:])                    // the session will find that the line is broken
-	session, _ := yamux.Client(line, MuxConfig()) // only a bad configuration fails
-	return session, mark
+	_, _ = line.Write(mark[:]) // the session will find that the line is broken
+	return HostSession(line), mark
 }
 
 // RestartLine is DialLine for a restored sandbox.
@@ -42,7 +41,7 @@ func RestartLine(line io.ReadWriteCloser, mark Mark) (*yamux.Session, error) {
 	for {
 		n, err := line.Read(heard[kept:])
 		if n += kept; bytes.HasSuffix(heard[:n], mark[:]) {
-			return yamux.Client(line, MuxConfig())
+			return HostSession(line), nil
 		} else if err != nil {
 			return nil, err
 		}
@@ -61,10 +60,9 @@ type Listener struct {
 // ListenLine takes over the far end of a line.
 func ListenLine(line io.ReadWriteCloser) *Listener { return &Listener{line: line} }
 
-func (l *Listener) start() (err error) {
+func (l *Listener) start() {
 	l.leg = &leg{line: l.line, mark: l.mark}
-	l.session, err = yamux.Server(l.leg, MuxConfig())
-	return err
+	l.session = AgentSession(l.leg)
 }
 
 // AcceptStream waits for the next connection, and fails once the host has gone.
@@ -73,9 +71,7 @@ func (l *Listener) AcceptStream() (*yamux.Stream, error) {
 		if _, err := io.ReadFull(l.line, l.mark[:]); err != nil {
 			return nil, err
 		}
-		if err := l.start(); err != nil {
-			return nil, err
-		}
+		l.start()
 	}
 	for {
 		stream, err := l.session.AcceptStream()
@@ -85,9 +81,10 @@ func (l *Listener) AcceptStream() (*yamux.Stream, error) {
 		l.leg.writing.Lock()
 		_, err = l.line.Write(l.mark[:])
 		l.leg.writing.Unlock()
-		if err := errors.Join(err, l.start()); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		l.start()
 	}
 }
 

@@ -7,12 +7,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"time"
 
-	"github.com/hashicorp/yamux"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
@@ -32,20 +30,6 @@ const (
 	// WindowBytes is the most that a stream can have sent and its reader not yet taken.
 	WindowBytes = 256 << 10
 )
-
-// MuxConfig returns the settings of a connection's yamux session.
-func MuxConfig() *yamux.Config {
-	config := yamux.DefaultConfig()
-	config.EnableKeepAlive = false
-	config.AcceptBacklog = 64
-	config.MaxStreamWindowSize = WindowBytes
-	config.LogOutput = io.Discard
-	// Deadlines are the engine's. These only free what a dead peer holds.
-	config.ConnectionWriteTimeout = 10 * time.Minute
-	config.StreamOpenTimeout = 0
-	config.StreamCloseTimeout = 5 * time.Minute
-	return config
-}
 
 // Stream carries one call.
 type Stream struct {
@@ -102,6 +86,16 @@ func (f *Frame) Unexpected() error {
 		return fmt.Errorf("agent: %.1000s", failure.Message)
 	default:
 		return &schema.Error{Code: schema.Code(failure.Code), Message: failure.Message, Field: failure.Field}
+	}
+}
+
+// Rehearse has the protobuf library prepare for a job's messages, which it would otherwise do while the job waits.
+func Rehearse() {
+	for _, message := range []proto.Message{
+		&Call{Op: &Call_Run{&Program{Env: map[string]string{"": ""}}}}, &Frame{Body: &Frame_Event{&Event{Exit: &Exit{}}}},
+	} {
+		encoded, _ := proto.Marshal(message)
+		_ = proto.Unmarshal(encoded, message)
 	}
 }
 

@@ -37,6 +37,35 @@ func write(path, value string) error {
 	}
 }
 
+// counter is a file that stays open, since jobs wait for it to be read and opening it takes longer than that.
+type counter struct {
+	fd     int
+	opened bool
+}
+
+func (c *counter) open(path string, mode int) (err error) {
+	if !c.opened {
+		c.fd, err = open(path, mode)
+		c.opened = err == nil
+	}
+	return err
+}
+
+// read is number. It uses the open file, if there is one.
+func (c *counter) read(path, key string) (int64, error) {
+	if !c.opened {
+		return number(path, key)
+	}
+	return numberAt(c.fd, path, key)
+}
+
+func (c *counter) close() {
+	if c.opened {
+		unix.Close(c.fd)
+		c.opened = false
+	}
+}
+
 // number reads the value on a file's line for key, or with no key its only value.
 func number(path, key string) (int64, error) {
 	fd, err := open(path, unix.O_RDONLY)

@@ -30,9 +30,9 @@ type Group struct {
 	ownBytes, ownTasks int64
 	// restored is set for a group whose programs were there before its first limits.
 	restored *Share
-	// peak stays open once the peak has been reset, which v2 does per open file.
-	peak     int
-	oomKills int64
+	// These are open from the first limits on. v2 resets the peak per open file.
+	cpu, kills, peak counter
+	oomKills         int64
 	// mostHeld and mostCached are the largest readings since the peak was reset.
 	mostHeld, mostCached int64
 }
@@ -44,7 +44,7 @@ func Of(pid int, cached bool) (*Group, error) {
 		return nil, err
 	}
 	at.freezer = ""
-	return &Group{at: at, adopted: true, cached: cached, peak: -1}, nil
+	return &Group{at: at, adopted: true, cached: cached}, nil
 }
 
 // Add moves a process into the group.
@@ -88,10 +88,9 @@ func (g *Group) Kill() error {
 func (g *Group) Release() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.peak >= 0 {
-		unix.Close(g.peak)
-		g.peak = -1
-	}
+	g.cpu.close()
+	g.kills.close()
+	g.peak.close()
 }
 
 // Remove deletes the group, killing whatever is still in it.

@@ -58,6 +58,8 @@ func (g *Group) begin() error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
+	// Count makes do without any that cannot be opened.
+	_, _, _ = g.cpu.open(g.cpuPath(), unix.O_RDONLY), g.kills.open(g.killsPath(), unix.O_RDONLY), g.peak.open(g.peakPath(), unix.O_RDWR)
 	if !g.adopted {
 		return nil
 	}
@@ -123,14 +125,15 @@ func (g *Group) peakPath() string {
 
 // resetPeak does nothing under v2 before Linux 6.12, which cannot.
 func (g *Group) resetPeak() {
-	if !g.at.v2 {
-		_ = write(g.peakPath(), "0")
-		return
+	if g.peak.opened {
+		_, _ = unix.Write(g.peak.fd, []byte("0"))
 	}
-	if g.peak < 0 {
-		g.peak, _ = open(g.peakPath(), unix.O_RDWR)
-	}
-	_, _ = unix.Write(g.peak, []byte("0"))
+}
+
+func (g *Group) cpuPath() string { return g.at.cpuacct + g.at.pick("/cpuacct.usage", "/cpu.stat") }
+
+func (g *Group) killsPath() string {
+	return g.at.memory + g.at.pick("/memory.oom_control", "/memory.events")
 }
 
 // Count reads the group's counters. It fails if the host, and not the group's
@@ -138,7 +141,7 @@ func (g *Group) resetPeak() {
 func (g *Group) Count(context.Context) (meter.Counters, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	cpu, err := number(g.at.cpuacct+g.at.pick("/cpuacct.usage", "/cpu.stat"), g.at.pick("", "usage_usec"))
+	cpu, err := g.cpu.read(g.cpuPath(), g.at.pick("", "usage_usec"))
 	if err != nil {
 		return meter.Counters{}, err
 	}
@@ -150,12 +153,7 @@ func (g *Group) Count(context.Context) (meter.Counters, error) {
 		return meter.Counters{}, err
 	}
 	// v2 has had a peak only since Linux 5.19. Before that it reads as zero.
-	var peak int64
-	if g.peak >= 0 {
-		peak, _ = numberAt(g.peak, g.peakPath(), "")
-	} else {
-		peak, _ = number(g.peakPath(), "")
-	}
+	peak, _ := g.peak.read(g.peakPath(), "")
 	if kills > g.oomKills && peak > 0 && peak < g.applied.MemoryMB<<20/2 {
 		err = errHostMemory
 	}
@@ -167,7 +165,7 @@ func (g *Group) Count(context.Context) (meter.Counters, error) {
 }
 
 func (g *Group) countKills() (int64, error) {
-	return number(g.at.memory+g.at.pick("/memory.oom_control", "/memory.events"), "oom_kill")
+	return g.kills.read(g.killsPath(), "oom_kill")
 }
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }

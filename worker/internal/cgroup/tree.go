@@ -70,13 +70,13 @@ func (t *Tree) prepare(own layout) (err error) {
 func (t *Tree) New(name string) (*Group, error) {
 	at := t.at.child(name)
 	at.freezer = "" // under v1 that is one more folder to make for every job
-	return create(&Group{at: at, peak: -1})
+	return create(&Group{at: at})
 }
 
 // NewForPrograms is New for the programs of an agent that is process 1. The group
 // can be frozen, and neither its page cache nor a template inside it counts as used.
 func (t *Tree) NewForPrograms(name string) (*Group, error) {
-	return create(&Group{at: t.at.child(name), peak: -1, adopted: true, cached: true})
+	return create(&Group{at: t.at.child(name), adopted: true, cached: true})
 }
 
 func create(g *Group) (*Group, error) {
@@ -128,7 +128,7 @@ func removeTree(at layout) (err error) {
 	for _, name := range children(at) {
 		err = errors.Join(err, removeTree(at.child(name)))
 	}
-	return errors.Join(err, (&Group{at: at, peak: -1}).Remove())
+	return errors.Join(err, (&Group{at: at}).Remove())
 }
 
 func children(at layout) (names []string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
 const (
@@ -205,6 +206,7 @@ func (ps *pools) fill(k sandbox.Spec) {
 }
 
 func (ps *pools) make(k sandbox.Spec) {
+	thread.GrowStack()
 	ctx, cancel := context.WithTimeout(ps.ctx, createTimeout)
 	defer cancel()
 	b, err := newBox(ctx, ps.driver, k)

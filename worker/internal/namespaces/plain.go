@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
@@ -55,7 +55,7 @@ type Plain struct {
 
 // Dial implements sandbox.Sandbox.
 func (p *Plain) Dial(context.Context) (io.ReadWriteCloser, error) {
-	ours, theirs := net.Pipe()
+	ours, theirs := pb.Pipe()
 	go p.Serve(theirs)
 	return ours, nil
 }

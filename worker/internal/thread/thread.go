@@ -1,5 +1,5 @@
 // Package thread runs code that changes its thread's namespaces, which no other
-// goroutine may then inherit.
+// goroutine may then inherit. It also prepares the stacks of goroutines that jobs wait for.
 package thread
 
 import (

@@ -83,6 +83,7 @@ func Serve(config Config) error {
 	if w.sampler != nil {
 		served = sampled{w, w.sampler}
 	}
+	pb.Rehearse()
 	return accept(agent.New(served, config.Config), config.Route)
 }
 

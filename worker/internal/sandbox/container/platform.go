@@ -2,7 +2,6 @@ package container
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -20,9 +19,8 @@ import (
 )
 
 const (
+	// agentRole is for the agents that need more than pid1.Role does.
 	agentRole = "container"
-	// configVariable holds the agent's pid1.Config.
-	configVariable = "SANDFLEET_AGENT"
 	// cgroupSocket, if a container has it, hands the agent the way into its programs' cgroup.
 	cgroupSocket = "/dev/.cgroup"
 	// setuidDir holds what stands in for setuid programs under gVisor.
@@ -32,9 +30,9 @@ const (
 func init() { selfexe.Register(agentRole, serve) }
 
 // serve is process 1 of a container. It returns when the worker hangs up or dies.
-func serve() (err error) {
-	var config pid1.Config
-	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &config); err != nil {
+func serve() error {
+	config, err := pid1.ReadConfig()
+	if err != nil {
 		return err
 	}
 	if config.Users == pid1.SharedIDs {

@@ -109,6 +109,10 @@ func (b *box) commonSpec(config pid1.Config) *specs.Spec {
 		config.Runtime.FirstBin = path.Join(languages.PlatformDir, setuidDir)
 	}
 	encoded, _ := json.Marshal(config) // plain data always encodes
+	role := agentRole
+	if config.Users == pid1.SameUser {
+		role = pid1.Role
+	}
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
@@ -122,7 +126,7 @@ func (b *box) commonSpec(config pid1.Config) *specs.Spec {
 		Process: &specs.Process{
 			Args: selfexe.Command(languages.PlatformDir),
 			Env: []string{
-				selfexe.RoleVariable + "=" + agentRole, configVariable + "=" + string(encoded), "HOME=" + languages.Home, "GOMAXPROCS=1", "GOGC=200",
+				selfexe.RoleVariable + "=" + role, pid1.ConfigVariable + "=" + string(encoded), "HOME=" + languages.Home, "GOMAXPROCS=1", "GOGC=200",
 			},
 			Cwd:             "/",
 			User:            specs.User{Umask: new(uint32(0o022))},
