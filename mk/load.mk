@@ -19,6 +19,7 @@ drill: build nats-server
 	scripts/need-debs iproute2 nftables
 	go build -o bin/drill ./loadtest/drill
 	bin/drill $(ARGS)
+	$(if $(ARGS),,bin/drill --sessions 200)
 
 test-drill:
 	$(MAKE) drill ARGS=--short

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,6 +19,8 @@ import (
 const (
 	nodesPerRole = 3
 	workerSlots  = 8
+	// sessionsPerWorker sets how many workers there are, if that comes to more.
+	sessionsPerWorker = 32
 )
 
 // node is one program of the fleet, over all its starts.
@@ -39,12 +42,14 @@ type cluster struct {
 	// passwords is keyed by NATS user. A tenant's is also its API key.
 	passwords map[string]string
 	storeMB   int
+	sessions  int
+	deaths    deaths
 	traces    traces
 	turns     map[string]*int
 }
 
-func newCluster(l *launch.Launcher, isolated bool, storeMB int) (c *cluster, err error) {
-	c = &cluster{launcher: l, storeMB: storeMB, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+func newCluster(l *launch.Launcher, isolated bool, storeMB, sessions int) (c *cluster, err error) {
+	c = &cluster{launcher: l, storeMB: storeMB, sessions: sessions, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
 	if c.network, err = newNetwork(l, isolated); err != nil {
 		return nil, err
 	}
@@ -54,30 +59,59 @@ func newCluster(l *launch.Launcher, isolated bool, storeMB int) (c *cluster, err
 	if err := c.configure(); err != nil {
 		return nil, err
 	}
+	if err := c.partWorkers(); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
 func (c *cluster) addNodes() error {
-	ports, err := launch.FreePorts(3 * 3 * nodesPerRole)
+	var nodes []*node
+	for _, role := range []string{natsServer, dispatcher, worker} {
+		count := nodesPerRole
+		if role == worker {
+			count = max(count, c.sessions/sessionsPerWorker)
+		}
+		for i := range count {
+			nodes = append(nodes, &node{name: fmt.Sprint(role, 1+i), role: role})
+		}
+	}
+	ports, err := launch.FreePorts(3 * len(nodes))
 	if err != nil {
 		return err
 	}
-	for i := range 3 * nodesPerRole {
-		role := []string{natsServer, dispatcher, worker}[i/nodesPerRole]
-		n := &node{name: fmt.Sprint(role, 1+i%nodesPerRole), role: role}
+	for i, n := range nodes {
 		if n.host, err = c.network.addHost(n.name); err != nil {
 			return err
 		}
 		for j, address := range []*string{&n.address, &n.routeAddress, &n.monitorAddress} {
 			*address = net.JoinHostPort(n.host.ip, strconv.Itoa(ports[3*i+j]))
 		}
-		switch role {
+		switch n.role {
 		case natsServer:
 			n.healthURL, c.servers = "http://"+n.monitorAddress+"/healthz", append(c.servers, n)
 		case dispatcher:
 			n.healthURL, c.dispatchers = "http://"+n.address+"/readyz", append(c.dispatchers, n)
 		default:
 			c.workers = append(c.workers, n)
+		}
+	}
+	return nil
+}
+
+// partWorkers hides each worker's folder from the others, as if they were on different machines.
+func (c *cluster) partWorkers() error {
+	if !c.network.isolated {
+		return nil
+	}
+	for _, n := range c.workers {
+		for _, other := range c.workers {
+			if other == n {
+				continue
+			}
+			if err := n.host.hide(c.launcher.Path(other.name)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -98,8 +132,18 @@ func (c *cluster) start(n *node) (err error) {
 
 func (c *cluster) stop(n *node) error {
 	c.traces.note(n.process)
+	n.process.Signal(syscall.SIGTERM)
+	if _, inTime := n.process.Wait(c.patience()); !inTime {
+		return fmt.Errorf("%s was still running %v after SIGTERM", n.name, c.patience())
+	}
 	return n.process.Stop()
 }
+
+// movingTime is ample for saving and resuming every session.
+func (c *cluster) movingTime() time.Duration { return time.Duration(c.sessions) * 2 * time.Second }
+
+// patience is waitLimit for a wait in which sessions move.
+func (c *cluster) patience() time.Duration { return waitLimit + c.movingTime() }
 
 // stopWorkers is for a drill that ends early. Workers must go while NATS is
 // there, or they would hold on to their results for as long as they may drain.
@@ -117,7 +161,8 @@ func (c *cluster) victim(ctx context.Context, role string) (n *node, label strin
 	if role == natsServer {
 		return c.leader(ctx)
 	}
-	n = c.withRole(role)[*c.turns[role]%nodesPerRole]
+	nodes := c.withRole(role)
+	n = nodes[*c.turns[role]%len(nodes)]
 	*c.turns[role]++
 	return n, n.name, nil
 }

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 const (
@@ -72,20 +74,27 @@ func (c *cluster) configure() error {
 	if err != nil {
 		return fmt.Errorf("sandfleet nats-permissions: %w", err)
 	}
-	problems := []error{c.write("permissions.conf", permissions), c.writeCertificate()}
+	// With the host's libraries, every session would hold pandas in its memory.
+	venv := exec.Command("python3", "-m", "venv", "--without-pip", c.launcher.Path("venv"))
+	problems := []error{c.write("permissions.conf", permissions), c.writeCertificate(), launch.Run(venv)}
 	for _, n := range c.servers {
 		n.argv, n.env = []string{c.launcher.NATS, "--config", c.launcher.Path(n.name + ".conf")}, passwordEnv
 		problems = append(problems, c.write(n.name+".conf", c.serverConfig(n)))
 	}
+	collectEvery := 2*time.Second + time.Duration(c.sessions)*250*time.Millisecond
 	for _, n := range c.dispatchers {
-		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(c.storeMB))
+		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(c.storeMB),
+			"--collect-every", collectEvery.String())
 	}
 	for _, n := range c.workers {
 		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.launcher.Path(n.name), "--tiers", "process",
-			"--slots", strconv.Itoa(workerSlots), "--drain-timeout", "15s")
+			"--slots", strconv.Itoa(workerSlots), "--drain-timeout", (15*time.Second + c.movingTime()).String(),
+			"--cache-mb", "1024", "--max-sessions", strconv.Itoa(c.sessions+1), "--audit-log", c.auditLog(n), "--python", c.launcher.Path("venv", "bin", "python3"))
 	}
 	return errors.Join(problems...)
 }
+
+func (c *cluster) auditLog(n *node) string { return c.launcher.Path("logs", n.name+".audit") }
 
 func (c *cluster) connect(n *node, user string, args ...string) {
 	n.argv = append([]string{c.launcher.Sandfleet, n.role, "--config", c.launcher.Path(policyFile), "--nats-ca", c.launcher.Path(certificateFile)}, args...)

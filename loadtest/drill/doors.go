@@ -19,6 +19,12 @@ type doors struct {
 	silence time.Duration
 }
 
+func (d doors) close() {
+	for _, door := range d.clients {
+		door.Close()
+	}
+}
+
 // call must be safe to repeat.
 type call func(context.Context, *client.Client) (schema.Result, error)
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -24,6 +25,7 @@ type drill struct {
 	started time.Time
 	cluster *cluster
 	ledger  *ledger
+	callers *callers
 	caused  atomic.Int64
 	skipped atomic.Int64
 }
@@ -33,35 +35,51 @@ func (d *drill) say(format string, args ...any) {
 }
 
 func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err error) {
-	// The store holds the drill's results, and yet fills in seconds.
-	const jobsPerFault, resultsPerMB = 400, 300
-	storeMB := 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB
-	if d.cluster, err = newCluster(l, isolated, storeMB); err != nil {
+	if d.cluster, err = newCluster(l, isolated, d.storeMB(), d.sessions); err != nil {
 		return err
 	}
 	if d.ledger, err = newLedger(d.cluster); err != nil {
 		return err
 	}
 	defer d.ledger.close()
+	if d.callers, err = newCallers(d.cluster, d.interval); err != nil {
+		return err
+	}
+	defer d.callers.doors.close()
 	defer d.cluster.stopWorkers()
 	if err := d.start(ctx); err != nil {
 		return err
 	}
 	d.say("up: %d NATS servers (TLS, credentials, fsync always), %d dispatchers, %d workers; %g jobs a second over HTTP and NATS",
 		len(d.cluster.servers), len(d.cluster.dispatchers), len(d.cluster.workers), d.rate)
+	if err := d.callers.open(ctx, d.say); err != nil {
+		return fmt.Errorf("open the sessions: %w", err)
+	}
 
-	stopLoad := d.ledger.startLoad(ctx, d.rate)
+	stopLoad, stopCells := d.ledger.startLoad(ctx, d.rate), d.callers.start(ctx)
 	err = d.causeFaults(ctx)
 	stopLoad()
+	stopCells()
 	if ctx.Err() != nil {
 		return fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err()))
 	}
 	if err != nil {
 		d.say("giving up; the jobs that are still under way count as lost")
 		d.ledger.abandon()
-		return errors.Join(err, d.ledger.summarize(d.say))
+		return errors.Join(err, d.ledger.summarize(d.say), d.callers.summarize(d.say))
 	}
 	return d.conclude(ctx)
+}
+
+// storeMB holds the drill's results and snapshots, and yet fills in seconds.
+func (d *drill) storeMB() int {
+	const jobsPerFault, resultsPerMB, agentMB, memoryMB = 400, 300, 64, 16
+	snapshots := d.sessions
+	if _, err := exec.LookPath("criu"); err == nil && d.sessions > 0 {
+		snapshots = agentMB + d.sessions*memoryMB // This counts those that wait to be collected.
+	}
+	// Snapshots get at most half of a store.
+	return 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB + 2*snapshots
 }
 
 // start brings NATS up first only because that is quicker.
@@ -83,7 +101,7 @@ func (d *drill) start(ctx context.Context) error {
 func (d *drill) causeFaults(ctx context.Context) error {
 	for n := 0; n < len(d.stages) || int(d.caused.Load()+d.skipped.Load()) < d.faults || d.ledger.sent() < d.jobs; n++ {
 		// Each stage meets a fleet that is whole and busy, and no job meets two.
-		if err := d.ledger.awaitProgress(ctx); err != nil {
+		if err := d.awaitProgress(ctx); err != nil {
 			return err
 		}
 		strikes, strikeCtx := errgroup.WithContext(ctx)
@@ -96,8 +114,20 @@ func (d *drill) causeFaults(ctx context.Context) error {
 		if err := d.awaitHealth(ctx, d.cluster.nodes()...); err != nil {
 			return err
 		}
+		if err := d.callers.awaitOneCopyEach(ctx); err != nil {
+			return err
+		}
+		d.cluster.deaths.end(time.Now())
 	}
-	return nil
+	return d.callers.awaitRound(ctx)
+}
+
+// awaitProgress returns once all jobs so far are answered, and each session has answered again.
+func (d *drill) awaitProgress(ctx context.Context) error {
+	waits, ctx := errgroup.WithContext(ctx)
+	waits.Go(func() error { return d.ledger.awaitProgress(ctx) })
+	waits.Go(func() error { return d.callers.awaitRound(ctx) })
+	return waits.Wait()
 }
 
 func (d *drill) cause(ctx context.Context, f fault) error {
@@ -137,19 +167,22 @@ func (d *drill) awaitNode(ctx context.Context, n *node) error {
 
 func (d *drill) conclude(ctx context.Context) error {
 	d.ledger.audit(ctx)
-	problems := []error{d.ledger.summarize(d.say)}
+	problems := []error{d.ledger.summarize(d.say), d.callers.audit(d.cluster), d.callers.deleteAll(ctx), d.callers.summarize(d.say)}
 	leaks := d.findLeaks(ctx)
 	for _, leak := range leaks {
 		problems = append(problems, errors.New("leaked: "+leak))
 	}
-	d.say("%d leaks among queued jobs, %s", len(leaks), d.cluster.traces.String())
+	d.say("%d leaks among queued jobs, snapshots, %s", len(leaks), d.cluster.traces.String())
 	if err := errors.Join(problems...); err != nil {
 		return err
 	}
-	verdict := []string{fmt.Sprintf("passed: %d jobs, %d faults", d.ledger.sent(), d.caused.Load())}
+	summary := []string{fmt.Sprintf("passed: %d jobs, %d sessions, %d faults", d.ledger.sent(), d.sessions, d.caused.Load())}
 	if n := d.skipped.Load(); n > 0 {
-		verdict = append(verdict, fmt.Sprintf("%d partitions SKIPPED", n))
+		summary = append(summary, fmt.Sprintf("%d partitions SKIPPED", n))
 	}
-	d.say("%s", strings.Join(verdict, ", "))
+	if d.callers.whyNoMemory != "" {
+		summary = append(summary, "keeping variables SKIPPED")
+	}
+	d.say("%s", strings.Join(summary, ", "))
 	return nil
 }

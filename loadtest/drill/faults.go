@@ -34,6 +34,7 @@ var faults = []fault{
 	outage("stop-worker", "SIGSTOP a worker until its jobs have run elsewhere", worker, freeze),
 	outage("stop-dispatcher", "SIGSTOP a dispatcher", dispatcher, freeze),
 	outage("stop-leader", "SIGSTOP the NATS leader", natsServer, freeze),
+	outage("drain-worker", "SIGTERM a worker, and start it once the others have its work", worker, drain),
 	{name: "full-store", about: "fill the store until jobs are refused", cause: fillStore, role: "store"},
 	rolling("restart-workers", worker),
 	rolling("restart-dispatchers", dispatcher),
@@ -50,6 +51,8 @@ var shortDrill = []string{
 	"cut-worker+full-store",
 	"restart-workers+restart-dispatchers+restart-nats",
 }
+
+var sessionDrill = []string{"drain-worker", "kill-worker", "stop-worker", "cut-worker"}
 
 // stage is a set of faults that strike together.
 type stage []fault
@@ -82,19 +85,20 @@ func parseStages(names []string) ([]stage, error) {
 // blow takes a node away, and returns what brings it back.
 type blow func(*cluster, *node) (mend func(context.Context) error, err error)
 
-// outage lasts until the fleet has answered every job without the node.
+// outage lasts until the fleet has answered every job, and every session, without the node.
 func outage(name, about, role string, strike blow) fault {
 	return fault{name: name, about: about, role: role, cause: func(ctx context.Context, d *drill) (string, error) {
 		victim, label, err := d.cluster.victim(ctx, role)
 		if err != nil {
 			return "", err
 		}
+		d.callers.stir(ctx, victim.name)
+		struck := time.Now()
 		mend, err := strike(d.cluster, victim)
 		if err != nil {
 			return "", err
 		}
-		struck := time.Now()
-		if err := d.ledger.awaitProgress(ctx); err != nil {
+		if err := d.awaitProgress(ctx); err != nil {
 			return "", fmt.Errorf("without %s: %w", label, err)
 		}
 		return fmt.Sprintf("all answered without %s after %.1f s", label, time.Since(struck).Seconds()), mend(ctx)
@@ -106,13 +110,18 @@ func partition(f fault) fault {
 	return f
 }
 
+func drain(c *cluster, n *node) (func(context.Context) error, error) {
+	return func(context.Context) error { return c.start(n) }, c.stop(n)
+}
+
 func kill(c *cluster, n *node) (func(context.Context) error, error) {
 	children := c.traces.note(n.process)
+	c.deaths.strike(n)
 	n.process.Kill()
 	return func(ctx context.Context) error {
 		// Before the restart, whose sweep would hide them.
 		err := launch.Await(ctx, "the sandboxes of "+n.name+" to die with it", waitLimit, func(context.Context) error {
-			if alive := stillAlive(children); len(alive) > 0 {
+			if alive := stillAlive(slices.DeleteFunc(slices.Clone(children), cannotRun)); len(alive) > 0 {
 				return fmt.Errorf("still running: %s", strings.Join(alive, ", "))
 			}
 			return nil
@@ -124,7 +133,8 @@ func kill(c *cluster, n *node) (func(context.Context) error, error) {
 	}, nil
 }
 
-func freeze(_ *cluster, n *node) (func(context.Context) error, error) {
+func freeze(c *cluster, n *node) (func(context.Context) error, error) {
+	c.deaths.strike(n)
 	n.process.Signal(syscall.SIGSTOP)
 	return func(context.Context) error {
 		n.process.Signal(syscall.SIGCONT)
@@ -133,6 +143,7 @@ func freeze(_ *cluster, n *node) (func(context.Context) error, error) {
 }
 
 func cutOff(c *cluster, n *node) (func(context.Context) error, error) {
+	c.deaths.strike(n)
 	return func(context.Context) error { return n.host.rejoin() }, n.cutFrom(c.nodes())
 }
 
@@ -144,6 +155,7 @@ func splitLeader(ctx context.Context, d *drill) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	d.cluster.deaths.strike(victim)
 	if err := victim.cutFrom(d.cluster.servers); err != nil {
 		return "", err
 	}

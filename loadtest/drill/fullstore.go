@@ -15,7 +15,8 @@ import (
 // may run one at a time. Once the fleet refuses more, it cancels the first, and
 // all that were accepted must still run.
 func fillStore(ctx context.Context, d *drill) (string, error) {
-	const ballastBytes, staysFull = 1 << 20, 2 * time.Second
+	const staysFull = 2 * time.Second
+	ballastMB := min(max(d.cluster.storeMB/48, 1), 8)
 	ctx, cancel := context.WithTimeout(ctx, 2*waitLimit)
 	defer cancel()
 	doors := d.ledger.ballastDoors
@@ -29,16 +30,16 @@ func fillStore(ctx context.Context, d *drill) (string, error) {
 
 	var accepted []*job
 	for full := false; !full; {
-		if len(accepted)*ballastBytes > 2*d.cluster.storeMB<<20 {
-			return "", fmt.Errorf("a store of %d MiB took %d MiB", d.cluster.storeMB, len(accepted)*ballastBytes>>20)
+		if len(accepted)*ballastMB > 2*d.cluster.storeMB {
+			return "", fmt.Errorf("a store of %d MiB took %d MiB", d.cluster.storeMB, len(accepted)*ballastMB)
 		}
-		j := newJob("ballast-"+rand.Text(), program{inputBytes: ballastBytes})
+		j := newJob("ballast-"+rand.Text(), program{inputBytes: ballastMB << 20})
 		result, err := doors.insist(ctx, len(accepted), submit(j.request()), isFull)
 		switch refusal, _ := errors.AsType[*schema.Error](err); {
 		case err == nil:
 			j.id, accepted = result.ID, append(accepted, j)
 		case !isFull(err):
-			return "", fmt.Errorf("after %d MiB: %w", len(accepted), err)
+			return "", fmt.Errorf("after %d MiB: %w", len(accepted)*ballastMB, err)
 		case refusal.RetryAfter <= 0:
 			return "", errors.New("the refusal came with no hint of when to retry")
 		default:
@@ -58,7 +59,7 @@ func fillStore(ctx context.Context, d *drill) (string, error) {
 			return "", fmt.Errorf("job %d of %d that filled the store: %s", n+1, len(accepted), j.problem)
 		}
 	}
-	return fmt.Sprintf("refused with a retry hint after %d jobs of 1 MiB, which then all ran", len(accepted)), nil
+	return fmt.Sprintf("refused with a retry hint after %d jobs of %d MiB, which then all ran", len(accepted), ballastMB), nil
 }
 
 func isFull(err error) bool {

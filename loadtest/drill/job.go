@@ -63,8 +63,7 @@ type job struct {
 	id string
 	// result is the first that any door gave.
 	result *schema.Result
-	// failure is empty for a job that is fine so far.
-	failure, problem string
+	verdict
 }
 
 func newJob(name string, p program) *job { return &job{name: name, program: p} }
@@ -78,12 +77,6 @@ func (j *job) request() schema.Request {
 		Code: code, Stdin: j.stdin(), IdempotencyKey: j.name,
 		Args:   []string{j.name, fmt.Sprint(j.sleepSeconds), fmt.Sprint(j.outputBytes), fmt.Sprint(j.exitCode)},
 		Limits: schema.Limits{MemoryMB: 64, TimeoutMS: waitLimit.Milliseconds()},
-	}
-}
-
-func (j *job) fail(failure, format string, args ...any) {
-	if j.failure == "" {
-		j.failure, j.problem = failure, fmt.Sprintf(format, args...)
 	}
 }
 

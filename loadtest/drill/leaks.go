@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -65,10 +66,31 @@ func stillAlive(processes []procfs.ProcStat) (alive []string) {
 	return alive
 }
 
-// findLeaks looks into the queue, shuts the fleet down, and looks at the machine.
+// cannotRun reports whether a process is frozen under cgroup v1, where it cannot
+// die until the next worker's sweep, or is exiting and so may be waiting for one that is.
+func cannotRun(was procfs.ProcStat) bool {
+	const exiting = 0x4 // PF_EXITING
+	p, err := procfs.NewProc(was.PID)
+	if err != nil {
+		return true
+	}
+	if is, err := p.Stat(); err != nil || is.Flags&exiting != 0 {
+		return true
+	}
+	groups, _ := p.Cgroups()
+	return slices.ContainsFunc(groups, func(g procfs.Cgroup) bool {
+		state, _ := os.ReadFile("/sys/fs/cgroup/freezer" + g.Path + "/freezer.state")
+		return slices.Contains(g.Controllers, "freezer") && string(state) == "FROZEN\n"
+	})
+}
+
+// findLeaks looks into the queue and the store, shuts the fleet down, and looks at the machine.
 func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
 	c := d.cluster
 	if err := launch.Await(ctx, "an empty queue", waitLimit, d.queueIsEmpty); err != nil {
+		leaks = append(leaks, err.Error())
+	}
+	if err := launch.Await(ctx, "an empty store", c.patience(), d.storeIsEmpty); err != nil {
 		leaks = append(leaks, err.Error())
 	}
 	for _, n := range slices.Backward(c.nodes()) {
@@ -86,13 +108,15 @@ func (d *drill) findLeaks(ctx context.Context) (leaks []string) {
 			leaks = append(leaks, left...)
 		}
 	}
-	mounts, err := os.ReadFile("/proc/self/mounts")
-	if err != nil {
-		return append(leaks, err.Error())
-	}
-	for mount := range strings.Lines(string(mounts)) {
-		if strings.Contains(mount, c.launcher.Dir) {
-			leaks = append(leaks, "mount "+strings.TrimSpace(mount))
+	for _, n := range c.workers {
+		mounts, err := os.ReadFile(n.host.mounts)
+		if err != nil {
+			return append(leaks, err.Error())
+		}
+		for mount := range strings.Lines(string(mounts)) {
+			if strings.Contains(mount, c.launcher.Dir) && !strings.HasPrefix(mount, cover+" ") {
+				leaks = append(leaks, "mount "+strings.TrimSpace(mount))
+			}
 		}
 	}
 	return leaks
@@ -109,17 +133,37 @@ func (d *drill) queueIsEmpty(ctx context.Context) error {
 			return fmt.Errorf("%d jobs wait and %d run", tier.Backlog, tier.Running)
 		}
 	}
-	for _, n := range d.cluster.servers {
+	return d.cluster.streamIsEmpty(ctx, "SANDFLEET_JOBS_process")
+}
+
+// storeIsEmpty asks the fleet and each replica about sessions and their snapshots.
+// The record of a deleted session stays for half a minute, which a short drill does not wait for.
+func (d *drill) storeIsEmpty(ctx context.Context) error {
+	sessions, err := d.callers.door().Sessions(ctx)
+	if err != nil || len(sessions) > 0 {
+		return cmp.Or(err, fmt.Errorf("%d sessions are listed", len(sessions)))
+	}
+	if err := d.callers.countCopies(ctx, 0); err != nil {
+		return err
+	}
+	if err := d.cluster.streamIsEmpty(ctx, "SANDFLEET_SNAPSHOTS_process"); err != nil || d.short {
+		return err
+	}
+	return d.cluster.streamIsEmpty(ctx, "SANDFLEET_SESSIONS_process")
+}
+
+func (c *cluster) streamIsEmpty(ctx context.Context, name string) error {
+	for _, n := range c.servers {
 		_, streams, err := n.jetStream(ctx)
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(streams, func(s stream) bool { return s.Name == "SANDFLEET_JOBS_process" })
+		i := slices.IndexFunc(streams, func(s stream) bool { return s.Name == name })
 		if i < 0 {
-			return fmt.Errorf("%s has no replica of the jobs", n.name)
+			return fmt.Errorf("%s has no replica of %s", n.name, name)
 		}
 		if left := streams[i].State.Messages; left > 0 {
-			return fmt.Errorf("%s still holds %d jobs", n.name, left)
+			return fmt.Errorf("%s still holds %d messages of %s", n.name, left, name)
 		}
 	}
 	return nil

@@ -41,9 +41,8 @@ func newLedger(c *cluster) (l *ledger, err error) {
 }
 
 func (l *ledger) close() {
-	for _, door := range slices.Concat(l.doors.clients, l.ballastDoors.clients) {
-		door.Close()
-	}
+	l.doors.close()
+	l.ballastDoors.close()
 }
 
 // startLoad sends jobs until stop is called. Those under way then go on.
@@ -133,23 +132,16 @@ func (l *ledger) audit(ctx context.Context) {
 }
 
 func (l *ledger) summarize(say func(string, ...any)) error {
-	const examples = 10
-	failures, again := map[string]int{}, 0
-	var problems []error
+	var found findings
+	again := 0
 	for _, j := range l.jobs {
 		if j.result != nil && j.result.Attempt > 1 {
 			again++
 		}
-		if j.failure == "" {
-			continue
-		}
-		if failures[j.failure]++; failures[j.failure] <= examples {
-			problems = append(problems, fmt.Errorf("%s (%s) %s: %s", j.name, j.id, j.failure, j.problem))
-		}
+		found.add(fmt.Sprintf("%s (%s)", j.name, j.id), j.verdict)
 	}
-	say("%d jobs: %d %s, %d %s, %d %s; %d ran again after a fault",
-		len(l.jobs), failures[lost], lost, failures[wrong], wrong, failures[twoResults], twoResults, again)
-	return errors.Join(problems...)
+	say("%d jobs: %s; %d ran again after a fault", len(l.jobs), found.tally(lost, wrong, twoResults), again)
+	return errors.Join(found.examples...)
 }
 
 // seesWorker returns nil if some dispatcher knows that the worker takes jobs.

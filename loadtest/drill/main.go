@@ -1,9 +1,10 @@
 // Command drill breaks a real fleet while it is under load, and checks that
-// every accepted job ends with one correct result and that nothing is left
-// behind. Run it with `make drill`.
+// every accepted job ends with one correct result, that sessions outlive their
+// workers, and that nothing is left behind. Run it with `make drill`.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ type options struct {
 	programs     launch.Programs
 	jobs, faults int
 	rate         float64
+	sessions     int
+	interval     time.Duration
+	short        bool
 	stages       []stage
 	keepLogs     bool
 }
@@ -60,10 +64,12 @@ func run(ctx context.Context, args []string) error {
 func parse(args []string) (o options, err error) {
 	flags := pflag.NewFlagSet("drill", pflag.ContinueOnError)
 	flags.SortFlags = false
-	short := flags.Bool("short", false, "each kind of fault once, several at a time, under a lighter load")
+	flags.BoolVar(&o.short, "short", false, "each kind of fault once, several at a time, under a lighter load")
 	flags.IntVar(&o.jobs, "jobs", 10_000, "go on until this many jobs were sent")
 	flags.IntVar(&o.faults, "faults", 20, "go on until this many faults were caused")
 	flags.Float64Var(&o.rate, "rate", 40, "jobs a second")
+	flags.IntVar(&o.sessions, "sessions", 0, "keep this many sessions busy; with no fault named, 30 faults strike workers, under fewer jobs")
+	flags.DurationVar(&o.interval, "snapshot-every", 0, "the sessions' snapshot_every_ms (default 500ms for each session, and at least 2s)")
 	flags.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a drill that passes")
 	o.programs.Flags(flags)
 	flags.Usage = func() {
@@ -77,19 +83,29 @@ func parse(args []string) (o options, err error) {
 		return o, err
 	}
 	names := flags.Args()
-	if *short || len(names) > 0 {
-		// These run once through, unless a flag asks for more.
-		for flag, value := range map[string]string{"jobs": "0", "faults": "0", "rate": "20"} {
-			if !flags.Changed(flag) {
-				err = errors.Join(err, flags.Set(flag, value))
-			}
-		}
+	var defaults map[string]string
+	switch {
+	case o.short:
+		names, defaults = append(names, shortDrill...), map[string]string{"jobs": "0", "faults": "0", "rate": "20", "sessions": "4"}
+	case len(names) > 0: // These too run once through, unless a flag asks for more.
+		defaults = map[string]string{"jobs": "0", "faults": "0", "rate": "20"}
+	case o.sessions > 0:
+		names, defaults = sessionDrill, map[string]string{"jobs": "0", "faults": "30", "rate": "2"}
 	}
-	if *short {
-		names = append(names, shortDrill...)
+	for flag, value := range defaults {
+		if !flags.Changed(flag) {
+			err = errors.Join(err, flags.Set(flag, value))
+		}
 	}
 	if err != nil || !(o.rate > 0 && o.rate <= 10_000) {
 		return o, errors.Join(err, errors.New("--rate must be above 0 and at most 10000"))
+	}
+	if o.sessions < 0 || o.sessions > 1000 {
+		return o, errors.New("--sessions must be from 0 to 1000")
+	}
+	o.interval = cmp.Or(o.interval, max(time.Duration(o.sessions)*500*time.Millisecond, 2*time.Second))
+	if o.interval < 100*time.Millisecond {
+		return o, errors.New("--snapshot-every must be at least 100ms")
 	}
 	o.stages, err = parseStages(names)
 	return o, err

@@ -16,6 +16,8 @@ const (
 	outerNetwork = "DRILL_OUTER_NETWORK"
 	// subnet is reserved for documentation, and exists only in the drill's namespaces.
 	subnet = "192.0.2."
+	// cover is the source of the mounts that hide makes.
+	cover = "elsewhere"
 )
 
 // enterOwnNetwork starts the drill over in a new network namespace, so that it
@@ -40,8 +42,8 @@ func enterOwnNetwork() (bool, error) {
 	return false, syscall.Exec(probe.Path, append([]string{"unshare", "--net", self}, os.Args[1:]...), append(os.Environ(), outerNetwork+"="+current))
 }
 
-// network gives each node a host: a namespace on a bridge if it is isolated,
-// and otherwise the loopback address.
+// network gives each node a host: its own mounts and a namespace on a bridge if
+// it is isolated, and otherwise the loopback address.
 type network struct {
 	launcher *launch.Launcher
 	isolated bool
@@ -53,6 +55,8 @@ type host struct {
 	ip string
 	// enter is what goes before a command to run it there.
 	enter []string
+	// mounts is the file that lists what is mounted there.
+	mounts string
 }
 
 func newNetwork(l *launch.Launcher, isolated bool) (*network, error) {
@@ -65,17 +69,20 @@ func newNetwork(l *launch.Launcher, isolated bool) (*network, error) {
 
 func (n *network) addHost(name string) (host, error) {
 	if !n.isolated {
-		return host{ip: "127.0.0.1"}, nil
+		return host{ip: "127.0.0.1", mounts: "/proc/self/mounts"}, nil
 	}
-	// The namespace has no name, and so ends with the process that holds it.
+	// The namespaces have no names, and so end with the process that holds them.
 	command := exec.Command("sleep", "infinity")
-	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
 	holder, err := n.launcher.Start(name+"-host", command)
 	if err != nil {
 		return host{}, err
 	}
 	n.hosts++
-	h := host{ip: fmt.Sprint(subnet, n.hosts), enter: []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", holder.PID())}}
+	h := host{
+		ip: fmt.Sprint(subnet, n.hosts), mounts: fmt.Sprintf("/proc/%d/mounts", holder.PID()),
+		enter: []string{"nsenter", fmt.Sprint("--target=", holder.PID()), "--net", "--mount", "--wd"},
+	}
 	link := fmt.Sprintf("link add name %s master hub up type veth peer name eth0 netns %d", name, holder.PID())
 	if err := (host{}).configure(link); err != nil {
 		return host{}, err
@@ -95,6 +102,14 @@ func (h host) script(lines []string, argv ...string) error {
 }
 
 func (h host) configure(lines ...string) error { return h.script(lines, "ip", "-batch", "-") }
+
+// hide covers a folder with an empty one, on this host alone.
+func (h host) hide(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return launch.Run(h.command("mount", "--no-mtab", "--types", "tmpfs", "--read-only", cover, dir))
+}
 
 // cutFrom silently drops all packets between a node and the others.
 func (n *node) cutFrom(others []*node) error {
