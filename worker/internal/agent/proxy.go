@@ -164,9 +164,9 @@ func (a *Agent) dial(ctx context.Context, target netip.AddrPort) (net.Conn, erro
 	_ = file.SetWriteDeadline(time.Now().Add(30 * time.Second))
 	waited := raw.Write(func(uintptr) bool {
 		err = unix.Connect(fd, address)
-		return err != syscall.EINPROGRESS && err != syscall.EALREADY
+		return !errors.Is(err, syscall.EINPROGRESS) && !errors.Is(err, syscall.EALREADY)
 	})
-	if err == syscall.EISCONN {
+	if errors.Is(err, syscall.EISCONN) {
 		err = nil
 	}
 	if err := errors.Join(err, waited); err != nil {

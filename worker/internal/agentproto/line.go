@@ -97,6 +97,10 @@ type leg struct {
 }
 
 func (l *leg) Read(into []byte) (int, error) {
+	// yamux reads on after an end in the middle of a frame, and would take the next session's bytes.
+	if l.over.Load() {
+		return 0, io.EOF
+	}
 	n, err := l.line.Read(into)
 	if bytes.HasSuffix(into[:n], l.mark[:]) {
 		l.over.Store(true)

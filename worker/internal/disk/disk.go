@@ -27,11 +27,8 @@ type Disk struct {
 // Name returns the loop device of a disk from Attach.
 func (d *Disk) Name() string { return d.loop.Name() }
 
-// Close lets go of the disk, whose room comes back with its last mount. A nil Disk needs none.
+// Close lets go of the disk, whose room comes back with its last mount.
 func (d *Disk) Close() error {
-	if d == nil {
-		return nil
-	}
 	d.room.remove(d)
 	if d.loop == nil {
 		return d.file.Close()

@@ -56,8 +56,9 @@ func (f *Folder) NoLoop() error {
 	if err == nil {
 		defer control.Close()
 		var d *Disk
-		d, err = f.Attach(context.Background(), 1)
-		defer d.Close()
+		if d, err = f.Attach(context.Background(), 1); err == nil {
+			defer d.Close()
+		}
 	}
 	if f.probed = err == nil || lasts(err); f.probed {
 		f.noLoop = err
