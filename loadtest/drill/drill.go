@@ -61,7 +61,7 @@ func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err
 	stopLoad()
 	stopCells()
 	if ctx.Err() != nil {
-		return fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err()))
+		return errors.Join(fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err())), d.callers.summarize(d.say))
 	}
 	if err != nil {
 		d.say("giving up; the jobs that are still under way count as lost")
