@@ -78,10 +78,15 @@ func (g *gate) enter(ctx context.Context, cell bool) (leave func(), err error) {
 	}, err
 }
 
+// holdBack admits no new cell until release is called. Others may shut the gate meanwhile.
+func (g *gate) holdBack() (release func()) {
+	g.change(func() { g.shutters++ })
+	return func() { g.change(func() { g.shutters-- }) }
+}
+
 // shut waits for the calls in progress, and then admits none until open is called.
 func (g *gate) shut(ctx context.Context) error {
-	g.change(func() { g.shutters++ })
-	defer g.change(func() { g.shutters-- })
+	defer g.holdBack()()
 	return g.when(ctx, func() bool { return !g.isShut && g.cells+g.calls == 0 }, func() { g.isShut = true })
 }
 

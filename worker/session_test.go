@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/base64"
 	"io"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -305,4 +306,29 @@ func TestStopSaysWhatItWaitsForAndCutsCommandsShort(t *testing.T) {
 	<-said
 	close(job.release)
 	r.must(<-stopped)
+}
+
+func TestCellsWaitForASaveThatIsOverdue(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	w, _ := r.worker(Options{})
+	s := r.as("").session(schema.SessionRequest{SnapshotEveryMS: 100}, "")
+	slots := int64(2 * runtime.GOMAXPROCS(0))
+	r.must(w.sessions.saving.Acquire(t.Context(), slots))
+	before, g := r.record(w, s).Saved.ID, &w.sessions.get(s.ID()).gate
+	boxOf(w, s).set("changed")
+	for limit := time.Now().Add(testTimeout); ; time.Sleep(time.Millisecond) {
+		held := false
+		if g.change(func() { held = g.shutters > 0 }); held {
+			break
+		} else if time.Now().After(limit) {
+			t.Fatal("cells were never held back")
+		}
+	}
+	go func() { _, _ = s.Run(t.Context(), schema.Request{Code: "hold"}) }()
+	w.sessions.saving.Release(slots)
+	defer close(r.next().release)
+	if r.record(w, s).Saved.ID == before {
+		t.Error("a cell ran before the save")
+	}
 }

@@ -149,10 +149,14 @@ func (h *hosted) saveIfChanged() error {
 		return nil
 	}
 	h.unsaved.Store(true)
+	// A worker that falls behind makes cells wait, since a death would undo more than the interval.
+	release := h.gate.holdBack()
 	if h.ss.saving.Acquire(h.life, 1) != nil {
+		release()
 		return nil
 	}
-	if h.shutWithin(snapshotPatience) {
+	shut := h.shutWithin(snapshotPatience)
+	if release(); shut {
 		defer h.ss.saving.Release(1)
 	} else if h.ss.saving.Release(1); !h.shutAfterCalls() {
 		return nil
