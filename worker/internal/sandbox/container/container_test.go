@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
@@ -60,4 +62,19 @@ exit(1)'`, want: schema.StatusOK},
 			}
 		})
 	}
+}
+
+// gVisor has a process on the host for each of a sandbox's, and they all end at once.
+func TestACrowdedGVisorSandboxEndsWithoutHarm(t *testing.T) {
+	opened := open(t, Options{Runtime: "gvisor"})
+	spec := sandbox.Spec{Image: opened.image, Size: sandbox.Size{DiskMB: 16}}
+	made, err := opened.Create(t.Context(), spec)
+	check(t, err)
+	defer func() { check(t, made.Destroy()) }()
+	client, err := agentclient.Connect(t.Context(), made.Dial)
+	check(t, err)
+	process, err := client.Start(t.Context(), &pb.Program{Args: []string{"bash", "-c", "for i in {1..60}; do sleep 999 >/dev/null 2>&1 & done"}}, "", nil)
+	check(t, err)
+	_, err = process.Wait(t.Context(), &transcript{})
+	check(t, err)
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
+	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/v2/core/events"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 )
@@ -16,7 +19,8 @@ import (
 func (b *box) disown() error {
 	b.group.Release()
 	if b.driver.runtime.kind != virtualMachine {
-		b.killed = b.first.Kill() == nil
+		err := b.first.Kill()
+		b.killed = err == nil || errors.Is(err, os.ErrProcessDone)
 	}
 	return nil
 }
@@ -51,10 +55,29 @@ func (d *driver) removeTask(ctx context.Context, id string, killed bool) error {
 		killed = err == nil
 	}
 	if killed {
-		_, _ = service.Wait(ctx, &tasks.WaitRequest{ContainerID: id}) // Delete says so if the task lives
+		d.awaitExit(ctx, id) // Delete says so if the task lives
 	}
 	_, err := service.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 	return errgrpc.ToNative(err)
+}
+
+// awaitExit also lets the shim finish with a gVisor sandbox's exit, which it then announces. A call
+// before that can stall the shim, by a second for each of the sandbox's processes on the host.
+func (d *driver) awaitExit(ctx context.Context, id string) {
+	const longestAnnouncing = 2 * time.Second
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var announced <-chan *events.Envelope
+	if d.runtime.kind == gVisor {
+		announced, _ = d.client.Subscribe(ctx, fmt.Sprintf(`topic=="/tasks/exit",event.container_id==%q`, id))
+	}
+	exit, err := d.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: id})
+	if err == nil && announced != nil {
+		select {
+		case <-announced:
+		case <-time.After(longestAnnouncing - time.Since(exit.ExitedAt.AsTime())): // it may have come before the subscription
+		}
+	}
 }
 
 // sweep removes this driver's containers, and those of any worker that has died.
