@@ -130,7 +130,9 @@ def _fork_orphan(channel: Channel, call: bytes) -> int:
     return 0
 
 
-def _settle(words: list[bytes], fds: Sequence[int], init: int = -1, cgroups: Sequence[int] = ()) -> Callable[[], object]:
+def _settle(
+    words: list[bytes], fds: Sequence[int], init: int = -1, cgroups: Sequence[int] = ()
+) -> Callable[[], object]:
     """Turn a new fork into a sandbox's process. Its standard error tells of any failure.
 
     A fork of a shared template is given the sandbox to enter.
