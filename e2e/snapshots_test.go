@@ -57,9 +57,6 @@ func TestSnapshotsInABucket(t *testing.T) {
 		cell(t, s, writeNoise)
 		pause(t, s)
 		taken := snapshot(t, s)
-		if taken.StoredBytes > 1<<16 {
-			t.Errorf("the snapshot of a paused session stored %d bytes", taken.StoredBytes)
-		}
 		chunks, aside := filepath.Join(dir, "process/a/chunks"), filepath.Join(t.TempDir(), "chunks")
 		check(t, os.Rename(chunks, aside))
 		refused(t, failure(s.Resume(t.Context())), schema.CodeSnapshotDamaged)
@@ -85,13 +82,17 @@ func TestSnapshotsInABucket(t *testing.T) {
 	})
 }
 
-func TestSnapshotsExpire(t *testing.T) {
+func TestSnapshotOfAPausedSessionSharesItsChunksAndExpires(t *testing.T) {
 	t.Parallel()
 	c := connect(t, fleettest.Dev(t, "--snapshot-ttl", "3s").URL)
 	s := open(t, c, schema.SessionRequest{})
 	mark(t, s, "one")
+	cell(t, s, writeNoise)
 	pause(t, s)
 	taken := snapshot(t, s)
+	if taken.StoredBytes > 1<<16 {
+		t.Errorf("the snapshot of a paused session stored %d bytes", taken.StoredBytes)
+	}
 	eventually(t, "it expires", func() bool { return is(failure(c.Snapshot(t.Context(), taken.ID)), schema.CodeNotFound) })
 	expectMark(t, s, "one")
 }
