@@ -82,7 +82,8 @@ func (t Tree) shell() string {
 }
 
 // withUser returns an account file in which user replaces any entry that has
-// its name or its id. An image without the file starts from root's entry.
+// its name or its id. Where files keep their owners, another name for that id
+// stays, after it. An image without the file starts from root's entry.
 func (t Tree) withUser(name, root, user string) (string, error) {
 	path, err := t.resolve(name)
 	if err != nil {
@@ -92,7 +93,13 @@ func (t Tree) withUser(name, root, user string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		data, err = []byte(root), nil
 	}
-	return withEntry(data, user, func(fields []string) bool { return fields[0] == "user" || fields[2] == "1000" }), err
+	accounts := withEntry(data, user, func(fields []string) bool { return fields[0] == "user" || fields[2] == "1000" })
+	for line := range strings.SplitSeq(string(data), "\n") {
+		if fields := strings.Split(line, ":"); t.KeepOwners && len(fields) > 2 && fields[0] != "user" && fields[2] == "1000" {
+			accounts += line + "\n"
+		}
+	}
+	return accounts, err
 }
 
 func withEntry(accounts []byte, entry string, replaces func(fields []string) bool) string {

@@ -319,7 +319,11 @@ func TestFinishAddsTheUserAndMountPoints(t *testing.T) {
 			dir = i.layers[1] // the last layer has all of this by itself
 		}
 		got := files(t, dir)
-		if want := "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n"; got["etc/passwd"] != want {
+		want := "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n"
+		if i.stacked {
+			want += "node:x:1000:1000::/:/bin/sh\n"
+		}
+		if got["etc/passwd"] != want {
 			t.Errorf("passwd is %q, want %q", got["etc/passwd"], want)
 		}
 		if want := "root:x:0:\nuser:x:1000:\n"; got["etc/group"] != want {
