@@ -75,7 +75,7 @@ func (e *Engine) misfit(memory string, saved state, limits schema.Limits, root b
 	case offer == "":
 		return whyNot
 	case offer != memory:
-		return "the memory was saved with another tier, runtime, kernel, processor or image"
+		return "the memory was saved with another tier, runtime, kernel or processor"
 	}
 	return saved.misfit(limits, root)
 }

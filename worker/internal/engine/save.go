@@ -26,7 +26,7 @@ type Saved struct {
 }
 
 // Memory returns what this engine offers to saved memory: it takes that of any engine
-// with the same offer. If it can keep none, the offer is empty and there is a reason.
+// with the same offer and image. If it can keep none, the offer is empty and there is a reason.
 func (e *Engine) Memory() (offer, whyNot string) { return e.memory() }
 
 func (e *Engine) findMemory() (offer, whyNot string) {
@@ -40,7 +40,7 @@ func (e *Engine) findMemory() (offer, whyNot string) {
 	if err != nil {
 		return "", err.Error()
 	}
-	return fmt.Sprintf("%s-%.12x", e.isolation, sha256.Sum256([]byte(tiedTo+"\x00"+e.image.Stored.Digest))), ""
+	return fmt.Sprintf("%s-%.12x", e.isolation, sha256.Sum256([]byte(tiedTo))), ""
 }
 
 // Save writes the session's files and, if so asked and possible, its memory. Programs stand
