@@ -1,6 +1,7 @@
 # Each file under mk/ holds the targets of one part. A part joins `make test`,
 # `make lint` and `make tools` by adding its target to TESTS, LINTS, and PACKAGES
-# for what it installs or TOOLS for what it builds.
+# for what it installs or TOOLS for what it builds. TESTS run beside the Go tests,
+# and LAST_TESTS afterwards, on a quiet machine.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := build
@@ -15,7 +16,7 @@ export PATH := $(TOOLS_DIR)/bin:$(PATH)
 
 include $(sort $(wildcard mk/*.mk))
 
-.PHONY: build packages tools lint test
+.PHONY: build packages tools lint test test-long
 
 build:
 	go build -o bin/sandfleet ./cmd/sandfleet
@@ -34,5 +35,10 @@ lint: $(LINTS)
 test: export SANDFLEET_TIER_REPORT = $(TIER_REPORT)
 test: tools
 	@install -m 666 /dev/null $(TIER_REPORT)
-	@status=0; $(MAKE) --keep-going $(TESTS) || status=$$?; \
+	@status=0; $(MAKE) test-go & go_tests=$$!; \
+	$(MAKE) --keep-going $(TESTS) || status=$$?; wait $$go_tests || status=$$?; \
+	$(MAKE) --keep-going $(LAST_TESTS) || status=$$?; \
 	printf '\nTiers:\n'; sort -u $(TIER_REPORT); rm $(TIER_REPORT); exit $$status
+
+test-long:
+	$(MAKE) test LONG=1

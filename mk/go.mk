@@ -2,7 +2,6 @@ GOLANGCI_LINT_VERSION := 2.12.2
 PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
 
 PACKAGES += host-runtime python-linters
-TESTS += test-go
 LINTS += lint-go lint-python
 
 .PHONY: host-runtime test-go lint-go lint-python python-linters proto
@@ -14,7 +13,7 @@ host-runtime:
 	command -v node >/dev/null || scripts/need-debs nodejs
 
 test-go:
-	go test -count=1 -vet=off -timeout 25m ./...
+	go test -count=1 -vet=off $(if $(LONG),-timeout 60m,-short -timeout 25m) ./...
 
 # conda-forge's build spares two minutes of compiling.
 $(TOOLS_DIR)/bin/golangci-lint:

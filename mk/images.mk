@@ -2,8 +2,7 @@ PACKAGES += image-tools
 TOOLS += images
 
 # The tests need base and data, and also check a Debian 13 image that is there.
-# data-13 has every package of base-13.
-IMAGES ?= data data-13 base
+IMAGES ?= data base base-13 $(if $(LONG),data-13)
 
 .PHONY: image-tools images
 

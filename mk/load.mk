@@ -1,4 +1,4 @@
-TESTS += test-drill
+LAST_TESTS += test-drill
 
 .PHONY: nats-server bench
 

@@ -1,5 +1,5 @@
 PACKAGES += microvm-tools
-TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker,skip-firecracker)
+LAST_TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jailer),test-firecracker,skip-firecracker)
 
 LISTEN ?= 127.0.0.1:8642
 NATS_LISTEN ?= 127.0.0.1:4222

@@ -56,3 +56,11 @@ func Registry(t testing.TB) string {
 	t.Fatal("the registry ended before it listened")
 	return ""
 }
+
+// Long skips a slow test under -short, which is how `make test` runs.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("`make test-long` runs this")
+	}
+}

@@ -17,7 +17,7 @@ import (
 func TestConformance(t *testing.T) {
 	for runtime, subject := range map[string]sandboxtest.Subject{
 		"runc":   {Name: "container (runc)", Isolation: "runc"},
-		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3},
+		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3, Brief: true},
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			_, err := inspect(Options{Runtime: runtime})

@@ -31,7 +31,7 @@ func TestConformance(t *testing.T) {
 		slow = map[bool]int64{false: 1, true: 30}[hostIsEmulated()]
 	}
 	sandboxtest.Run(t, sandboxtest.Subject{
-		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow,
+		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow, Brief: true,
 		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			return Open(ctx, config, Options{VMM: *vmmFlag})
 		},
@@ -77,6 +77,7 @@ func TestGuest(t *testing.T) {
 		}
 	})
 	t.Run("a program at the top of its class meets its own limit first", func(t *testing.T) {
+		hosttest.Long(t)
 		if hostIsEmulated() {
 			t.Skip("filling the memory is too slow in the emulated KVM host; QEMU runs this on the same guest")
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/internal/snapshot/snapshottest"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -48,6 +49,7 @@ func (s stateless) File(ctx context.Context, name string) (string, func(), error
 
 // TestSavedMemory adds to the conformance suite what only a VM could get wrong.
 func TestSavedMemory(t *testing.T) {
+	hosttest.Long(t)
 	tier, _ := openTier(t, configure(t))
 	t.Cleanup(func() { must(t, tier.Close()) })
 	store, s := snapshottest.New(t), tier.session(t)

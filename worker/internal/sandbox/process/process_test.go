@@ -30,7 +30,7 @@ func TestConformanceOnTheHost(t *testing.T) {
 	sandboxtest.Need(t, name, exec.Command("/usr/bin/python3", "-c", "import pandas, matplotlib").Run())
 	host, err := HostImage(t.Context(), Options{})
 	check(t, err)
-	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open})
+	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open, Brief: true})
 }
 
 // The same suite again, in a copy of this binary that has no rights and no cgroup.
@@ -46,7 +46,7 @@ func TestConformanceForAnOrdinaryUser(t *testing.T) {
 	check(t, err)
 	check(t, os.WriteFile(dir+"/test", binary, 0o755))
 
-	cmd := exec.CommandContext(t.Context(), dir+"/test", "-test.run=^TestConformanceOnTheHost$")
+	cmd := exec.CommandContext(t.Context(), dir+"/test", "-test.run=^TestConformanceOnTheHost$", fmt.Sprint("-test.short=", testing.Short()))
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	if output, err := cmd.CombinedOutput(); err != nil {

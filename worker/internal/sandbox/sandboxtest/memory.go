@@ -51,8 +51,8 @@ func (p pair) memory(t *testing.T) {
 	first := p.here.save(t, n, true)
 	equal(t, "why no memory", first.WhyNoMemory, "")
 	t.Run("TheSessionRunsOn", func(t *testing.T) { check{stdout: memoryWorks}.verify(t, n.run(t, python(useMemory))) })
-	t.Run("Changes", func(t *testing.T) { p.changes(t, n) })
-	t.Run("Forks", func(t *testing.T) { p.forks(t, first) })
+	t.Run("Changes", p.here.long(func(t *testing.T) { p.changes(t, n) }))
+	t.Run("Forks", p.here.long(func(t *testing.T) { p.forks(t, first) }))
 	t.Run("OtherLimitsTakeTheFiles", func(t *testing.T) {
 		larger := p.here.resume(t, schema.Limits{MemoryMB: 256}, nil, p.here.origin(t, first, false), false)
 		equal(t, "says why", strings.Contains(larger.WhyNoMemory(), "limits"), true)
@@ -80,8 +80,8 @@ func (p pair) memory(t *testing.T) {
 	back.checkAll(t,
 		check{name: "ItHasTheRoomThatItHad", request: python("more = b'y' * (48 << 20)")},
 		check{name: "AndNoMore", request: python("most = b'z' * (112 << 20); time.sleep(9999)"), status: schema.StatusMemoryLimit})
-	t.Run("Network", p.network)
-	t.Run("DeletedFile", p.deletedFile)
+	t.Run("Network", p.here.long(p.network))
+	t.Run("DeletedFile", p.here.long(p.deletedFile))
 }
 
 // Some releases of runsc cannot save this. They must then say so, and do the session no harm.

@@ -48,9 +48,9 @@ func (r rig) snapshots(t *testing.T) {
 	defer other.engine.Close()
 	p := pair{bucket: t.TempDir()}
 	p.here, p.there = worker{r, snapshottest.Open(t, p.bucket)}, worker{other, snapshottest.Open(t, p.bucket)}
-	t.Run("Files", p.files)
-	t.Run("Faults", p.faults)
-	t.Run("LinksToTheHost", p.linksToTheHost)
+	t.Run("Files", r.long(p.files))
+	t.Run("Faults", r.long(p.faults))
+	t.Run("LinksToTheHost", r.long(p.linksToTheHost))
 	t.Run("Memory", p.memory)
 }
 

@@ -32,6 +32,19 @@ type Subject struct {
 	Isolation string
 	// Slow stretches time limits, for an emulated CPU.
 	Slow int64
+	// Brief has `go test -short` leave out the checks that are long.
+	Brief bool
+}
+
+// long marks a check that is slow, or whose code is the same behind every wall.
+func (s Subject) long(check func(*testing.T)) func(*testing.T) {
+	if !s.Brief || !testing.Short() {
+		return check
+	}
+	return func(t *testing.T) {
+		report(t, s.Name+", long", "skipped: `make test-long` runs the whole suite")
+		t.Skip("-short leaves this to other walls")
+	}
 }
 
 // Need skips the test and reports the tier as skipped if err is not nil. In CI it fails instead.
@@ -65,21 +78,21 @@ func Run(t *testing.T, s Subject) {
 	must(t, err)
 	defer r.driver.Close()
 	must(t, r.driver.Load(t.Context(), r.image))
-	t.Run("FailedCreation", func(t *testing.T) { r.failedCreation(t, faults, dir) })
+	t.Run("FailedCreation", r.long(func(t *testing.T) { r.failedCreation(t, faults, dir) }))
 
 	r.engine, r.can = engine.New(r.driver, r.image, 2, log), r.driver.Capabilities()
 	r.Slow = max(r.Slow, 1)
 	for _, group := range []struct {
 		name string
-		run  func(rig, *testing.T)
+		run  func(*testing.T)
 	}{
-		{"Python", rig.python}, {"Streams", rig.streams}, {"Files", rig.files}, {"Verdicts", rig.verdicts},
-		{"Walls", rig.walls}, {"Outputs", rig.outputs}, {"Cases", rig.cases}, {"Egress", rig.egress},
-		{"Cells", rig.cells}, {"Interrupts", rig.interrupts}, {"SessionFiles", rig.sessionFiles}, {"Commands", rig.commands},
-		{"Starts", rig.starts}, {"Disks", rig.disks}, {"SessionDisks", rig.sessionDisks}, {"Root", rig.root}, {"Connections", rig.connections},
-		{"Snapshots", rig.snapshots},
+		{"Python", r.long(r.python)}, {"Streams", r.long(r.streams)}, {"Files", r.long(r.files)}, {"Verdicts", r.verdicts},
+		{"Walls", r.walls}, {"Outputs", r.long(r.outputs)}, {"Cases", r.long(r.cases)}, {"Egress", r.egress},
+		{"Cells", r.long(r.cells)}, {"Interrupts", r.long(r.interrupts)}, {"SessionFiles", r.long(r.sessionFiles)},
+		{"Commands", r.long(r.commands)}, {"Starts", r.long(r.starts)}, {"Disks", r.long(r.disks)}, {"SessionDisks", r.long(r.sessionDisks)},
+		{"Root", r.long(r.root)}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
 	} {
-		t.Run(group.name, func(t *testing.T) { group.run(r, t) })
+		t.Run(group.name, group.run)
 	}
 	cgroups := takeInventory(t, dir).cgroups
 	r.engine.Close()
