@@ -1,0 +1,113 @@
+package filetree
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/moby/patternmatcher"
+)
+
+// Selection is some of a Tree's files under new names.
+type Selection struct {
+	tree    *Tree
+	root    *node
+	entries int
+}
+
+// Select starts with no files.
+func (t *Tree) Select() *Selection { return &Selection{tree: t, root: newFolder()} }
+
+// Without returns a tree that lacks what the lines of a .dockerignore name.
+func (t *Tree) Without(ignored []string) (*Tree, error) {
+	s := t.Select()
+	return &Tree{layers: t.layers, root: s.root}, s.Add("/", ".", ignored)
+}
+
+// Add copies the file that from leads to, or the contents of that folder, to a path under the
+// top of the selection, which a file needs. Links in the folder stay links. Excluded names are
+// written as in a .dockerignore, from that folder down.
+func (s *Selection) Add(from, to string, exclude []string) error {
+	source, err := s.tree.find(from)
+	if err != nil {
+		return err
+	}
+	excluded, err := patternmatcher.New(exclude)
+	if err != nil {
+		return err
+	}
+	if source.kind == tar.TypeDir {
+		return s.addContents(source, "", to, excluded)
+	}
+	if skip, err := excluded.MatchesOrParentMatches(path.Base(from)); skip || err != nil {
+		return err
+	}
+	return s.put(to, source.file)
+}
+
+func (s *Selection) addContents(folder *node, dir, to string, excluded *patternmatcher.PatternMatcher) error {
+	for name, child := range folder.children {
+		name = path.Join(dir, name)
+		skip, err := excluded.MatchesOrParentMatches(name)
+		if err == nil && !skip {
+			err = s.put(path.Join(to, name), child.file)
+		}
+		if err == nil && (!skip || excluded.Exclusions()) {
+			err = s.addContents(child, name, to, excluded)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Selection) put(name string, f *file) error {
+	if s.entries++; s.entries > MaxEntries || len(name) > MaxPath {
+		return fmt.Errorf("one copy may have %d entries, with paths of %d bytes", MaxEntries, MaxPath)
+	}
+	names := strings.Split(path.Join("/", name)[1:], "/")
+	last := len(names) - 1
+	if names[last] == "" {
+		return fmt.Errorf("a file cannot be copied to %q", name)
+	}
+	parent, _ := s.root.makeFolders(names[:last], 0)
+	parent.put(names[last], f, 0)
+	return nil
+}
+
+// named is a selected file. Of the names of one file, all but the first have that as their twin.
+type named struct {
+	*file
+	name, twin string
+}
+
+// list returns each folder before its contents.
+func (s *Selection) list() (all []named) {
+	first := map[*file]string{}
+	var visit func(folder *node, dir string)
+	visit = func(folder *node, dir string) {
+		for _, name := range folder.names() {
+			child := folder.children[name]
+			n := named{child.file, dir + name, first[child.file]}
+			if all = append(all, n); child.kind == tar.TypeDir {
+				visit(child, n.name+"/")
+			} else if n.twin == "" {
+				first[child.file] = n.name
+			}
+		}
+	}
+	visit(s.root, "")
+	return all
+}
+
+// Sum changes with anything that WriteTar writes, except times.
+func (s *Selection) Sum() [sha256.Size]byte {
+	sum := sha256.New()
+	for _, n := range s.list() {
+		fmt.Fprintf(sum, "%q %q %q %d %o %x\n", n.name, n.twin, n.link, n.kind, n.mode, n.sum)
+	}
+	return [sha256.Size]byte(sum.Sum(nil))
+}
