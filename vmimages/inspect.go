@@ -2,15 +2,14 @@ package vmimages
 
 import (
 	"fmt"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages/internal/rootfs"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -26,25 +25,43 @@ var interpreters = map[schema.Language][]string{
 	schema.JavaScript: {"node", "nodejs"},
 }
 
-// inspect completes m from an image's tree and the variables in its configuration.
-func (m *Manifest) inspect(root string, env []string) {
-	// The user that an image was made for is not the one that runs it here.
-	m.Env = slices.DeleteFunc(env, userVariable.MatchString)
-	m.Languages = findLanguages(rootfs.Tree{Dir: root}, m.Env)
-	if m.Preload == nil && m.Languages[schema.Python] != "" {
-		m.Preload = findPreload(root)
-	}
+// Files are an image's, unpacked or not.
+type Files interface {
+	// Executable reports whether an absolute path leads to a program.
+	Executable(name string) bool
+	// Folders visits each folder by its path, and those in it if visit returns true.
+	Folders(visit func(name string) bool)
 }
 
-// findPreload returns those of the data image's modules that root has too.
-func findPreload(root string) []string {
+// Inspect returns the manifest of the image with that OCI configuration and those files.
+// Preload is as in ImportOptions.
+func Inspect(config *v1.ConfigFile, files Files, preload []string) (Manifest, error) {
+	// The user that an image was made for is not the one that runs it here.
+	m := Manifest{Env: slices.DeleteFunc(slices.Clone(config.Config.Env), userVariable.MatchString), Preload: preload}
+	m.Languages = findLanguages(files, m.Env)
+	switch hasPython := m.Languages[schema.Python] != ""; {
+	case hasPython && preload == nil:
+		m.Preload = findPreload(files)
+	case !hasPython && len(preload) > 0:
+		return m, fmt.Errorf("cannot preload %s: the image has no python3 on its PATH", preload[0])
+	}
+	return m, checkPreload(preload)
+}
+
+// Identify returns an image, with no name, as a store that keeps owners would have it.
+func Identify(config []byte, m Manifest) Image {
+	return record{ID: content{config: config}.id(), Manifest: m, KeepsOwners: true}.image("")
+}
+
+// findPreload returns those of the data image's modules that are among the files too.
+func findPreload(files Files) []string {
 	installed := map[string]bool{}
-	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() || !strings.HasSuffix(filepath.Dir(file), "-packages") {
-			return nil // a folder that cannot be read holds nothing to preload
+	files.Folders(func(name string) bool {
+		isPackage := strings.HasSuffix(path.Dir(name), "-packages")
+		if isPackage {
+			installed[path.Base(name)] = true
 		}
-		installed[entry.Name()] = true
-		return fs.SkipDir
+		return !isPackage
 	})
 	return slices.DeleteFunc(slices.Clone(presets["data"].Preload), func(module string) bool {
 		top, _, _ := strings.Cut(module, ".")
@@ -53,7 +70,7 @@ func findPreload(root string) []string {
 }
 
 // findLanguages looks for each interpreter as the image's own shell would.
-func findLanguages(tree rootfs.Tree, env []string) map[schema.Language]string {
+func findLanguages(tree Files, env []string) map[schema.Language]string {
 	search := defaultPath
 	for _, setting := range env {
 		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
@@ -69,7 +86,7 @@ func findLanguages(tree rootfs.Tree, env []string) map[schema.Language]string {
 	return found
 }
 
-func lookPath(tree rootfs.Tree, search string, commands []string) string {
+func lookPath(tree Files, search string, commands []string) string {
 	for _, command := range commands {
 		for dir := range strings.SplitSeq(search, ":") {
 			if file := path.Join(dir, command); path.IsAbs(file) && tree.Executable(file) {

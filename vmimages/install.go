@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/vmimages/internal/rootfs"
 )
 
 // installation is work on the image of one name, during which nothing is pruned.
@@ -74,13 +74,10 @@ func (in installation) admit(ctx context.Context, c content, rec record) (record
 	if err != nil {
 		return rec, err
 	}
-	err = view(layers, func(root string) error {
-		rec.Manifest.inspect(root, config.Config.Env)
-		return nil
+	err = view(layers, func(root string) (err error) {
+		rec.Manifest, err = Inspect(config, rootfs.Tree{Dir: root}, rec.Manifest.Preload)
+		return err
 	})
-	if err == nil && len(rec.Manifest.Preload) > 0 && rec.Manifest.Languages[schema.Python] == "" {
-		err = fmt.Errorf("cannot preload %s: the image has no python3 on its PATH", rec.Manifest.Preload[0])
-	}
 	return rec, err
 }
 

@@ -105,22 +105,26 @@ func (s *Store) stack(ctx context.Context, id string) (layers []string, err erro
 }
 
 // addLayer appends the folder that holds what change does to the lower ones.
-// The change goes through an overlay, so it finds their links, files and
-// folders, and the kernel writes the whiteouts.
 func (s *Store) addLayer(ctx context.Context, lower []string, key string, change func(rootfs.Tree) error) ([]string, error) {
-	dir, err := s.Derive(ctx, key, func(dir string) error {
-		upper := filepath.Join(dir, "files")
-		// No other user of the host may reach a setuid program.
-		if err := errors.Join(os.Chmod(dir, 0o700), rootfs.MakeTop(upper)); err != nil {
-			return err
-		}
-		changeAt := func(root string) error { return change(rootfs.Tree{Dir: root, KeepOwners: true}) }
-		if len(lower) == 0 {
-			return changeAt(upper)
-		}
-		return rootfs.Overlay{Lower: lower, Upper: upper, Scratch: dir}.Mount(changeAt)
-	})
-	return append(lower, filepath.Join(dir, "files")), err
+	dir, err := s.Derive(ctx, key, func(dir string) error { return makeLayer(dir, lower, change) })
+	return append(lower, layerFiles(dir)), err
+}
+
+func layerFiles(dir string) string { return filepath.Join(dir, "files") }
+
+// makeLayer fills an empty folder. The change goes through an overlay, so it finds
+// the lower layers' links, files and folders, and the kernel writes the whiteouts.
+func makeLayer(dir string, lower []string, change func(rootfs.Tree) error) error {
+	upper := layerFiles(dir)
+	// No other user of the host may reach a setuid program.
+	if err := errors.Join(os.Chmod(dir, 0o700), rootfs.MakeTop(upper)); err != nil {
+		return err
+	}
+	changeAt := func(root string) error { return change(rootfs.Tree{Dir: root, KeepOwners: true}) }
+	if len(lower) == 0 {
+		return changeAt(upper)
+	}
+	return rootfs.Overlay{Lower: lower, Upper: upper, Scratch: dir}.Mount(changeAt)
 }
 
 // canKeepOwners tries what layers need in scratch, a folder of the store.

@@ -4,6 +4,7 @@ package rootfs
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -29,6 +30,16 @@ func (t Tree) Executable(name string) bool {
 	}
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+// Folders visits each folder that can be read, and those in it if visit returns true.
+func (t Tree) Folders(visit func(name string) bool) {
+	_ = filepath.WalkDir(t.Dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != t.Dir && !visit(path[len(t.Dir):]) {
+			return fs.SkipDir
+		}
+		return nil
+	})
 }
 
 // resolve follows links as a process inside the root would. The result is a
