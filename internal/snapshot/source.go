@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -81,6 +82,22 @@ func (s *Snapshot) Open(ctx context.Context, name string) (io.ReadCloser, error)
 		return file, nil
 	}
 	return s.stream(ctx, rows), nil
+}
+
+// OpenAt reads a part from an offset on, and fetches no chunk before that.
+func (s *Snapshot) OpenAt(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	rows, err := s.part(name)
+	if err != nil {
+		return nil, err
+	}
+	for ; len(rows) > 0 && offset >= rows[0].Size; rows = rows[1:] {
+		offset -= rows[0].Size
+	}
+	content := s.stream(ctx, rows)
+	if _, err := io.CopyN(io.Discard, content, offset); err != nil {
+		return nil, errors.Join(err, content.Close())
+	}
+	return content, nil
 }
 
 // openChunk reads a chunk from the cache, or else from the back end and into the

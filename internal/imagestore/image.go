@@ -1,0 +1,154 @@
+package imagestore
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/sandfleet/sandfleet/internal/filetree"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/vmimages"
+)
+
+// Limits of one image. Those of its files are filetree's.
+const (
+	MaxLayers      = 250
+	MaxConfigBytes = 256 << 10
+	MaxEnvBytes    = 16 << 10
+)
+
+// ErrInvalid is wrapped by the error for a configuration that no worker could run.
+var ErrInvalid = errors.New("the image cannot be used")
+
+// Image is a stored image, which has a digest and no name.
+type Image struct {
+	vmimages.Image
+	// RawConfig is the OCI configuration as it came, and Config the same, parsed.
+	RawConfig []byte
+	Config    *v1.ConfigFile
+}
+
+// descriptionFormat is the version of the descriptions that this release writes.
+const descriptionFormat = 1
+
+// description is the state in the manifest of an image's own snapshot, which has no parts.
+type description struct {
+	Format   int               `json:"format"`
+	Config   []byte            `json:"config"`
+	Manifest vmimages.Manifest `json:"manifest"`
+}
+
+func imageID(digest string) string { return "i-" + strings.TrimPrefix(digest, "sha256:") }
+
+// PutImage stores an image whose layers are stored. Preload is as in vmimages.ImportOptions.
+func (s Store) PutImage(ctx context.Context, rawConfig []byte, preload []string) (Image, error) {
+	config, err := parseConfig(rawConfig)
+	if err != nil {
+		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	files, err := s.Files(ctx, config.RootFS.DiffIDs...)
+	if err != nil {
+		return Image{}, err
+	}
+	manifest, err := vmimages.Inspect(config, files, preload)
+	if err != nil {
+		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	state, err := json.Marshal(description{descriptionFormat, rawConfig, manifest})
+	if err != nil {
+		return Image{}, err
+	}
+	image, w := Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}, s.Snapshots.Begin(s.Scope)
+	w.SetQuota(s.Quota)
+	_, _, err = w.Commit(ctx, snapshot.Manifest{ID: imageID(image.Digest), State: state})
+	return image, err
+}
+
+func parseConfig(raw []byte) (*v1.ConfigFile, error) {
+	if len(raw) > MaxConfigBytes {
+		return nil, fmt.Errorf("its configuration has %d bytes, and may have %d", len(raw), MaxConfigBytes)
+	}
+	config, err := v1.ParseConfigFile(bytes.NewReader(raw))
+	if err != nil {
+		return nil, fmt.Errorf("its configuration is not OCI's: %w", err)
+	}
+	switch env := strings.Join(config.Config.Env, " "); {
+	case config.OS != "linux":
+		return nil, fmt.Errorf("it is for %.40q, not for linux", config.OS)
+	case len(config.RootFS.DiffIDs) > MaxLayers:
+		return nil, fmt.Errorf("it has %d layers, and may have %d", len(config.RootFS.DiffIDs), MaxLayers)
+	case len(env) > MaxEnvBytes || strings.Contains(env, "\x00"):
+		return nil, fmt.Errorf("its variables may have %d bytes, and no NUL", MaxEnvBytes)
+	}
+	return config, nil
+}
+
+// Image finds one of the owner's images, or returns snapshot.ErrNotFound.
+func (s Store) Image(ctx context.Context, digest string) (Image, error) {
+	stored, err := s.Snapshots.Describe(ctx, s.Scope, imageID(digest))
+	if err != nil {
+		return Image{}, fmt.Errorf("image %s: %w", digest, err)
+	}
+	var d description
+	err = json.Unmarshal(stored.State, &d)
+	if d.Format > descriptionFormat {
+		return Image{}, fmt.Errorf("image %s: %w", digest, snapshot.ErrNewer)
+	}
+	image := Image{Image: vmimages.Identify(d.Config, d.Manifest), RawConfig: d.Config}
+	if err != nil || image.Digest != digest { // Any worker of the tier could have written it.
+		return Image{}, fmt.Errorf("%w: image %s does not match its digest", snapshot.ErrDamaged, digest)
+	}
+	image.Config, err = parseConfig(d.Config)
+	return image, err
+}
+
+// Files returns what some layers unpack to, from their indexes alone.
+func (s Store) Files(ctx context.Context, diffIDs ...v1.Hash) (*filetree.Tree, error) {
+	var size int64
+	layers := make([]filetree.Layer, len(diffIDs))
+	for i, diffID := range diffIDs {
+		layer, err := s.Layer(ctx, diffID)
+		if err != nil {
+			return nil, err
+		}
+		if layers[i], size = layer, size+layer.Size(); size > filetree.MaxBytes {
+			return nil, fmt.Errorf("%w: its layers may hold %d GiB", ErrInvalid, filetree.MaxBytes>>30)
+		}
+	}
+	return filetree.Merge(ctx, layers...)
+}
+
+// Copy gives an image to the same owner on another tier, unless it is there. The Fleet's
+// layers stay the Fleet's. The description goes last, so an image that is found is whole.
+func (s Store) Copy(ctx context.Context, image Image, tier schema.Tier, quota int64) error {
+	there := Store{Snapshots: s.Snapshots, Scope: snapshot.Scope{Tenant: s.Scope.Tenant, Tier: tier}}
+	for _, diffID := range image.Config.RootFS.DiffIDs {
+		_, err := there.Layer(ctx, diffID)
+		if errors.Is(err, snapshot.ErrNotFound) {
+			err = s.copyLayer(ctx, diffID, tier, quota)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := s.Snapshots.Copy(ctx, s.Scope, imageID(image.Digest), tier, quota)
+	return err
+}
+
+func (s Store) copyLayer(ctx context.Context, diffID v1.Hash, tier schema.Tier, quota int64) error {
+	layer, err := s.Layer(ctx, diffID)
+	if err != nil {
+		return err
+	}
+	if layer.stored.Scope != s.Scope {
+		quota = 0
+	}
+	_, err = s.Snapshots.Copy(ctx, layer.stored.Scope, layer.stored.ID, tier, quota)
+	return about(diffID, err)
+}

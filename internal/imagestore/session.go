@@ -1,0 +1,78 @@
+package imagestore
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/sandfleet/sandfleet/internal/filetree"
+	"github.com/sandfleet/sandfleet/internal/saved"
+	"github.com/sandfleet/sandfleet/internal/snapshot"
+)
+
+const tarBlock = 512
+
+// beyondOCI has the records of docs/layers.md that other tools would misread.
+var beyondOCI = map[string]string{
+	"SANDFLEET.literal": "has a name that images keep for deleted files; rename it",
+	"SANDFLEET.sequel":  "has too many holes; fill them with cp --sparse=never",
+}
+
+// PutChanges makes a layer of the files in a session's snapshot, without /dev/shm. In
+// the snapshot's own scope, the two share their chunks.
+func (s Store) PutChanges(ctx context.Context, snap *snapshot.Snapshot) (v1.Hash, error) {
+	end, err := endOfRoot(ctx, snap)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	files, err := snap.Open(ctx, saved.FilesPart)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	defer files.Close()
+	layer := io.MultiReader(io.LimitReader(files, end), bytes.NewReader(make([]byte, 2*tarBlock)))
+	return s.putLayer(ctx, layer, snap.Chunks(saved.FilesPart))
+}
+
+// endOfRoot returns the offset of /dev/shm, which comes last.
+func endOfRoot(ctx context.Context, snap *snapshot.Snapshot) (end int64, err error) {
+	files, err := snap.Open(ctx, saved.FilesPart)
+	if err != nil {
+		return 0, err
+	}
+	defer files.Close()
+	source := &io.LimitedReader{R: files, N: filetree.MaxBytes}
+	for archive, size := tar.NewReader(source), int64(0); ; {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return end, nil
+		}
+		if err != nil {
+			return 0, fmt.Errorf("read the snapshot's files: %w", err)
+		}
+		name := path.Join("/", h.Name)
+		if strings.HasPrefix(name+"/", "/dev/shm/") {
+			return end, nil
+		}
+		for record, why := range beyondOCI {
+			if h.PAXRecords[record] != "" {
+				return 0, fmt.Errorf("%w: %.200q %s", filetree.ErrUnusable, name, why)
+			}
+		}
+		if h.Size > filetree.MaxBytes-size {
+			return 0, fmt.Errorf("%w: with %.200q it holds more than %d GiB, holes included", filetree.ErrUnusable, name, filetree.MaxBytes>>30)
+		}
+		n, err := io.Copy(io.Discard, archive)
+		if err != nil {
+			return 0, fmt.Errorf("read the snapshot's files: %w", err)
+		}
+		size, end = size+n, (filetree.MaxBytes-source.N+tarBlock-1)/tarBlock*tarBlock
+	}
+}
