@@ -62,6 +62,10 @@ var counts = map[string]struct {
 	"cases":    {MaxCases, "split them over several requests"},
 	"labels":   {32, "keep the rest on your side"},
 	"metadata": {64, "keep the rest on your side"},
+
+	"build_args": {1024, "pass the rest in a file"},
+	"context":    {250, "pack the files in fewer layers"},
+	"preload":    {256, "name only the slowest to import"},
 }
 
 // checkSpan refuses a value outside the span of the number called name.

@@ -25,6 +25,8 @@ const (
 	CodeStoreFull Code = "store_full"
 	// CodeSnapshotDamaged means that a part of a snapshot is missing or corrupt.
 	CodeSnapshotDamaged Code = "snapshot_damaged"
+	// CodeBuildFailed means that a step of a Dockerfile was run, and did not succeed.
+	CodeBuildFailed Code = "build_failed"
 )
 
 // HTTPStatus returns the status that goes with the code on both transports.
@@ -44,6 +46,8 @@ func (c Code) HTTPStatus() int {
 		return http.StatusGone
 	case CodeTooLarge:
 		return http.StatusRequestEntityTooLarge
+	case CodeBuildFailed:
+		return http.StatusUnprocessableEntity
 	case CodeQueueFull:
 		return http.StatusTooManyRequests
 	case CodeStoreFull:
@@ -59,6 +63,9 @@ type Error struct {
 	Message string `json:"message"`
 	// Field is the path of the request field at fault, such as "limits.cpus".
 	Field string `json:"field,omitempty"`
+	// Line is the one at fault in a Dockerfile, and Output the end of what its step printed.
+	Line   int    `json:"line,omitempty"`
+	Output string `json:"output,omitempty"`
 	// RetryAfter is a hint that travels in the Retry-After header.
 	RetryAfter time.Duration `json:"-"`
 }

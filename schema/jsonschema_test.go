@@ -18,10 +18,10 @@ type object = map[string]any
 
 func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 	defs := definitions{}
-	for _, v := range []any{Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}} {
+	for _, v := range []any{Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}, ImageRequest{}} {
 		defs.describe(reflect.TypeOf(v), "", true)
 	}
-	for _, v := range []any{Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}} {
+	for _, v := range []any{Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{}} {
 		defs.describe(reflect.TypeOf(v), "", false)
 	}
 	want, err := json.MarshalIndent(object{
@@ -52,6 +52,7 @@ var special = map[reflect.Type]object{
 	reflect.TypeFor[LanguageSet]():  {"type": "array", "items": object{"type": "string"}},
 	reflect.TypeFor[User]():         {"enum": []User{Unprivileged, Root}},
 	reflect.TypeFor[OnIdle]():       {"enum": []OnIdle{IdleDelete, IdlePause}},
+	reflect.TypeFor[ImageScope]():   {"enum": []ImageScope{ScopeTenant, ScopeFleet, ScopeWorker}},
 	reflect.TypeFor[SessionState](): {"enum": []SessionState{SessionRunning, SessionPaused}},
 	reflect.TypeFor[EventType]():    {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
 	reflect.TypeFor[FileType]():     {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
@@ -61,7 +62,7 @@ var special = map[reflect.Type]object{
 	}},
 	reflect.TypeFor[Code](): {"enum": []Code{
 		CodeInvalidRequest, CodeUnauthenticated, CodeForbidden, CodeNotFound, CodeConflict,
-		CodeSessionLost, CodeTooLarge, CodeQueueFull, CodeUnavailable, CodeStoreFull, CodeSnapshotDamaged,
+		CodeSessionLost, CodeTooLarge, CodeQueueFull, CodeUnavailable, CodeStoreFull, CodeSnapshotDamaged, CodeBuildFailed,
 	}},
 	reflect.TypeFor[[]byte]():    {"type": "string", "contentEncoding": "base64"},
 	reflect.TypeFor[time.Time](): {"type": "string", "format": "date-time"},

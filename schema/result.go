@@ -58,6 +58,8 @@ type Result struct {
 	SizeBytes int64 `json:"size_bytes,omitempty"`
 	// Restored is set on a session's results after its worker died, until one has reached its caller.
 	Restored *Restored `json:"restored,omitempty"`
+	// ImageDigest is that of the catalogue's image to which the job was pinned.
+	ImageDigest string `json:"image_digest,omitempty"`
 	// ImageChanged is set if it ran on a snapshot's files, over another build of the snapshot's image.
 	ImageChanged bool `json:"image_changed,omitempty"`
 	// Labels are those of the job's request.

@@ -79,6 +79,8 @@ type Session struct {
 	MemoryKept *bool `json:"memory_kept,omitempty"`
 	// MemoryReason says why MemoryKept is false.
 	MemoryReason string `json:"memory_reason,omitempty"`
+	// ImageDigest is that of the catalogue's image, which the session keeps whatever becomes of the name.
+	ImageDigest string `json:"image_digest,omitempty"`
 	// ImageChanged is set once its files have been opened on another build of its image.
 	ImageChanged bool `json:"image_changed,omitempty"`
 	// Restored is set after its worker died, until a result has said so.

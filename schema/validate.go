@@ -172,8 +172,10 @@ func envBytes(env map[string]string) (n int) {
 	return n
 }
 
-func checkEnv(env map[string]string) *Error {
-	if err := checkCount("env", "env", len(env)); err != nil {
+func checkEnv(env map[string]string) *Error { return checkVariables("env", env) }
+
+func checkVariables(field string, env map[string]string) *Error {
+	if err := checkCount(field, field, len(env)); err != nil {
 		return err
 	}
 	for name, value := range env {
@@ -181,13 +183,13 @@ func checkEnv(env map[string]string) *Error {
 			return r == '=' || r == utf8.RuneError || unicode.IsSpace(r) || unicode.IsControl(r)
 		}
 		if name == "" || len(name) > maxFileNameBytes || strings.ContainsFunc(name, unfit) {
-			return invalid("env", "has the name %s; a name is 1 to %d bytes with no =, space or control character", quote(name), maxFileNameBytes)
+			return invalid(field, "has the name %s; a name is 1 to %d bytes with no =, space or control character", quote(name), maxFileNameBytes)
 		}
-		if err := checkText(member("env", name), value, maxExecString-len(name)-1); err != nil {
+		if err := checkText(member(field, name), value, maxExecString-len(name)-1); err != nil {
 			return err
 		}
 	}
-	return checkExecTotal("env", envBytes(env))
+	return checkExecTotal(field, envBytes(env))
 }
 
 // checkArgs counts the arguments on top of the bytes that are used already.

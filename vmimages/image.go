@@ -29,4 +29,6 @@ type Manifest struct {
 	Preload []string `json:"preload,omitempty"`
 	// Env holds the image's own NAME=value settings.
 	Env []string `json:"env,omitempty"`
+	// WorkDir is the image's WORKDIR, unless that is the root.
+	WorkDir string `json:"work_dir,omitempty"`
 }

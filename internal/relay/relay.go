@@ -31,6 +31,8 @@ type Cell struct {
 type Opening struct {
 	// Request's snapshot, if it names one, is in the store of the session's tier.
 	Request schema.SessionRequest `json:"request"`
+	// Pin is set if Request's image is the catalogue's. Only a worker of queue.Format4 heeds it.
+	Pin queue.Pin `json:"pin,omitzero"`
 	// MaxRunning is the tenant's cap, against which the session counts.
 	MaxRunning int `json:"max_running,omitempty"`
 	// AllowRoot is the policy's consent to root and sudo, for the sandbox's whole life.

@@ -40,6 +40,11 @@ type SnapshotList struct {
 	Snapshots []schema.Snapshot `json:"snapshots"`
 }
 
+// ImageList is the answer that lists images.
+type ImageList struct {
+	Images []schema.Image `json:"images"`
+}
+
 // Listing is what a folder reads as.
 type Listing struct {
 	Entries []schema.FileInfo `json:"entries"`

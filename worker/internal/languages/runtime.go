@@ -32,10 +32,18 @@ type Runtime struct {
 	Env []string `json:"env,omitempty"`
 	// FirstBin, if set, is a folder that comes before all others on PATH.
 	FirstBin string `json:"first_bin,omitempty"`
+	// WorkDir, if set, is where a session's programs start.
+	WorkDir string `json:"work_dir,omitempty"`
+	// Cold keeps the image's Python from running except as a program, within that
+	// program's limits. It is for images that no operator has vouched for.
+	Cold bool `json:"cold,omitempty"`
 }
 
 // Has reports whether a language's interpreter is there.
 func (rt Runtime) Has(language schema.Language) bool { return rt.Languages[language] != "" }
+
+// Forks reports whether Python programs are forked from templates.
+func (rt Runtime) Forks() bool { return rt.Has(schema.Python) && !rt.Cold }
 
 // Names lists the languages in order.
 func (rt Runtime) Names() []schema.Language { return slices.Sorted(maps.Keys(rt.Languages)) }

@@ -31,7 +31,17 @@ func OpenImage(ctx context.Context, name string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifest := stored.Manifest
 	layers, err := store.Layers(ctx, stored)
-	return &Image{Stored: stored, Layers: layers, Runtime: languages.Runtime{Languages: manifest.Languages, Preload: manifest.Preload, Env: manifest.Env}}, err
+	return &Image{Stored: stored, Layers: layers, Runtime: runtimeOf(stored.Manifest)}, err
+}
+
+// CachedImage returns an image of the catalogue, which is cold unless an operator has vouched for it.
+func CachedImage(cached *vmimages.Cached, trusted bool) *Image {
+	image := &Image{Stored: cached.Image, Layers: cached.Layers, Runtime: runtimeOf(cached.Manifest)}
+	image.Runtime.Cold = !trusted
+	return image
+}
+
+func runtimeOf(m vmimages.Manifest) languages.Runtime {
+	return languages.Runtime{Languages: m.Languages, Preload: m.Preload, Env: m.Env, WorkDir: m.WorkDir}
 }
