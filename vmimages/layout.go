@@ -156,6 +156,14 @@ func blobPath(layout string, digest v1.Hash) string {
 
 // config reads the OCI configuration of a stored image.
 func (s *Store) config(id string) (*v1.ConfigFile, error) {
+	data, err := s.rawConfig(id)
+	if err != nil {
+		return nil, err
+	}
+	return v1.ParseConfigFile(bytes.NewReader(data))
+}
+
+func (s *Store) rawConfig(id string) ([]byte, error) {
 	digest, err := v1.NewHash(id)
 	if err != nil {
 		return nil, err
@@ -164,5 +172,5 @@ func (s *Store) config(id string) (*v1.ConfigFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the image's layers are gone; install it again: %w", err)
 	}
-	return v1.ParseConfigFile(bytes.NewReader(data))
+	return data, nil
 }
