@@ -135,6 +135,18 @@ func (h *Host) Load(ctx context.Context, image *sandbox.Image) error {
 	return err
 }
 
+// Unload ends an image's fork server.
+func (h *Host) Unload(image *sandbox.Image) error {
+	h.mu.Lock()
+	s := h.servers[image]
+	delete(h.servers, image)
+	h.mu.Unlock()
+	if s == nil {
+		return nil
+	}
+	return s.stop()
+}
+
 // server returns an image's fork server. It replaces one that has died, and with it all of its sandboxes.
 func (h *Host) server(image *sandbox.Image) (*server, error) {
 	h.mu.Lock()

@@ -34,6 +34,9 @@ type Driver interface {
 	Capabilities() Capabilities
 	// Load does ahead what all of an image's sandboxes need. Create would do it too.
 	Load(ctx context.Context, image *Image) error
+	// Unload frees all that the driver holds for an image, after its last sandbox has been
+	// destroyed or its Load has failed. Another Image with the same content is not touched.
+	Unload(image *Image) error
 	// Size returns what must be fixed before a sandbox with these limits can start.
 	// It does not read the spec's own Size.
 	Size(spec Spec, limits schema.Limits) Size

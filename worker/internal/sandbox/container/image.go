@@ -34,6 +34,13 @@ func (d *driver) Load(ctx context.Context, from *sandbox.Image) error {
 	return err
 }
 
+func (d *driver) Unload(from *sandbox.Image) error {
+	if loaded, ok := d.images.LoadAndDelete(from); ok {
+		return unmount(loaded.(*image).root)
+	}
+	return nil
+}
+
 func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) {
 	if loaded, ok := d.images.Load(from); ok {
 		return loaded.(*image), nil

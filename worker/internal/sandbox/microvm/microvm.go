@@ -87,6 +87,23 @@ func (d *driver) Load(ctx context.Context, image *sandbox.Image) error {
 	return err
 }
 
+// Unload lets go of an image's snapshots.
+func (d *driver) Unload(image *sandbox.Image) (err error) {
+	var snapshots []*base
+	d.mu.Lock()
+	for c, snapshot := range d.snapshots {
+		if c.image == image {
+			snapshots = append(snapshots, snapshot)
+			delete(d.snapshots, c)
+		}
+	}
+	d.mu.Unlock()
+	for _, snapshot := range snapshots {
+		err = errors.Join(err, snapshot.release())
+	}
+	return err
+}
+
 // jailDir is a folder that each VMM may mount over.
 func (d *driver) jailDir() string { return filepath.Join(d.Dir, "jail") }
 
