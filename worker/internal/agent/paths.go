@@ -142,6 +142,24 @@ func (a access) folder(name string) (string, error) {
 	return name, err
 }
 
+// canEnter reports whether a program with this access could start in a folder.
+func (a access) canEnter(name string) bool {
+	return a.at(name, true, func(resolved string) error {
+		dir, err := a.root.OpenFile(resolved, unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		var stat unix.Stat_t
+		err = unix.Fstatat(int(dir.Fd()), ".", &stat, 0) // a lookup in it takes the same right
+		// An agent that shares the user's id keeps its capabilities, so the kernel lets it in anywhere.
+		if uid, _ := a.wall.Owner(false); !a.asRoot && int(stat.Uid) == uid && stat.Mode&unix.S_IXUSR == 0 {
+			return fs.ErrPermission
+		}
+		return err
+	}) == nil
+}
+
 // refusal explains a failed file operation to the caller who asked for it.
 func refusal(name string, err error) error {
 	if _, explained := errors.AsType[*schema.Error](err); err == nil || explained {

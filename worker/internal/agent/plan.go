@@ -64,7 +64,7 @@ func (a *Agent) plan(program *pb.Program, code []byte) (plan, error) {
 	switch {
 	case language == schema.JavaScript:
 		p.Argv = forkserver.NodeCommand(a.Runtime, name)
-	case language == schema.Python && needsColdStart(program):
+	case language == schema.Python && a.needsColdStart(program):
 		p.how = startCold
 	case language == schema.Python && program.Batch:
 		p.how = startCase
@@ -87,20 +87,20 @@ func (a *Agent) planKernel(program *pb.Program) plan {
 	})
 	if schema.Language(program.Language) == schema.JavaScript {
 		p.how, p.Argv = startAttached, forkserver.NodeCommand(a.Runtime, "--expose-internals", "-e", forkserver.NodeKernel())
-	} else if needsColdStart(program) {
+	} else if a.needsColdStart(program) {
 		p.how = startCold
 	}
 	return p
 }
 
 // needsColdStart is true for root, since templates run as the sandbox's user.
-func needsColdStart(program *pb.Program) bool {
+func (a *Agent) needsColdStart(program *pb.Program) bool {
 	for name := range program.Env {
 		if startupVariable.MatchString(name) {
 			return true
 		}
 	}
-	return program.Cold || program.Root
+	return program.Cold || program.Root || !a.Runtime.Forks()
 }
 
 // launch completes a plan for a process that is no fork of a template.

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 )
@@ -43,7 +42,7 @@ type process struct {
 func (a *Agent) Prepare(ctx context.Context, template forkserver.Template) (err error) {
 	a.forking.Lock()
 	defer a.forking.Unlock()
-	if _, err := a.files.open(); err != nil || !a.Runtime.Has(schema.Python) {
+	if _, err := a.files.open(); err != nil || !a.Runtime.Forks() {
 		return err
 	}
 	if old := a.spare; old != nil {

@@ -80,6 +80,9 @@ func (a *Agent) admit(program *pb.Program) (err error) {
 		return schema.Errorf(schema.CodeConflict, "%d commands are running, which is the session's limits.processes; end one first", program.Processes)
 	}
 	files := a.files.as(program.Root)
+	if dir := a.Runtime.WorkDir; dir != "" && program.Dir == "" && program.Mode != pb.Program_SCRIPT && files.canEnter(dir) {
+		program.Dir = dir
+	}
 	if program.Dir, err = files.folder(program.Dir); err == nil && program.CellDir != "" {
 		program.CellDir, err = files.folder(program.CellDir)
 	}
