@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 // preset is an image that Sandfleet knows how to build.
@@ -19,7 +21,8 @@ type preset struct {
 const scipyCompiler = "python3-pythran"
 
 var basePackages = []string{
-	"apt", "ca-certificates", "curl", "git", "netbase", "python-is-python3", "python3", "python3-pip", "python3-venv", "sudo", "tzdata",
+	"apt", "ca-certificates", "curl", "git", "iproute2", "netbase", "procps",
+	"python-is-python3", "python3", "python3-pip", "python3-venv", "sudo", "tzdata",
 }
 
 var presets = map[string]preset{"base": basePreset(12), "data": dataPreset(12), "base-13": basePreset(13), "data-13": dataPreset(13)}
@@ -68,7 +71,7 @@ func (s *Store) Build(ctx context.Context, name string) (Image, error) {
 		if err := s.bootstrap(ctx, p.debianSystem, layer); err != nil {
 			return content{}, err
 		}
-		return tarContent([]string{layer}, nil, nil)
+		return tarContent([]string{layer}, nil, v1.Config{})
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 // BuildRecipe installs the image that r describes under name. If it is already
@@ -86,7 +88,7 @@ func (in installation) withDebian(ctx context.Context, name string, packages []s
 			if err != nil {
 				return content{}, err
 			}
-			return s.contentOver(from, nil, layer)
+			return s.contentOver(from, v1.Config{}, layer)
 		}
 	}
 	// An added package may need what the preset omits, except a compiler for scipy.
@@ -95,7 +97,7 @@ func (in installation) withDebian(ctx context.Context, name string, packages []s
 	if err != nil {
 		return content{}, err
 	}
-	return tarContent([]string{layer}, nil, nil)
+	return tarContent([]string{layer}, nil, v1.Config{})
 }
 
 // debianLayer returns the tar file that write makes once from those inputs.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/containerd/containerd/v2/pkg/archive"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/sandfleet/sandfleet/vmimages/internal/rootfs"
 )
@@ -16,21 +17,21 @@ import (
 // extend returns the image that change makes of from, with env as its variables.
 // A nil change leaves the files as they are.
 func (in installation) extend(ctx context.Context, from Image, env []string, change func(chroot) error) (content, error) {
-	layer := filepath.Join(in.dir, "layer.tar")
+	layer, settings := filepath.Join(in.dir, "layer.tar"), v1.Config{Env: env, WorkingDir: from.Manifest.WorkDir}
 	if change == nil {
-		return in.store.contentOver(from, env)
+		return in.store.contentOver(from, settings)
 	}
 	if err := in.writeChange(ctx, from, layer, change); err != nil {
 		return content{}, err
 	}
 	if !in.keepsOwners {
-		return tarContent([]string{layer}, nil, env)
+		return tarContent([]string{layer}, nil, settings)
 	}
-	return in.store.contentOver(from, env, layer)
+	return in.store.contentOver(from, settings, layer)
 }
 
 // contentOver describes the image that has the layers of from, and then those tar files.
-func (s *Store) contentOver(from Image, env []string, added ...string) (content, error) {
+func (s *Store) contentOver(from Image, settings v1.Config, added ...string) (content, error) {
 	config, err := s.config(from.ID)
 	if err != nil {
 		return content{}, err
@@ -39,7 +40,7 @@ func (s *Store) contentOver(from Image, env []string, added ...string) (content,
 	for _, diffID := range config.RootFS.DiffIDs {
 		paths = append(paths, blobPath(s.Layout(from), diffID))
 	}
-	return tarContent(append(paths, added...), config.RootFS.DiffIDs, env)
+	return tarContent(append(paths, added...), config.RootFS.DiffIDs, settings)
 }
 
 // writeChange writes a tar file: of what change does to from if the store keeps

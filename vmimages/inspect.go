@@ -14,6 +14,8 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+const longestPath = 4095
+
 var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 
 var userVariable = regexp.MustCompile(`^(HOME|USER|LOGNAME|HOSTNAME)=`)
@@ -38,6 +40,12 @@ type Files interface {
 func Inspect(config *v1.ConfigFile, files Files, preload []string) (Manifest, error) {
 	// The user that an image was made for is not the one that runs it here.
 	m := Manifest{Env: slices.DeleteFunc(slices.Clone(config.Config.Env), userVariable.MatchString), Preload: preload}
+	if dir := path.Join("/", config.Config.WorkingDir); dir != "/" {
+		m.WorkDir = dir
+	}
+	if len(m.WorkDir) > longestPath || strings.Contains(m.WorkDir, "\x00") {
+		return m, fmt.Errorf("the image's WORKDIR must be a path of at most %d bytes, with no NUL", longestPath)
+	}
 	m.Languages = findLanguages(files, m.Env)
 	switch hasPython := m.Languages[schema.Python] != ""; {
 	case hasPython && preload == nil:

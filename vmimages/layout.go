@@ -29,7 +29,7 @@ func (c content) id() string { return fmt.Sprintf("sha256:%x", sha256.Sum256(c.c
 
 // tarContent describes the image whose layers are the tar files at paths, lowest
 // first. The leading ones have the known digests, and the rest are hashed.
-func tarContent(paths []string, known []v1.Hash, env []string) (content, error) {
+func tarContent(paths []string, known []v1.Hash, settings v1.Config) (content, error) {
 	diffIDs := slices.Clone(known)
 	for _, path := range paths[len(known):] {
 		diffID, err := hashFile(path)
@@ -41,7 +41,7 @@ func tarContent(paths []string, known []v1.Hash, env []string) (content, error) 
 	config, err := json.Marshal(v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH,
 		RootFS: v1.RootFS{Type: "layers", DiffIDs: diffIDs},
-		Config: v1.Config{Env: env},
+		Config: settings,
 	})
 	return content{config, func(i int) (io.ReadCloser, error) { return os.Open(paths[i]) }}, err
 }

@@ -81,6 +81,9 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 		image.ID != "sha256:717e8941af3b8394eb5af607c22ef3069af9ccdf527c702399e969296616018a" {
 		t.Fatalf("got %+v", images)
 	}
+	if _, diffIDs, _, err := store.Content(image); err != nil || len(diffIDs) != 2 {
+		t.Errorf("its content has the layers %v: %v", diffIDs, err)
+	}
 	written := filepath.Join(store.Dir(), "derived", "root1-"+strings.Replace(image.ID, ":", "-", 1))
 	want := tree(t, written)
 	if want["/private/key"] != "-rw-r--r-- key\n" || want["/usr/bin/su"] != "-rwxr-xr-x su\n" {
