@@ -52,7 +52,17 @@ type Cached struct {
 	Image
 	// Layers are as Store.Layers returns them, and stay until Release.
 	Layers   []string
+	cache    *Cache
 	releases []func()
+}
+
+// View is as Store.View.
+func (c *Cached) View(read func(root string) error) error { return view(c.Layers, read) }
+
+// Derive is as Store.Derive, for what is made of this image's files, which key need not cover.
+// The folder counts toward the cache's limit. It stays until release, and then for as long as there is room.
+func (c *Cached) Derive(ctx context.Context, key string, build func(dir string) error) (dir string, release func(), err error) {
+	return c.cache.folders.Get(ctx, key+" of "+c.ID, build)
 }
 
 // Release lets the cache delete the image, from its top layer down.
@@ -64,7 +74,7 @@ func (c *Cached) Release() {
 
 // Get fetches the layers that the cache lacks, each once however many callers wait.
 func (c *Cache) Get(ctx context.Context, remote Remote) (*Cached, error) {
-	image := &Cached{Image: remote.Image}
+	image := &Cached{Image: remote.Image, cache: c}
 	image.KeepsOwners = c.keepsOwners
 	get := c.flatten
 	if c.keepsOwners {

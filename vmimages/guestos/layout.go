@@ -3,6 +3,7 @@ package guestos
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -32,16 +33,23 @@ func Layout(ctx context.Context, store *vmimages.Store, image vmimages.Image) (s
 		return "", err
 	}
 	defer disk.Close()
-	const name = "digest"
 	key := fmt.Sprintf("%s%s-%x", LayoutPrefix, strings.TrimPrefix(image.Digest, "sha256:"), disk.uuid)
-	dir, err := store.Derive(ctx, key, func(dir string) error {
-		digest, err := disk.layout()
-		return errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(digest), 0o644))
-	})
+	dir, err := store.Derive(ctx, key, func(dir string) error { return disk.noteLayout(ctx, dir) })
 	if err != nil {
 		return "", fmt.Errorf("layout of image %s: %w", image.Name, err)
 	}
-	digest, err := os.ReadFile(filepath.Join(dir, name))
+	return notedLayout(dir)
+}
+
+const layoutFile = "digest"
+
+func (e *ext4) noteLayout(ctx context.Context, dir string) error {
+	digest, err := e.layout(ctx)
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, layoutFile), []byte(digest), 0o644))
+}
+
+func notedLayout(dir string) (string, error) {
+	digest, err := os.ReadFile(filepath.Join(dir, layoutFile))
 	return string(digest), err
 }
 
@@ -121,7 +129,7 @@ func hasSuperblock(group int64) bool {
 }
 
 // layout leaves out empty blocks, so the room to spare at the end does not count.
-func (e *ext4) layout() (string, error) {
+func (e *ext4) layout(ctx context.Context) (string, error) {
 	kinds, err := e.kinds()
 	if err != nil {
 		return "", err
@@ -129,8 +137,8 @@ func (e *ext4) layout() (string, error) {
 	hash, in := sha256.New(), bufio.NewReaderSize(io.NewSectionReader(e, 0, e.blocks*blockBytes), 1<<20)
 	block, empty := make([]byte, blockBytes), make([]byte, blockBytes)
 	for n := range e.blocks {
-		if _, err := io.ReadFull(in, block); err != nil {
-			return "", err
+		if _, err := io.ReadFull(in, block); err != nil || ctx.Err() != nil {
+			return "", cmp.Or(err, ctx.Err())
 		}
 		if kinds[n] == inodes {
 			e.clearTimes(block)

@@ -32,7 +32,7 @@ func TestLayoutFollowsTheFilesAndNotTheirTimes(t *testing.T) {
 		disk, err := openExt4(path)
 		check(err)
 		defer disk.Close()
-		digest, err := disk.layout()
+		digest, err := disk.layout(t.Context())
 		check(err)
 		return digest
 	}

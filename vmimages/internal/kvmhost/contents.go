@@ -40,7 +40,7 @@ type contents struct {
 }
 
 func gather(ctx context.Context, o options) (c contents, err error) {
-	c.initramfs = guestos.Initramfs{Data: map[string][]byte{}, Modules: []string{"virtio_blk", "kvm_amd"}}
+	c.initramfs = guestos.Initramfs{Data: map[string][]byte{}, Modules: []string{"virtio_blk", "kvm_amd", "overlay"}}
 	if c.initramfs.Programs, err = programs(o.argv[0]); err != nil {
 		return c, err
 	}

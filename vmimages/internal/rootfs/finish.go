@@ -2,6 +2,7 @@ package rootfs
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 
 // userID is the uid and the gid that programs run under.
 const userID = 1000
+
+const mostAccountBytes = 4 << 20
 
 // mountPoints are real folders in every root, parents first. Were one a link,
 // the image could steer a mount that a tier makes from the host.
@@ -89,7 +92,7 @@ func (t Tree) withUser(name, root, user string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	data, err := os.ReadFile(path)
+	data, err := readAccounts(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		data, err = []byte(root), nil
 	}
@@ -100,6 +103,14 @@ func (t Tree) withUser(name, root, user string) (string, error) {
 		}
 	}
 	return accounts, err
+}
+
+// readAccounts bounds a file that workers hold in memory, and copy for each sandbox.
+func readAccounts(path string) ([]byte, error) {
+	if info, err := os.Lstat(path); err == nil && info.Size() > mostAccountBytes {
+		return nil, fmt.Errorf("its account file %q holds more than %d MiB", filepath.Base(path), mostAccountBytes>>20)
+	}
+	return os.ReadFile(path)
 }
 
 func withEntry(accounts []byte, entry string, replaces func(fields []string) bool) string {
@@ -149,7 +160,7 @@ func (t Tree) addShadow(name, entry string) error {
 	if err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := readAccounts(path)
 	if err != nil {
 		return err
 	}

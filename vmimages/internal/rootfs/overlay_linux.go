@@ -53,6 +53,8 @@ func (o Overlay) prepare(dir string) (string, error) {
 	if o.Upper != "" {
 		// With any of these on, the upper folder would not stand by itself.
 		options += ",upperdir=upper,workdir=work,index=off,metacopy=off,redirect_dir=off"
+		// Or unmounting would write out the whole file system that holds it.
+		options += ",volatile"
 		err = errors.Join(err, os.Symlink(o.Upper, "upper"))
 	}
 	return options, err
