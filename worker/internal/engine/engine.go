@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -25,6 +26,8 @@ type Engine struct {
 	isolation string
 	pools     *pools
 	memory    func() (offer, whyNot string)
+	// inDemand is false until a cached image has had its first job.
+	inDemand atomic.Bool
 	// SessionsHaveRoot is the guess with which Ready warms sandboxes for sessions.
 	// From the first session on, they are warmed like the latest.
 	SessionsHaveRoot bool
@@ -34,12 +37,13 @@ type Engine struct {
 func New(driver sandbox.Driver, image *sandbox.Image, slots int, log hclog.Logger) *Engine {
 	e := &Engine{driver: driver, image: image, isolation: driver.Isolation(), pools: newPools(driver, max(slots, 1), log)}
 	e.memory = sync.OnceValues(e.findMemory)
+	e.inDemand.Store(image.Cached == nil)
 	return e
 }
 
 // spec describes the sandbox that serves a program.
 func (e *Engine) spec(template forkserver.Template, limits schema.Limits, disk, root bool) sandbox.Spec {
-	if !e.image.Runtime.Has(schema.Python) {
+	if !e.image.Runtime.Forks() {
 		template = forkserver.Plain
 	}
 	spec := sandbox.Spec{Image: e.image, Template: template, Disk: disk, Root: disk && root}
@@ -47,8 +51,20 @@ func (e *Engine) spec(template forkserver.Template, limits schema.Limits, disk, 
 	return spec
 }
 
+// jobSpec is spec for a job. Most cached images serve one job or a few, so the first
+// waits for no template that it can do without, and leaves no sandbox warm.
+func (e *Engine) jobSpec(job Job, limits schema.Limits, disk bool) sandbox.Spec {
+	spec := e.spec(templateFor(job.Request, e.image.Runtime.Preload...), limits, disk, job.AllowRoot)
+	if first := !e.inDemand.Swap(true); first && spec.Template == forkserver.Plain && len(job.Request.Cases) == 0 {
+		spec.Cold = true
+		spec.Size = e.driver.Size(spec, limits)
+	}
+	return spec
+}
+
 // Ready returns nil once a sandbox is warm, or the error of an attempt to make one.
 func (e *Engine) Ready(ctx context.Context) error {
+	e.inDemand.Store(true)
 	if err := e.pools.keep(ctx, e.spec(forkserver.Plain, schema.DefaultLimits(), false, false)); err != nil {
 		return err
 	}

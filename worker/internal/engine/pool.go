@@ -112,7 +112,9 @@ func (ps *pools) take(ctx context.Context, k sandbox.Spec) (*box, error) {
 		ps.mu.Unlock()
 		return b, nil
 	}
-	p.target, p.fewest = min(p.target+1, max(ps.slots, p.floor)), 0
+	if !k.Cold { // which is asked for once
+		p.target, p.fewest = min(p.target+1, max(ps.slots, p.floor)), 0
+	}
 	return ps.await(ctx, k)
 }
 

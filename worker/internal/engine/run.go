@@ -25,7 +25,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 		defaults = schema.DefaultDiskLimits()
 	}
 	limits, result := req.Limits.Or(defaults), schema.Result{Isolation: e.Isolation()}
-	spec := e.spec(templateFor(req, e.image.Runtime.Preload...), limits, disk, job.AllowRoot)
+	spec := e.jobSpec(job, limits, disk)
 	b, err := e.acquireFor(ctx, job, spec, limits)
 	if err != nil {
 		return conclude(ctx, result, err)

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
@@ -105,7 +104,7 @@ func (f *Full) makeCgroup() (err error) {
 // sharedTemplate returns the fork server whose template can move in, or nil if there is none.
 func (f *Full) sharedTemplate() (*server, error) {
 	// An ordinary user's server has no rights in another user namespace.
-	if !f.host.privileged || !f.spec.Image.Runtime.Has(schema.Python) {
+	if !f.host.privileged || !f.spec.Runtime().Forks() {
 		return nil, nil
 	}
 	return f.host.server(f.spec.Image)

@@ -16,18 +16,9 @@ import (
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/criu"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
-	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
-
-func (h *Host) platformOf(image *sandbox.Image) (*platform.Folder, error) {
-	return h.Platforms.For(image, func(dir string) error {
-		b := &builder{}
-		b.spareNames(dir, *image)
-		return b.err
-	})
-}
 
 // Memory implements sandbox.Checkpointer, as do Save and Restore, for a Host with Platforms.
 func (h *Host) Memory(context.Context) (string, error) {
@@ -79,7 +70,10 @@ func (f *Full) restore(ctx context.Context, from snapshot.Source) error {
 	}
 	site := criu.Site{
 		Build:   func() (string, func(string) string, error) { return f.rebuild(ctx, from) },
-		FirstID: f.ids.ID, Streams: theirs, Programs: f.group, SharedRoot: func() (string, error) { return f.sharedRoot(ctx) },
+		FirstID: f.ids.ID, Streams: theirs, Programs: f.group,
+	}
+	if f.spec.Image.Runtime.Forks() {
+		site.SharedRoot = func() (string, error) { return f.sharedRoot(ctx) }
 	}
 	if f.agent, err = tool.Restore(ctx, site, f.host.Platforms.Scratch(), from); err != nil {
 		closeFiles(append(ours[:], f.files)...)

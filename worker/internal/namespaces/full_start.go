@@ -95,7 +95,7 @@ func (f *Full) plan() fullPlan {
 			FirstID: f.ids.ID, Unshifted: !h.privileged,
 		},
 		Agent: pid1.Config{
-			Config: agent.Config{Runtime: spec.Image.Runtime, Disk: spec.Disk, AllowRoot: spec.Root},
+			Config: agent.Config{Runtime: spec.Runtime(), Disk: spec.Disk, AllowRoot: spec.Root},
 			Users:  pid1.OneID, Sample: f.group == nil,
 		},
 	}

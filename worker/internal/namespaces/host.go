@@ -4,7 +4,7 @@
 //   - A Plain one is a fork of a shared Python template on a read-only root. Its
 //     agent works from outside, and it takes about a millisecond to make.
 //   - A Full one has the agent as its process 1, and a root of its own. It is for
-//     a sandbox with a disk, and for an image without Python.
+//     a sandbox with a disk, and for one that has no template.
 package namespaces
 
 import (
@@ -23,7 +23,6 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
-	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -65,13 +64,13 @@ type Host struct {
 	noCgroups error
 	made      atomic.Int64
 
-	mu      sync.Mutex
-	servers map[*sandbox.Image]*server
+	// servers has a *served for each *sandbox.Image that has needed a fork server.
+	servers sync.Map
 }
 
 // Open returns a Host. It starts no process until it is given an image.
 func Open(config Config) *Host {
-	h := &Host{Config: config, privileged: privileged(), servers: map[*sandbox.Image]*server{}}
+	h := &Host{Config: config, privileged: privileged()}
 	h.cgroups, h.noCgroups = cgroup.Open(config.Name)
 	return h
 }
@@ -105,7 +104,7 @@ func (h *Host) Warnings() (warnings []string) {
 	return warnings
 }
 
-func isFull(spec sandbox.Spec) bool { return spec.Disk || !spec.Image.Runtime.Has(schema.Python) }
+func isFull(spec sandbox.Spec) bool { return spec.Disk || !spec.Runtime().Forks() }
 
 // Size implements that part of sandbox.Driver.
 func Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
@@ -123,59 +122,12 @@ func (h *Host) Create(ctx context.Context, spec sandbox.Spec) (Sandbox, error) {
 	return h.NewPlain(ctx, spec.Image)
 }
 
-// Load returns once an image's plain template has loaded, if it has Python.
-func (h *Host) Load(ctx context.Context, image *sandbox.Image) error {
-	if !image.Runtime.Has(schema.Python) {
-		return nil
-	}
-	s, err := h.server(image)
-	if err == nil {
-		_, err = s.template(ctx, forkserver.Plain)
-	}
-	return err
-}
-
-// Unload ends an image's fork server.
-func (h *Host) Unload(image *sandbox.Image) error {
-	h.mu.Lock()
-	s := h.servers[image]
-	delete(h.servers, image)
-	h.mu.Unlock()
-	if s == nil {
-		return nil
-	}
-	return s.stop()
-}
-
-// server returns an image's fork server. It replaces one that has died, and with it all of its sandboxes.
-func (h *Host) server(image *sandbox.Image) (*server, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if s := h.servers[image]; s != nil {
-		if s.channel.Alive() {
-			return s, nil
-		}
-		h.Log.Warn("the fork server died; starting another")
-		if err := s.stop(); err != nil {
-			h.Log.Error("cannot clear up after the fork server", "error", err)
-		}
-		delete(h.servers, image)
-	}
-	s, err := startServer(image, h.privileged, h.Log)
-	if err == nil {
-		h.servers[image] = s
-	}
-	return s, err
-}
-
 func (h *Host) groupName() string { return strconv.FormatInt(h.made.Add(1), 10) }
 
 // Close ends the fork servers, their templates and any sandbox that is left.
 func (h *Host) Close() (err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range h.servers {
-		err = errors.Join(err, s.stop())
+	for image := range h.servers.Range {
+		err = errors.Join(err, h.Unload(image.(*sandbox.Image)))
 	}
 	if h.Disks != nil {
 		err = errors.Join(err, h.Disks.Close())

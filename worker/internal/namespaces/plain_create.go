@@ -20,7 +20,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-// NewPlain makes an empty sandbox with the default limits, from an image that has Python.
+// NewPlain makes an empty sandbox with the default limits, from an image that has templates.
 func (h *Host) NewPlain(ctx context.Context, image *sandbox.Image) (*Plain, error) {
 	s, err := h.server(image)
 	if err != nil {

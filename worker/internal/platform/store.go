@@ -17,12 +17,12 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
-// Store has a driver's folders: one for each image, and those that came with snapshots.
+// Store has a driver's folders: its own, and those that came with snapshots.
 type Store struct {
 	dir string
 
 	writing sync.Mutex
-	own     map[*sandbox.Image]*Folder
+	own     map[string]*Folder
 
 	fetching, mu sync.Mutex
 	// held has the one that was asked for last at its end.
@@ -31,7 +31,7 @@ type Store struct {
 
 // Open empties dir and copies this binary there, so that an upgrade in place cannot change what sandboxes start.
 func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir, own: map[*sandbox.Image]*Folder{}}
+	s := &Store{dir: dir, own: map[string]*Folder{}}
 	files, err := selfexe.Files()
 	err = cmp.Or(err, s.Close(), os.MkdirAll(s.binary(), 0o700), os.Mkdir(s.Scratch(), 0o700))
 	for name, source := range files {
@@ -51,11 +51,11 @@ func (s *Store) Scratch() string { return filepath.Join(s.dir, "scratch") }
 // Close removes all of the folders.
 func (s *Store) Close() error { return os.RemoveAll(s.dir) }
 
-// For returns an image's folder. If that is new, finish may add to it.
-func (s *Store) For(image *sandbox.Image, finish func(dir string) error) (*Folder, error) {
+// For returns the folder of a kind, which all images that can use it share until Close. If it is new, finish may add to it.
+func (s *Store) For(kind string, finish func(dir string) error) (*Folder, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if f := s.own[image]; f != nil {
+	if f := s.own[kind]; f != nil {
 		return f, nil
 	}
 	f, err := s.fill(func(dir string) error {
@@ -66,7 +66,7 @@ func (s *Store) For(image *sandbox.Image, finish func(dir string) error) (*Folde
 		return cmp.Or(err, forkserver.Write(filepath.Join(dir, filepath.Base(forkserver.Dir))), finish(dir))
 	})
 	if err == nil {
-		s.own[image] = f
+		s.own[kind] = f
 	}
 	return f, err
 }

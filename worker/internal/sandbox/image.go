@@ -10,7 +10,10 @@ import (
 // Image is what a sandbox starts from. Drivers know one by its address.
 type Image struct {
 	// Stored is zero, and Layers empty, for the host's own interpreters.
-	Stored vmimages.Image
+	Stored vmimages.Image `json:"-"`
+	// Cached is set for an image of the catalogue. A job waits for such a one to load, so
+	// drivers try nothing out, and keep what they derive from it in its cache.
+	Cached *vmimages.Cached `json:"-"`
 	// Layers are the folders of its root, lowest first. Nobody may change them.
 	Layers  []string
 	Runtime languages.Runtime
@@ -37,7 +40,7 @@ func OpenImage(ctx context.Context, name string) (*Image, error) {
 
 // CachedImage returns an image of the catalogue, which is cold unless an operator has vouched for it.
 func CachedImage(cached *vmimages.Cached, trusted bool) *Image {
-	image := &Image{Stored: cached.Image, Layers: cached.Layers, Runtime: runtimeOf(cached.Manifest)}
+	image := &Image{Stored: cached.Image, Cached: cached, Layers: cached.Layers, Runtime: runtimeOf(cached.Manifest)}
 	image.Runtime.Cold = !trusted
 	return image
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
+	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 )
 
@@ -69,7 +70,16 @@ type Spec struct {
 	Disk bool
 	// Root lets its programs be root, and needs Disk.
 	Root bool
+	// Cold asks for no template, where one would have to be loaded first.
+	Cold bool
 	Size Size
+}
+
+// Runtime is the image's, as this sandbox is to have it.
+func (s Spec) Runtime() languages.Runtime {
+	runtime := s.Image.Runtime
+	runtime.Cold = runtime.Cold || s.Cold
+	return runtime
 }
 
 // Size is what must be fixed before a sandbox starts. A field is zero if the meter can set it later.

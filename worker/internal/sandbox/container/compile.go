@@ -2,12 +2,15 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
@@ -29,9 +32,47 @@ print(json.dumps(compiled))
 
 const mostCompiledBytes = 16 << 20
 
-// compile has a first container compile the fork server, which each later one
-// would otherwise do again. Only the image's own Python can, and it never runs outside a wall.
-func (i *image) compile(ctx context.Context, in sandbox.Sandbox) error {
+// createBare makes a container for the driver's own use.
+func (d *driver) createBare(ctx context.Context, i *image) (*box, error) {
+	spec := sandbox.Spec{Image: i.Image, Template: forkserver.Plain}
+	spec.Size = d.Size(spec, schema.DefaultLimits())
+	return d.create(ctx, i, spec, nil, nil)
+}
+
+// runFirst has a container compile the fork server, which each later one would otherwise
+// do again. Only the image's own Python can, and it never runs outside a wall.
+func (d *driver) runFirst(ctx context.Context, i *image) error {
+	first, err := d.createBare(ctx, i)
+	if err != nil {
+		return err
+	}
+	if i.Runtime.Forks() {
+		err = d.compile(ctx, i, first)
+	}
+	return errors.Join(err, first.Destroy())
+}
+
+// compileLater starts runFirst for a cached image that has come into demand.
+func (d *driver) compileLater(i *image) {
+	i.compiling.Do(func() {
+		ctx, cancel := context.WithCancel(context.Background())
+		done := make(chan struct{})
+		start := func() error {
+			go func() {
+				defer close(done)
+				if err := d.runFirst(ctx, i); err != nil && ctx.Err() == nil {
+					d.Log.Warn("cannot compile the fork server, so containers start slowly", "image", i.Stored.Name, "error", err)
+				}
+			}()
+			return nil
+		}
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		_ = i.loaded.Step("compile", start, func() error { cancel(); <-done; return nil })
+	})
+}
+
+func (d *driver) compile(ctx context.Context, i *image, in sandbox.Sandbox) error {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	client, err := agentclient.Connect(ctx, in.Dial)
@@ -52,20 +93,30 @@ func (i *image) compile(ctx context.Context, in sandbox.Sandbox) error {
 	if err := json.Unmarshal(printed.stdout.Bytes(), &modules); err != nil {
 		return fmt.Errorf("the image's Python failed: %s", printed.stderr.String())
 	}
-	return i.keepCompiled(modules)
+	// PYTHONPYCACHEPREFIX puts them where we cannot.
+	maps.DeleteFunc(modules, func(name string, _ []byte) bool { return !filepath.IsLocal(name) || filepath.Ext(name) != ".pyc" })
+	compiled, err := d.platforms.For(kindOf(modules), func(dir string) error { return cmp.Or(writeSudo(dir), writeModules(dir, modules)) })
+	if err == nil {
+		i.platform.Store(compiled)
+	}
+	return err
 }
 
-func (i *image) keepCompiled(modules map[string][]byte) error {
-	for name, code := range modules {
-		if !filepath.IsLocal(name) || filepath.Ext(name) != ".pyc" {
-			continue // PYTHONPYCACHEPREFIX puts them where we cannot
-		}
-		path := filepath.Join(i.platform.Dir, filepath.Base(forkserver.Dir), name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, code, 0o644)); err != nil {
-			return err
-		}
+// kindOf is the same for all Pythons that can use each other's modules, which they tell by name and magic number.
+func kindOf(modules map[string][]byte) (kind string) {
+	const magicBytes = 4
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		kind += fmt.Sprintf("%s %.*x\n", name, magicBytes, modules[name])
 	}
-	return sandbox.OpenToAll(i.platform.Dir)
+	return kind
+}
+
+func writeModules(dir string, modules map[string][]byte) (err error) {
+	for name, code := range modules {
+		path := filepath.Join(dir, filepath.Base(forkserver.Dir), name)
+		err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, code, 0o644))
+	}
+	return err
 }
 
 // transcript is an agentclient.Sink that keeps a bounded part of a program's text.

@@ -58,17 +58,15 @@ type driver struct {
 	run     *runFolder
 	client  *client.Client
 	disks   *disk.Folder
-	// platforms has a folder for each image, since its Python adds compiled modules.
-	platforms *platform.Store
+	// platforms has a folder for each release of Python that has compiled the fork server, and uncompiled.
+	platforms  *platform.Store
+	uncompiled *platform.Folder
 	// cgroups holds those of a private containerd, and of full containers' programs.
 	cgroups *cgroup.Tree
 	made    atomic.Uint64
 	opened  sandbox.Undo
-
-	// loading is held while an image is loaded, and guards first.
-	loading sync.Mutex
-	images  sync.Map
-	first   *box
+	// images has an *image for each *sandbox.Image that is loaded.
+	images sync.Map
 }
 
 // Open connects to containerd, or starts one, and removes what dead workers left.
@@ -118,7 +116,8 @@ func (d *driver) open(ctx context.Context, host host, socket string) error {
 			d.client, err = connect(ctx, socket)
 			return err
 		}, Undo: func() error { return errors.Join(d.sweep(), d.client.Close()) }},
-		sandbox.Step{Name: "remove what dead workers left", Do: d.sweep, Undo: d.destroyFirst})...)
+		sandbox.Step{Name: "remove what dead workers left", Do: d.sweep, Undo: d.unloadAll},
+		d.keepShim(ctx))...)
 }
 
 // connect returns a client whose calls wait out a restart of containerd.

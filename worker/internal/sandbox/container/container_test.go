@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
@@ -14,7 +15,19 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { onEachRuntime(t, sandboxtest.Run) }
+
+func TestCachedImages(t *testing.T) { onEachRuntime(t, sandboxtest.RunCached) }
+
+func BenchmarkFirstJob(b *testing.B) {
+	_, err := inspect(Options{})
+	hosttest.Need(b, err)
+	sandboxtest.FirstJob(b, sandboxtest.Subject{Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
+		return Open(ctx, config, Options{})
+	}})
+}
+
+func onEachRuntime(t *testing.T, test func(*testing.T, sandboxtest.Subject)) {
 	for runtime, subject := range map[string]sandboxtest.Subject{
 		"runc":   {Name: "container (runc)", Isolation: "runc"},
 		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3, Brief: true},
@@ -25,7 +38,7 @@ func TestConformance(t *testing.T) {
 			subject.Image, subject.Open = "data", func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 				return Open(ctx, config, Options{Runtime: runtime})
 			}
-			sandboxtest.Run(t, subject)
+			test(t, subject)
 		})
 	}
 }

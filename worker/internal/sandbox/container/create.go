@@ -16,6 +16,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
+	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -27,7 +28,8 @@ type box struct {
 	spec   sandbox.Spec
 	undo   sandbox.Undo
 
-	id string
+	id       string
+	platform *platform.Folder
 	// dir is where all that it can write is mounted.
 	dir   string
 	ids   ids.Claim
@@ -55,13 +57,16 @@ func (d *driver) createFrom(ctx context.Context, spec sandbox.Spec, from io.Read
 	if err != nil {
 		return nil, err
 	}
+	if spec.Image.Cached != nil && spec.Runtime().Forks() {
+		d.compileLater(i)
+	}
 	return b, nil
 }
 
 func (d *driver) newBox(i *image, spec sandbox.Spec, fault func(step string) error) *box {
 	// A dot, since cgroups named "sandfleet-" are taken for a worker's own trees.
 	id := fmt.Sprintf("sandfleet.%s.%d", d.run.name[len(runPrefix):], d.made.Add(1))
-	return &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}, full: full{platform: i.platform}}
+	return &box{driver: d, image: i, spec: spec, id: id, dir: d.run.path(mountsDir, id), undo: sandbox.Undo{Fault: fault}, platform: i.platform.Load()}
 }
 
 func (d *driver) create(ctx context.Context, i *image, spec sandbox.Spec, from io.Reader, fault func(step string) error) (*box, error) {

@@ -20,15 +20,13 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
-	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // full is what the host holds for a full container alone.
 type full struct {
-	volume   disk.Volume
-	loop     *disk.Disk
-	platform *platform.Folder
+	volume disk.Volume
+	loop   *disk.Disk
 	// layered is set if it began with more than the image's files.
 	layered bool
 	index   layer.Index

@@ -1,18 +1,17 @@
 package container
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
-	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
@@ -21,61 +20,78 @@ import (
 // image is what all containers of an image share.
 type image struct {
 	*sandbox.Image
-	// platform holds Sandfleet's own files, and root is the read-only root of plain containers.
-	platform *platform.Folder
+	// root is the read-only root of plain containers, and accounts has its passwd and group.
 	root     string
-	// accounts has the image's passwd and group.
 	accounts map[string][]byte
+	// platform holds Sandfleet's own files. It changes once, when they have been compiled.
+	platform  atomic.Pointer[platform.Folder]
+	compiling sync.Once
+
+	// mu is held while it is loaded or unloaded. loaded is nil until that has worked.
+	mu     sync.Mutex
+	loaded *sandbox.Undo
 }
 
-// Load runs a first container of the image, which proves that they work.
+// Load mounts an image. For an installed one it also runs a first container, which proves that they work.
 func (d *driver) Load(ctx context.Context, from *sandbox.Image) error {
 	_, err := d.load(ctx, from)
 	return err
 }
 
 func (d *driver) Unload(from *sandbox.Image) error {
-	if loaded, ok := d.images.LoadAndDelete(from); ok {
-		return unmount(loaded.(*image).root)
+	entry, found := d.images.LoadAndDelete(from)
+	if !found {
+		return nil
 	}
-	return nil
+	i := entry.(*image)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.loaded == nil {
+		return nil
+	}
+	return i.loaded.Run()
+}
+
+func (d *driver) unloadAll() (err error) {
+	for from := range d.images.Range {
+		err = errors.Join(err, d.Unload(from.(*sandbox.Image)))
+	}
+	return err
 }
 
 func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) {
-	if loaded, ok := d.images.Load(from); ok {
-		return loaded.(*image), nil
-	}
 	if len(from.Layers) == 0 {
 		return nil, errors.New("the container tier needs an image: run `sandfleet image build data`")
 	}
-	d.loading.Lock()
-	defer d.loading.Unlock()
-	if loaded, ok := d.images.Load(from); ok {
-		return loaded.(*image), nil
+	entry, _ := d.images.LoadOrStore(from, &image{Image: from})
+	i := entry.(*image)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.loaded != nil {
+		return i, nil
 	}
-	name := fmt.Sprint("image-", d.made.Add(1))
-	i := &image{Image: from, root: d.run.path(mountsDir, name)}
-	undo := &sandbox.Undo{}
-	err := undo.Steps(ctx,
-		sandbox.Step{Name: "write the agent's files", Do: func() (err error) {
-			i.platform, err = d.platforms.For(from, writeSudo)
-			return err
-		}},
-		sandbox.Step{Name: "mount the image", Do: func() error { return i.mount(filepath.Join(d.Dir, name)) }, Undo: func() error { return unmount(i.root) }},
-		sandbox.Step{Name: "read its accounts", Do: i.readAccounts},
-		sandbox.Step{Name: "run a first container", Do: func() error { return d.runFirst(ctx, i) }})
-	if err != nil {
+	steps, undo := d.mountSteps(i), &sandbox.Undo{}
+	if from.Cached == nil {
+		steps = append(steps, sandbox.Step{Name: "run a first container", Do: func() error { return d.runFirst(ctx, i) }})
+	}
+	if err := undo.Steps(ctx, steps...); err != nil {
 		return nil, err
 	}
-	d.images.Store(from, i)
+	i.loaded = undo
 	return i, nil
 }
 
-func (i *image) mount(names string) error {
-	if err := cmp.Or(os.Mkdir(names, 0o700), os.Mkdir(i.root, 0o700)); err != nil {
-		return err
+func (d *driver) mountSteps(i *image) []sandbox.Step {
+	name := fmt.Sprint("image-", d.made.Add(1))
+	names := filepath.Join(d.Dir, name)
+	i.root = d.run.path(mountsDir, name)
+	i.platform.Store(d.uncompiled)
+	return []sandbox.Step{
+		{Name: "name its layers", Do: func() error { return os.Mkdir(names, 0o700) }, Undo: func() error { return os.RemoveAll(names) }},
+		{Name: "make its root", Do: func() error { return os.Mkdir(i.root, 0o700) }, Undo: func() error { return unmount(i.root) }},
+		{Name: "mount the image", Do: func() error { return mounting(func() error { return disk.ReadOnly(i.Layers, i.root, names) }) }},
+		{Name: "read its accounts", Do: i.readAccounts},
 	}
-	return mounting(func() error { return disk.ReadOnly(i.Layers, i.root, names) })
 }
 
 // mounting calls mount on a thread whose working folder is its own.
@@ -104,33 +120,4 @@ func (i *image) readAccounts() (err error) {
 		}
 	}
 	return err
-}
-
-// runFirst has a container compile the fork server. The driver's very first is
-// deleted only on Close: the shared shim quits when it has no container left,
-// and would take along one that was being created just then.
-func (d *driver) runFirst(ctx context.Context, i *image) error {
-	spec := sandbox.Spec{Image: i.Image, Template: forkserver.Plain}
-	spec.Size = d.Size(spec, schema.DefaultLimits())
-	first, err := d.create(ctx, i, spec, nil, nil)
-	if err != nil {
-		return err
-	}
-	if i.Runtime.Has(schema.Python) {
-		err = i.compile(ctx, first)
-	}
-	if err != nil || d.first != nil {
-		return errors.Join(err, first.Destroy())
-	}
-	d.first = first
-	return first.Close() // the agent ends, and the container stays on record
-}
-
-func (d *driver) destroyFirst() error {
-	d.loading.Lock()
-	defer d.loading.Unlock()
-	if d.first == nil {
-		return nil
-	}
-	return d.first.Destroy()
 }

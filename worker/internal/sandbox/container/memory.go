@@ -54,7 +54,7 @@ func (d *driver) Restore(ctx context.Context, spec sandbox.Spec, from snapshot.S
 	disk, _ := b.diskSteps(ctx, files) // what would come after is in the memory
 	var release func() error
 	steps := append([]sandbox.Step{{Name: "fetch the agent's files", Do: func() (err error) {
-		b.platform, release, err = d.platforms.Load(ctx, from, i.platform)
+		b.platform, release, err = d.platforms.Load(ctx, from, b.platform)
 		return err
 	}, Undo: func() error { return release() }}}, disk...)
 	if d.runtime.kind == gVisor {

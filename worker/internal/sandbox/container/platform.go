@@ -77,6 +77,9 @@ func (d *driver) install() (err error) {
 	if d.platforms, err = platform.Open(filepath.Join(d.Dir, "platform")); err != nil {
 		return err
 	}
+	if d.uncompiled, err = d.platforms.For("", writeSudo); err != nil {
+		return err
+	}
 	if d.disks, err = disk.OpenFolder(filepath.Join(d.Dir, "disks")); err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (b *box) plainSpec() *specs.Spec {
 	spec.Process.User.UID, spec.Process.User.GID = uint32(b.ids.ID), uint32(b.ids.ID)
 	spec.Linux.Seccomp = programProfile()
 	spec.Mounts = append(spec.Mounts,
-		bind(b.image.platform.Dir, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
+		bind(b.platform.Dir, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
 	for _, folder := range writable {
 		spec.Mounts = append(spec.Mounts, bind(files.path(folder.name), folder.inside, "rw"))
 	}
@@ -104,7 +104,7 @@ func (b *box) fullSpec() *specs.Spec {
 
 // commonSpec is written out in full, and takes nothing from containerd's defaults or the image's wishes.
 func (b *box) commonSpec(config pid1.Config) *specs.Spec {
-	config.Config = agent.Config{Runtime: b.image.Runtime, Disk: b.spec.Disk, AllowRoot: b.spec.Root, Changed: b.layered}
+	config.Config = agent.Config{Runtime: b.spec.Runtime(), Disk: b.spec.Disk, AllowRoot: b.spec.Root, Changed: b.layered}
 	if config.GVisor && config.AllowRoot {
 		config.Runtime.FirstBin = path.Join(languages.PlatformDir, setuidDir)
 	}

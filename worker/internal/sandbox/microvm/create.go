@@ -37,7 +37,7 @@ func (d *driver) create(ctx context.Context, spec sandbox.Spec, files io.Reader)
 		return nil, err
 	}
 	b := d.newBox(spec)
-	m := d.machine(spec.Size, saved.image.path).in(saved.held.Name())
+	m := d.machine(spec.Size, saved.image.path).in(saved.dir)
 	if spec.Disk {
 		err = b.undo.Step("make the disk", func() (err error) {
 			m.disk, err = d.disks.Create(ctx, spec.Size.DiskMB)

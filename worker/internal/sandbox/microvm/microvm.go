@@ -7,15 +7,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
@@ -48,17 +49,13 @@ type driver struct {
 	// restoring has room for one restore per CPU: more would only slow running jobs.
 	restoring chan struct{}
 
-	// life ends at Close, and with it any boot that is under way.
-	life      context.Context
-	end       context.CancelFunc
-	mu        sync.Mutex
-	snapshots map[class]*base
+	mu     sync.Mutex
+	images map[*sandbox.Image]*image
 }
 
 // Open sweeps what an earlier run left, and finds the VMM and the guest kernel.
 func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.Driver, error) {
-	d := &driver{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), snapshots: map[class]*base{}}
-	d.life, d.end = context.WithCancel(context.Background())
+	d := &driver{Config: config, restoring: make(chan struct{}, runtime.NumCPU()), images: map[*sandbox.Image]*image{}}
 	if err := d.open(ctx, options); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -77,30 +74,6 @@ func (d *driver) open(ctx context.Context, options Options) (err error) {
 	}
 	d.store.Progress = d.Log.StandardWriter(&hclog.StandardLoggerOptions{})
 	d.kernel, err = guestos.OpenKernel(ctx, d.store)
-	return err
-}
-
-// Load returns once the image's snapshot for default limits exists. That takes a
-// boot unless the store has it already.
-func (d *driver) Load(ctx context.Context, image *sandbox.Image) error {
-	_, err := d.snapshot(ctx, classOf(sandbox.Spec{Image: image, Size: sizeFor(schema.Limits{}, runtime.NumCPU())}))
-	return err
-}
-
-// Unload lets go of an image's snapshots.
-func (d *driver) Unload(image *sandbox.Image) (err error) {
-	var snapshots []*base
-	d.mu.Lock()
-	for c, snapshot := range d.snapshots {
-		if c.image == image {
-			snapshots = append(snapshots, snapshot)
-			delete(d.snapshots, c)
-		}
-	}
-	d.mu.Unlock()
-	for _, snapshot := range snapshots {
-		err = errors.Join(err, snapshot.release())
-	}
 	return err
 }
 
@@ -134,13 +107,11 @@ func (d *driver) Capabilities() sandbox.Capabilities {
 }
 
 func (d *driver) Close() (err error) {
-	d.end()
 	d.mu.Lock()
-	snapshots := d.snapshots
-	d.snapshots = map[class]*base{}
+	images := slices.Collect(maps.Keys(d.images))
 	d.mu.Unlock()
-	for _, snapshot := range snapshots {
-		err = errors.Join(err, snapshot.release())
+	for _, image := range images {
+		err = errors.Join(err, d.Unload(image))
 	}
 	if d.disks != nil {
 		err = errors.Join(err, d.disks.Close())

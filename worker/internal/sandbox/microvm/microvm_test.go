@@ -17,25 +17,46 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/vmimages"
+	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { sandboxtest.Run(t, subject(t)) }
+
+func TestCachedImages(t *testing.T) {
+	s := subject(t)
+	installed, err := vmimages.OpenStore()
+	must(t, err)
+	kernel, err := guestos.OpenKernel(t.Context(), installed)
+	must(t, err)
+	// This store has only the kernel, which saves downloading it again.
+	store := t.TempDir()
+	t.Setenv(vmimages.StoreEnv, store)
+	derived, dir := filepath.Join(store, "derived"), filepath.Dir(kernel.Path)
+	must(t, errors.Join(os.Mkdir(derived, 0o755), os.Symlink(dir, filepath.Join(derived, filepath.Base(dir)))))
+	sandboxtest.RunCached(t, s)
+	if stored, err := os.ReadDir(derived); err != nil || len(stored) != 1 {
+		t.Errorf("the store has %v: %v", stored, err)
+	}
+}
+
+func subject(t *testing.T) sandboxtest.Subject {
 	name := "microvm (" + *vmmFlag + ")"
 	sandboxtest.Need(t, name, missing(t))
 	slow := int64(10)
 	if *vmmFlag == Firecracker {
 		slow = map[bool]int64{false: 1, true: 30}[hostIsEmulated()]
 	}
-	sandboxtest.Run(t, sandboxtest.Subject{
+	return sandboxtest.Subject{
 		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow, Brief: true,
 		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			return Open(ctx, config, Options{VMM: *vmmFlag})
 		},
-	})
+	}
 }
 
 func TestProbeBoots(t *testing.T) {

@@ -18,15 +18,21 @@ func (d *driver) Restore(ctx context.Context, spec sandbox.Spec, from snapshot.S
 	if err != nil {
 		return nil, err
 	}
-	image, err := d.drive(ctx, spec.Image)
+	b := d.newBox(spec)
+	var image drive
+	err = b.undo.Steps(ctx,
+		sandbox.Step{Name: "find the image's disk", Do: func() (err error) {
+			image, err = d.drive(ctx, spec.Image)
+			return err
+		}, Undo: func() error { image.release(); return nil }})
 	if err != nil {
 		return nil, err
 	}
 	if image.layout != about.ImageLayout {
+		image.release()
 		return nil, sandbox.Unfit{Reason: fmt.Sprintf("this worker's disk of image %s is laid out differently from the one that the guest has mounted; "+
 			"make both with the same release of e2fsprogs", spec.Image.Stored.Name)}
 	}
-	b := d.newBox(spec)
 	m := d.machine(sandbox.Size{MemoryMB: about.MemoryMB, CPUs: about.CPUs}, image.path)
 	m.used, m.parts = true, from
 	err = b.undo.Steps(ctx,

@@ -25,6 +25,7 @@ const (
 // guest's, which leaves the program to meet its own limit before the guest runs out.
 func (d *driver) Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
 	size := sizeFor(limits, runtime.NumCPU())
+	spec.Cold = false // the snapshot has the templates anyway
 	size.DiskMB = namespaces.Size(spec, limits).DiskMB
 	return size
 }

@@ -5,14 +5,12 @@ import (
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/vmimages/guestos"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
@@ -20,8 +18,6 @@ import (
 // snapshotPrefix starts every snapshot's key in the store, and holds the version
 // of their format. A snapshot is only ever read by the build that made it.
 const snapshotPrefix = "snapshot-v1-"
-
-var errNoImage = errors.New("the microvm tier needs an image: run `sandfleet image build data`")
 
 // class is what the VMs of one snapshot have in common.
 type class struct {
@@ -35,46 +31,31 @@ func classOf(spec sandbox.Spec) class {
 	return class{spec.Image, spec.Size}
 }
 
-// drive is an image's read-only disk.
-type drive struct {
-	path string
-	// layout is what a saved guest, which has some of the blocks cached, depends on.
-	layout string
-}
-
-func (d *driver) drive(ctx context.Context, image *sandbox.Image) (found drive, err error) {
-	if len(image.Layers) == 0 {
-		return found, errNoImage
-	}
-	if found.path, err = guestos.Disk(ctx, d.store, image.Stored); err == nil {
-		found.layout, err = guestos.Layout(ctx, d.store, image.Stored)
-	}
-	return found, err
-}
-
 // base is a saved guest of one class, or the attempt to get one.
 type base struct {
 	done  chan struct{}
 	image drive
-	// held is its folder, locked so that no other worker prunes it.
-	held *os.File
-	err  error
+	// dir is its folder, which nothing deletes until release.
+	dir     string
+	release func()
+	err     error
 }
 
 // snapshot returns the saved guest of a class. The first caller
 // starts the work, which goes on for the next one if ctx ends.
 func (d *driver) snapshot(ctx context.Context, c class) (*base, error) {
-	if len(c.image.Layers) == 0 {
-		return nil, errNoImage
-	}
-	d.mu.Lock()
-	s := d.snapshots[c]
-	if s == nil {
+	i := d.image(c.image)
+	i.mu.Lock()
+	s := i.snapshots[c.size]
+	if s == nil && i.life.Err() == nil {
 		s = &base{done: make(chan struct{})}
-		d.snapshots[c] = s
-		go d.fill(s, c)
+		i.snapshots[c.size] = s
+		i.work.Go(func() { d.fill(i, s, c) })
 	}
-	d.mu.Unlock()
+	i.mu.Unlock()
+	if s == nil {
+		return nil, i.life.Err()
+	}
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -86,33 +67,32 @@ func (d *driver) snapshot(ctx context.Context, c class) (*base, error) {
 	return s, nil
 }
 
-func (d *driver) fill(s *base, c class) {
+func (d *driver) fill(i *image, s *base, c class) {
 	defer close(s.done)
-	if s.image, s.err = d.drive(d.life, c.image); s.err == nil {
-		s.held, s.err = d.derive(c, s.image)
+	if s.image, s.err = d.drive(i.life, c.image); s.err == nil {
+		if s.dir, s.release, s.err = d.derive(i.life, c, s.image); s.err == nil {
+			return
+		}
+		s.image.release()
 	}
-	if s.err != nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.snapshots, c)
-	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	delete(i.snapshots, c.size)
 }
 
-func (s *base) release() error {
-	if <-s.done; s.err != nil {
-		return nil
+func (d *driver) derive(ctx context.Context, c class, image drive) (dir string, release func(), err error) {
+	save := func(dir string) error { return d.save(ctx, c, image.path, dir) }
+	if cached := c.image.Cached; cached != nil {
+		// A cache ends with its process, so the host and the build cannot change.
+		return cached.Derive(ctx, snapshotPrefix+fingerprint(d.Isolation(), c.size, c.image.Runtime), save)
 	}
-	return s.held.Close()
-}
-
-func (d *driver) derive(c class, image drive) (*os.File, error) {
 	build, err := buildID()
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	var host unix.Utsname
 	if err := unix.Uname(&host); err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	// A newer snapshot replaces an older one of the same series.
 	series := snapshotPrefix + fingerprint(d.Isolation(), c.image.Stored.Name, struct {
@@ -122,18 +102,19 @@ func (d *driver) derive(c class, image drive) (*os.File, error) {
 	key := series + "-" + fingerprint(d.vmm.traits().version, hostCPU(), host.Release, host.Version,
 		d.kernel.Release, c.image.Stored.Digest, image.layout, c.image.Runtime, build)
 	for {
-		dir, err := d.store.Derive(d.life, key, func(dir string) error { return d.save(d.life, c, image.path, dir) })
+		dir, err := d.store.Derive(ctx, key, save)
 		if err != nil {
-			return nil, err
+			return "", nil, err
 		}
 		held, err := hold(dir)
 		if os.IsNotExist(err) {
 			continue // another worker pruned it just now
 		}
-		if err == nil {
-			prune(dir, series, d.Log)
+		if err != nil {
+			return "", nil, err
 		}
-		return held, err
+		prune(dir, series, d.Log)
+		return dir, func() { held.Close() }, nil
 	}
 }
 

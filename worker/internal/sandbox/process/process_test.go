@@ -33,6 +33,12 @@ func TestConformanceOnTheHost(t *testing.T) {
 	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open, Brief: true})
 }
 
+func TestCachedImages(t *testing.T) { sandboxtest.RunCached(t, withoutImage) }
+
+func BenchmarkFirstJob(b *testing.B) { sandboxtest.FirstJob(b, withoutImage) }
+
+var withoutImage = sandboxtest.Subject{Name: "process (cached)", Isolation: "namespaces", Open: Open}
+
 // The same suite again, in a copy of this binary that has no rights and no cgroup.
 func TestConformanceForAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
@@ -46,7 +52,7 @@ func TestConformanceForAnOrdinaryUser(t *testing.T) {
 	check(t, err)
 	check(t, os.WriteFile(dir+"/test", binary, 0o755))
 
-	cmd := exec.CommandContext(t.Context(), dir+"/test", "-test.run=^TestConformanceOnTheHost$", fmt.Sprint("-test.short=", testing.Short()))
+	cmd := exec.CommandContext(t.Context(), dir+"/test", "-test.run=^(TestConformanceOnTheHost|TestCachedImages)$", fmt.Sprint("-test.short=", testing.Short()))
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -194,7 +194,7 @@ func exitsWith(code int) func(*testing.T, schema.Result) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/namespaces"
@@ -37,7 +36,7 @@ func prepare(runtime languages.Runtime) (*guest, error) {
 	if withheld := g.host.Warnings(); len(withheld) > 0 {
 		return nil, fmt.Errorf("the guest kernel lacks what a sandbox needs: %q", withheld)
 	}
-	if !runtime.Has(schema.Python) {
+	if !runtime.Forks() {
 		return g, nil
 	}
 	for _, template := range templates {
