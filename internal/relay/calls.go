@@ -134,3 +134,14 @@ func (c Client) Signal(ctx context.Context, pid, signal int) error {
 func (c Client) Running(ctx context.Context) ([]session.Command, error) {
 	return call[[]session.Command](ctx, c, args{Op: "running"}, streams{})
 }
+
+// These two are those of session.Builder.
+
+func (c Client) RunStep(ctx context.Context, step session.Step, emit func(schema.Event)) (schema.Outcome, error) {
+	return call[schema.Outcome](ctx, c, args{Op: "step", Step: step}, streams{emit: emit})
+}
+
+func (c Client) Unpack(ctx context.Context, to session.Destination, tar io.Reader) error {
+	_, err := call[none](ctx, c, args{Op: "unpack", Destination: to}, streams{content: tar})
+	return err
+}

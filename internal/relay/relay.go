@@ -71,6 +71,10 @@ type args struct {
 	Context   session.Context  `json:"context,omitzero"`
 	Command   session.Command  `json:"command,omitzero"`
 	User      schema.User      `json:"user,omitempty"`
+
+	Step        session.Step        `json:"step,omitzero"`
+	Destination session.Destination `json:"destination,omitzero"`
+
 	// Paths travel as bytes, since a file's name need not be UTF-8.
 	Path   []byte `json:"path,omitempty"`
 	To     []byte `json:"to,omitempty"`

@@ -27,6 +27,8 @@ type Host interface {
 
 // Hosted is one live session.
 type Hosted interface {
+	// RunStep's emit does not block.
+	session.Builder
 	Info() schema.Session
 	Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error)
 	Delete(ctx context.Context) error
@@ -118,6 +120,12 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 		return nil, hosted.Delivered(c.Cell.ID)
 	case "exec":
 		return c.exec(ctx, hosted)
+	case "step":
+		feed := c.feed()
+		defer feed.Close()
+		return hosted.RunStep(ctx, c.Step, feed.Push)
+	case "unpack":
+		return nil, hosted.Unpack(ctx, c.Destination, c.content)
 	}
 	err = hosted.Use(ctx, func(inside session.Session) (err error) {
 		value, err = c.inside(ctx, inside)
@@ -130,15 +138,20 @@ func (c *incoming) exec(ctx context.Context, hosted Hosted) (any, error) {
 	if !c.Stream {
 		return hosted.RunCell(ctx, c.Cell, nil)
 	}
-	feed := queue.NewFeed(func(events []schema.Event) error {
+	feed := c.feed()
+	defer feed.Close()
+	return hosted.RunCell(ctx, c.Cell, feed.Push)
+}
+
+// feed keeps a slow caller from holding up a program.
+func (c *incoming) feed() *queue.Feed {
+	return queue.NewFeed(func(events []schema.Event) error {
 		for _, e := range events {
 			e.ID, e.Attempt = c.Cell.ID, 1
 			c.emit(e)
 		}
 		return nil
 	})
-	defer feed.Close()
-	return hosted.RunCell(ctx, c.Cell, feed.Push)
 }
 
 func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {

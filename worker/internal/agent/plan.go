@@ -44,6 +44,8 @@ func (a *Agent) plan(program *pb.Program, code []byte) (plan, error) {
 	language, files := schema.Language(program.Language), a.files.as(program.Root)
 	interpreter := a.Runtime.Languages[language]
 	switch {
+	case program.Step != nil:
+		return a.planStep(p, program, code)
 	case language == "":
 		p.Argv = program.Args
 		return p, nil
@@ -106,6 +108,9 @@ func (a *Agent) needsColdStart(program *pb.Program) bool {
 // launch completes a plan for a process that is no fork of a template.
 func (a *Agent) launch(p plan) Launch {
 	launch := p.Launch
+	if p.Account != nil {
+		return launch
+	}
 	launch.Env, launch.Control = a.Runtime.Environ(p.Root), p.how != startCommand
 	maps.Copy(launch.Env, p.Env)
 	if p.how == startCold {

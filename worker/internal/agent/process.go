@@ -69,7 +69,7 @@ func (a *Agent) Prepare(ctx context.Context, template forkserver.Template) (err 
 func (a *Agent) obtain(ctx context.Context, p plan) (*process, error) {
 	a.forking.Lock()
 	defer a.forking.Unlock()
-	if spare := a.spare; spare != nil && !p.Root {
+	if spare := a.spare; spare != nil && !p.Root && p.Account == nil {
 		a.spare = nil
 		// An earlier program may have signalled it a moment ago.
 		if spare.alive() && (!p.recheck || a.wall.Signal(spare.pid, syscall.SIGCONT) == nil && spare.reseed() == nil) {

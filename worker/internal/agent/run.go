@@ -70,7 +70,7 @@ func (a *Agent) run(c call, program *pb.Program) error {
 func (a *Agent) admit(program *pb.Program) (err error) {
 	language := schema.Language(program.Language)
 	switch {
-	case program.Root && !a.AllowRoot:
+	case (program.Root || program.Step != nil) && !a.AllowRoot:
 		return errNoRoot
 	case language == "" && len(program.Args) == 0:
 		return schema.Errorf(schema.CodeInvalidRequest, "a command needs the name of an executable")
@@ -82,6 +82,11 @@ func (a *Agent) admit(program *pb.Program) (err error) {
 	files := a.files.as(program.Root)
 	if dir := a.Runtime.WorkDir; dir != "" && program.Dir == "" && program.Mode != pb.Program_SCRIPT && files.canEnter(dir) {
 		program.Dir = dir
+	}
+	if program.Step != nil {
+		if err := files.at(program.Dir, true, files.makeFolders); err != nil {
+			return err
+		}
 	}
 	if program.Dir, err = files.folder(program.Dir); err == nil && program.CellDir != "" {
 		program.CellDir, err = files.folder(program.CellDir)
@@ -169,7 +174,9 @@ func (a *Agent) await(ctx context.Context, r *run) (*pb.Exit, error) {
 	exit, err := r.exit()
 	exit.Stopped = killed && exit.Signal == int32(syscall.SIGKILL)
 	r.linger()
-	if r.older == nil && r.hasWriters() {
+	if r.program.Step != nil {
+		err = errors.Join(err, a.killAll(ctx))
+	} else if r.older == nil && r.hasWriters() {
 		a.killStarted(r)
 	}
 	return exit, err

@@ -137,6 +137,8 @@ func (a *Agent) dispatch(c call) (*pb.Frame, error) {
 		return pb.Done(), a.listCommands(c)
 	case *pb.Call_File:
 		return a.serveFile(c, op.File)
+	case *pb.Call_Unpack:
+		return pb.Done(), a.unpack(op.Unpack, c.ReadBlob())
 	case *pb.Call_Shed:
 		return pb.Done(), a.shed(c.ctx)
 	case *pb.Call_Reseed:

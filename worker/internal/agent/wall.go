@@ -54,10 +54,18 @@ type Launch struct {
 	Env  map[string]string
 	Dir  string
 	Root bool
+	// Account, if set, has the ids to use in place of those of root or the user.
+	Account *Account
 	// Control has the process keep its control socket.
 	Control bool
 	// Processes is the limit to use where no cgroup holds it.
 	Processes int64
+}
+
+// Account holds ids as programs see them.
+type Account struct {
+	UID, GID int
+	Groups   []int
 }
 
 // Death is the wait status of a process, or why the platform cannot know it.

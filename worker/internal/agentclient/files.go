@@ -49,6 +49,21 @@ func (f Files) write(ctx context.Context, call *pb.FileCall, content io.Reader) 
 	if err != nil {
 		return schema.FileInfo{}, err
 	}
+	answer, err := x.upload(content)
+	return describe(answer.GetFile()), err
+}
+
+// Unpack lays a tar over a folder.
+func (c *Client) Unpack(ctx context.Context, where *pb.Unpack, tar io.Reader) error {
+	x, err := c.begin(ctx, &pb.Call{Op: &pb.Call_Unpack{Unpack: where}})
+	if err == nil {
+		_, err = x.upload(tar)
+	}
+	return err
+}
+
+// upload sends a blob, and ends the exchange with its answer.
+func (x *exchange) upload(content io.Reader) (*pb.Frame, error) {
 	defer x.end()
 	// The agent may refuse early, as when the disk is full. That ends the upload.
 	answered := make(chan error, 1)
@@ -61,10 +76,10 @@ func (f Files) write(ctx context.Context, call *pb.FileCall, content io.Reader) 
 	}()
 	source := &watchedReader{Reader: content}
 	if x.SendBlob(source); source.err != nil { //nolint:errcheck // the answer says why a write failed
-		return schema.FileInfo{}, source.err
+		return nil, source.err
 	}
-	err = <-answered
-	return describe(answer.GetFile()), err
+	err := <-answered
+	return answer, err
 }
 
 // watchedReader tells a failure of the source from one of the destination.

@@ -144,7 +144,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11, 0}
+	return file_agent_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type FileCall_Op int32
@@ -215,7 +215,7 @@ func (x FileCall_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FileCall_Op.Descriptor instead.
 func (FileCall_Op) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16, 0}
+	return file_agent_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Call struct {
@@ -241,6 +241,7 @@ type Call struct {
 	//	*Call_Shed
 	//	*Call_Reseed
 	//	*Call_Activity
+	//	*Call_Unpack
 	Op            isCall_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -454,6 +455,15 @@ func (x *Call) GetActivity() *Empty {
 	return nil
 }
 
+func (x *Call) GetUnpack() *Unpack {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Unpack); ok {
+			return x.Unpack
+		}
+	}
+	return nil
+}
+
 type isCall_Op interface {
 	isCall_Op()
 }
@@ -556,6 +566,12 @@ type Call_Activity struct {
 	Activity *Empty `protobuf:"bytes,19,opt,name=activity,proto3,oneof"`
 }
 
+type Call_Unpack struct {
+	// Since version 3:
+	// A blob with a tar follows. Answer: done.
+	Unpack *Unpack `protobuf:"bytes,20,opt,name=unpack,proto3,oneof"`
+}
+
 func (*Call_Hello) isCall_Op() {}
 
 func (*Call_Prepare) isCall_Op() {}
@@ -593,6 +609,8 @@ func (*Call_Shed) isCall_Op() {}
 func (*Call_Reseed) isCall_Op() {}
 
 func (*Call_Activity) isCall_Op() {}
+
+func (*Call_Unpack) isCall_Op() {}
 
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1242,7 +1260,9 @@ type Program struct {
 	// How much of a command's output waits for a reader.
 	LogBytes int64 `protobuf:"varint,14,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	// The caller's own label for a command.
-	Tag           string `protobuf:"bytes,15,opt,name=tag,proto3" json:"tag,omitempty"`
+	Tag string `protobuf:"bytes,15,opt,name=tag,proto3" json:"tag,omitempty"`
+	// Since version 3. It goes with a script that has root and no language.
+	Step          *Step `protobuf:"bytes,16,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1382,6 +1402,133 @@ func (x *Program) GetTag() string {
 	return ""
 }
 
+func (x *Program) GetStep() *Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+// Makes a program a step of a build. It gets no variable but its own and HOME, its folder is
+// made if it is missing, and any code goes in a file whose path becomes its last argument.
+type Step struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an id from the sandbox's own files, perhaps with a colon and a group. Empty is root.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// First deletes the account `user`, so that the step can have its name or its id.
+	FreeUser      bool `protobuf:"varint,2,opt,name=free_user,json=freeUser,proto3" json:"free_user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Step) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Step) GetFreeUser() bool {
+	if x != nil {
+		return x.FreeUser
+	}
+	return false
+}
+
+// Lays a tar over a folder, with root's rights.
+type Unpack struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path. The folders on the way are made.
+	To []byte `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
+	// The tar has one file, which is to have the path itself unless that is a folder.
+	Lone bool `protobuf:"varint,2,opt,name=lone,proto3" json:"lone,omitempty"`
+	// Written as a step's user is. If it is empty, files keep the tar's owners.
+	Owner         string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unpack) Reset() {
+	*x = Unpack{}
+	mi := &file_agent_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unpack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unpack) ProtoMessage() {}
+
+func (x *Unpack) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unpack.ProtoReflect.Descriptor instead.
+func (*Unpack) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Unpack) GetTo() []byte {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Unpack) GetLone() bool {
+	if x != nil {
+		return x.Lone
+	}
+	return false
+}
+
+func (x *Unpack) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
 type Follow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1393,7 +1540,7 @@ type Follow struct {
 
 func (x *Follow) Reset() {
 	*x = Follow{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1552,7 @@ func (x *Follow) String() string {
 func (*Follow) ProtoMessage() {}
 
 func (x *Follow) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1565,7 @@ func (x *Follow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follow.ProtoReflect.Descriptor instead.
 func (*Follow) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Follow) GetId() uint64 {
@@ -1448,7 +1595,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1607,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1620,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Event) GetNumber() uint64 {
@@ -1521,7 +1668,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1680,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1693,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1602,7 +1749,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1761,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1774,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Signal) GetPid() int32 {
@@ -1655,7 +1802,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1667,7 +1814,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1680,7 +1827,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Input) GetPid() int32 {
@@ -1708,7 +1855,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1867,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1880,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Command) GetProgram() *Program {
@@ -1775,7 +1922,7 @@ type FileCall struct {
 
 func (x *FileCall) Reset() {
 	*x = FileCall{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1787,7 +1934,7 @@ func (x *FileCall) String() string {
 func (*FileCall) ProtoMessage() {}
 
 func (x *FileCall) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +1947,7 @@ func (x *FileCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileCall.ProtoReflect.Descriptor instead.
 func (*FileCall) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FileCall) GetOp() FileCall_Op {
@@ -1874,7 +2021,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2033,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2046,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FileInfo) GetPath() []byte {
@@ -1961,7 +2108,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2120,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2133,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{18}
+	return file_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Match) GetPath() []byte {
@@ -2007,7 +2154,7 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xea\x06\n" +
+	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xa0\a\n" +
 	"\x04Call\x121\n" +
 	"\x05hello\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.HelloH\x00R\x05hello\x12\x1a\n" +
 	"\aprepare\x18\x02 \x01(\tH\x00R\aprepare\x121\n" +
@@ -2028,7 +2175,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x04file\x18\x10 \x01(\v2\x1c.sandfleet.agent.v1.FileCallH\x00R\x04file\x12/\n" +
 	"\x04shed\x18\x11 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04shed\x123\n" +
 	"\x06reseed\x18\x12 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x06reseed\x127\n" +
-	"\bactivity\x18\x13 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\bactivityB\x04\n" +
+	"\bactivity\x18\x13 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\bactivity\x124\n" +
+	"\x06unpack\x18\x14 \x01(\v2\x1a.sandfleet.agent.v1.UnpackH\x00R\x06unpackB\x04\n" +
 	"\x02op\"\xdc\x04\n" +
 	"\x05Frame\x12/\n" +
 	"\x04done\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04done\x127\n" +
@@ -2070,7 +2218,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x03(\v2\".sandfleet.agent.v1.Proxy.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb9\x04\n" +
 	"\aProgram\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
 	"\x04mode\x18\x02 \x01(\x0e2 .sandfleet.agent.v1.Program.ModeR\x04mode\x12\x1a\n" +
@@ -2088,7 +2236,8 @@ const file_agent_proto_rawDesc = "" +
 	"\n" +
 	"keep_stdin\x18\r \x01(\bR\tkeepStdin\x12\x1b\n" +
 	"\tlog_bytes\x18\x0e \x01(\x03R\blogBytes\x12\x10\n" +
-	"\x03tag\x18\x0f \x01(\tR\x03tag\x1a6\n" +
+	"\x03tag\x18\x0f \x01(\tR\x03tag\x12,\n" +
+	"\x04step\x18\x10 \x01(\v2\x18.sandfleet.agent.v1.StepR\x04step\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\")\n" +
@@ -2096,7 +2245,14 @@ const file_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x06SCRIPT\x10\x00\x12\b\n" +
 	"\x04CELL\x10\x01\x12\v\n" +
-	"\aCOMMAND\x10\x02\",\n" +
+	"\aCOMMAND\x10\x02\"7\n" +
+	"\x04Step\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1b\n" +
+	"\tfree_user\x18\x02 \x01(\bR\bfreeUser\"B\n" +
+	"\x06Unpack\x12\x0e\n" +
+	"\x02to\x18\x01 \x01(\fR\x02to\x12\x12\n" +
+	"\x04lone\x18\x02 \x01(\bR\x04lone\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\",\n" +
 	"\x06Follow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x04R\x04from\"\xf4\x01\n" +
@@ -2181,7 +2337,7 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_agent_proto_goTypes = []any{
 	(Program_Mode)(0), // 0: sandfleet.agent.v1.Program.Mode
 	(Event_Kind)(0),   // 1: sandfleet.agent.v1.Event.Kind
@@ -2196,17 +2352,19 @@ var file_agent_proto_goTypes = []any{
 	(*Activity)(nil),  // 10: sandfleet.agent.v1.Activity
 	(*Proxy)(nil),     // 11: sandfleet.agent.v1.Proxy
 	(*Program)(nil),   // 12: sandfleet.agent.v1.Program
-	(*Follow)(nil),    // 13: sandfleet.agent.v1.Follow
-	(*Event)(nil),     // 14: sandfleet.agent.v1.Event
-	(*Exit)(nil),      // 15: sandfleet.agent.v1.Exit
-	(*Signal)(nil),    // 16: sandfleet.agent.v1.Signal
-	(*Input)(nil),     // 17: sandfleet.agent.v1.Input
-	(*Command)(nil),   // 18: sandfleet.agent.v1.Command
-	(*FileCall)(nil),  // 19: sandfleet.agent.v1.FileCall
-	(*FileInfo)(nil),  // 20: sandfleet.agent.v1.FileInfo
-	(*Match)(nil),     // 21: sandfleet.agent.v1.Match
-	nil,               // 22: sandfleet.agent.v1.Proxy.EnvEntry
-	nil,               // 23: sandfleet.agent.v1.Program.EnvEntry
+	(*Step)(nil),      // 13: sandfleet.agent.v1.Step
+	(*Unpack)(nil),    // 14: sandfleet.agent.v1.Unpack
+	(*Follow)(nil),    // 15: sandfleet.agent.v1.Follow
+	(*Event)(nil),     // 16: sandfleet.agent.v1.Event
+	(*Exit)(nil),      // 17: sandfleet.agent.v1.Exit
+	(*Signal)(nil),    // 18: sandfleet.agent.v1.Signal
+	(*Input)(nil),     // 19: sandfleet.agent.v1.Input
+	(*Command)(nil),   // 20: sandfleet.agent.v1.Command
+	(*FileCall)(nil),  // 21: sandfleet.agent.v1.FileCall
+	(*FileInfo)(nil),  // 22: sandfleet.agent.v1.FileInfo
+	(*Match)(nil),     // 23: sandfleet.agent.v1.Match
+	nil,               // 24: sandfleet.agent.v1.Proxy.EnvEntry
+	nil,               // 25: sandfleet.agent.v1.Program.EnvEntry
 }
 var file_agent_proto_depIdxs = []int32{
 	6,  // 0: sandfleet.agent.v1.Call.hello:type_name -> sandfleet.agent.v1.Hello
@@ -2215,36 +2373,38 @@ var file_agent_proto_depIdxs = []int32{
 	5,  // 3: sandfleet.agent.v1.Call.count:type_name -> sandfleet.agent.v1.Empty
 	11, // 4: sandfleet.agent.v1.Call.proxy:type_name -> sandfleet.agent.v1.Proxy
 	12, // 5: sandfleet.agent.v1.Call.run:type_name -> sandfleet.agent.v1.Program
-	13, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
-	16, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
-	17, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
+	15, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
+	18, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
+	19, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
 	5,  // 9: sandfleet.agent.v1.Call.commands:type_name -> sandfleet.agent.v1.Empty
-	19, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
+	21, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
 	5,  // 11: sandfleet.agent.v1.Call.shed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 12: sandfleet.agent.v1.Call.reseed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 13: sandfleet.agent.v1.Call.activity:type_name -> sandfleet.agent.v1.Empty
-	5,  // 14: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
-	7,  // 15: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
-	6,  // 16: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
-	9,  // 17: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
-	11, // 18: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
-	14, // 19: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
-	18, // 20: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
-	20, // 21: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
-	21, // 22: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
-	10, // 23: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
-	22, // 24: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
-	0,  // 25: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
-	23, // 26: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
-	1,  // 27: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
-	15, // 28: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
-	12, // 29: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
-	2,  // 30: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	14, // 14: sandfleet.agent.v1.Call.unpack:type_name -> sandfleet.agent.v1.Unpack
+	5,  // 15: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
+	7,  // 16: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
+	6,  // 17: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
+	9,  // 18: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
+	11, // 19: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
+	16, // 20: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
+	20, // 21: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
+	22, // 22: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
+	23, // 23: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
+	10, // 24: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
+	24, // 25: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
+	0,  // 26: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
+	25, // 27: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
+	13, // 28: sandfleet.agent.v1.Program.step:type_name -> sandfleet.agent.v1.Step
+	1,  // 29: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
+	17, // 30: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
+	12, // 31: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
+	2,  // 32: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -2272,6 +2432,7 @@ func file_agent_proto_init() {
 		(*Call_Shed)(nil),
 		(*Call_Reseed)(nil),
 		(*Call_Activity)(nil),
+		(*Call_Unpack)(nil),
 	}
 	file_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*Frame_Done)(nil),
@@ -2287,14 +2448,14 @@ func file_agent_proto_init() {
 		(*Frame_Match)(nil),
 		(*Frame_Activity)(nil),
 	}
-	file_agent_proto_msgTypes[16].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -50,7 +50,7 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 		c.add(required, "connect its control socket", unix.SYS_DUP3, uintptr(fds[3]), agent.ControlFD)
 	}
 	if w.Users != SameUser {
-		w.confine(c, launch.Root)
+		w.confine(c, launch)
 	}
 	if w.Sample && launch.Processes > 0 {
 		limit := &unix.Rlimit{Cur: uint64(launch.Processes), Max: uint64(launch.Processes)}
@@ -71,7 +71,7 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 }
 
 // confine takes the child down to a program's rights.
-func (w *wall) confine(c *child, root bool) {
+func (w *wall) confine(c *child, launch agent.Launch) {
 	var kept uint64
 	if w.AllowRoot {
 		kept = syscalls.RootCapabilities
@@ -93,16 +93,23 @@ func (w *wall) confine(c *child, root bool) {
 	if w.Users == OneID {
 		return
 	}
-	id := uintptr(inside(root))
-	c.add(required, "leave groups", unix.SYS_SETGROUPS)
-	c.add(required, "set the group", unix.SYS_SETRESGID, id, id, id)
-	c.add(required, "set the user", unix.SYS_SETRESUID, id, id, id)
+	become(c, cmp.Or(launch.Account, &agent.Account{UID: inside(launch.Root), GID: inside(launch.Root)}))
 	// The kernel clears them only on the way from root to another user.
 	var held [2]unix.CapUserData
-	if root {
+	if launch.Root {
 		held[0] = unix.CapUserData{Effective: uint32(kept), Permitted: uint32(kept)}
 	}
 	c.add(required, "drop capabilities", unix.SYS_CAPSET, pin(c, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), pin(c, &held))
+}
+
+func become(c *child, account *agent.Account) {
+	uid, gid, groups := uintptr(account.UID), uintptr(account.GID), make([]uint32, len(account.Groups)+1)
+	for i, group := range account.Groups {
+		groups[i] = uint32(group)
+	}
+	c.add(required, "set its groups", unix.SYS_SETGROUPS, uintptr(len(account.Groups)), pin(c, &groups[0]))
+	c.add(required, "set the group", unix.SYS_SETRESGID, gid, gid, gid)
+	c.add(required, "set the user", unix.SYS_SETRESUID, uid, uid, uid)
 }
 
 // execute adds the last steps: to enter the folder, and to try each file that the name may stand for.

@@ -90,7 +90,8 @@ func Run(t *testing.T, s Subject) {
 		{"Walls", r.walls}, {"Outputs", r.long(r.outputs)}, {"Cases", r.long(r.cases)}, {"Egress", r.egress},
 		{"Cells", r.long(r.cells)}, {"Interrupts", r.long(r.interrupts)}, {"SessionFiles", r.long(r.sessionFiles)},
 		{"Commands", r.long(r.commands)}, {"Starts", r.long(r.starts)}, {"Disks", r.long(r.disks)}, {"SessionDisks", r.long(r.sessionDisks)},
-		{"Root", r.long(r.root)}, {"WorkDir", r.long(r.workDir)}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
+		{"Root", r.long(r.root)}, {"WorkDir", r.long(r.workDir)}, {"Steps", r.long(r.steps)},
+		{"Connections", r.connections}, {"Snapshots", r.snapshots},
 	} {
 		t.Run(group.name, group.run)
 	}
