@@ -97,59 +97,66 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	if asked.User == schema.Root && req.Tier == "" && !t.rules.AllowsRoot(asked.Tier) {
 		asked.Tier = ""
 	}
-	err = t.d.catalog.await(ctx, func() (err error) {
-		*req, job.Lane.Pool, err = t.placeJob(asked)
+	var to target
+	err = t.d.served.await(ctx, func() (err error) {
+		*req, to, err = t.placeJob(ctx, asked, basisOf(from))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if job.Needs, err = t.d.checkLanguage(job.Lane.Pool, queue.LanguageOf(*req)); err != nil {
+	if job.Needs, err = t.d.checkLanguage(to, queue.LanguageOf(*req)); err != nil {
 		return nil, err
 	}
 	if _, err := t.bring(ctx, from, req.Tier); err != nil {
 		return nil, err
 	}
-	if from.ImageDigest != "" && t.d.roster.hasImage(job.Lane.Pool, from.ImageDigest) {
+	if err := t.bringImage(ctx, to); err != nil {
+		return nil, err
+	}
+	job.Lane.Pool, job.Format = to.pool, queue.FormatOf(*req)
+	if to.pin.Set() {
+		job.Pin, job.Name, job.Cached, job.Format = to.pin, to.name, t.d.roster.cached(req.Tier, to.pin), queue.Format4
+	} else if from.ImageDigest != "" && t.d.roster.hasImage(to.pool, from.ImageDigest) {
 		job.Prefers = from.ImageDigest
 	}
 	job.Snapshot, job.Labels = req.Snapshot, req.Labels
-	if job.Format = queue.FormatOf(*req); req.HasDisk() {
+	if req.HasDisk() {
 		job.User, job.AllowRoot = req.User, t.rules.AllowsRoot(req.Tier)
 	}
 	job.Lane.Tenant, job.ID = t.Name(), queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
 	job.Accepted, job.Limits = time.Now(), req.Limits
 	job.Deadline = job.Accepted.Add(time.Duration(cmp.Or(req.QueueTimeoutMS, schema.DefaultQueueTimeoutMS)) * time.Millisecond)
 	job.Once = req.Retry == nil && req.Network != "" || req.Retry != nil && !*req.Retry
-	req.Image, req.IdempotencyKey = job.Lane.Image, ""
+	req.Image, req.IdempotencyKey = to.name, ""
 	telemetry.Label(trace.SpanFromContext(ctx), "id", job.ID, "tenant", t.Name(), "tier", string(req.Tier))
 	return job, nil
 }
 
 // placeJob applies the policy and finds the pool. A job for root that names no
 // tier goes to the usual one if it may, and else to the strongest where it may.
-func (t tenant) placeJob(asked schema.Request) (schema.Request, queue.Pool, error) {
-	req, pool, refusal := t.placeOn(asked.Tier, asked)
+func (t tenant) placeJob(ctx context.Context, asked schema.Request, from basis) (schema.Request, target, error) {
+	req, to, refusal := t.placeOn(ctx, asked.Tier, asked, from)
 	if asked.User != schema.Root || asked.Tier != "" || t.rules.AllowsRoot(req.Tier) {
-		return req, pool, refusal
+		return req, to, refusal
 	}
-	if err := t.d.catalog.complete(); err != nil {
-		return req, pool, err
+	if err := t.d.served.complete(); err != nil {
+		return req, to, err
 	}
-	for _, tier := range t.d.catalog.tiers() {
-		if req, pool, err := t.placeOn(tier, asked); err == nil {
-			return req, pool, nil
+	for _, tier := range t.d.served.tiers() {
+		if req, to, err := t.placeOn(ctx, tier, asked, from); err == nil {
+			return req, to, nil
 		}
 	}
-	return req, pool, refusal
+	return req, to, refusal
 }
 
-func (t tenant) placeOn(tier schema.Tier, req schema.Request) (_ schema.Request, pool queue.Pool, err error) {
+func (t tenant) placeOn(ctx context.Context, tier schema.Tier, req schema.Request, from basis) (_ schema.Request, to target, err error) {
 	req.Tier = tier
-	if err = t.rules.Apply(&req, t.d.catalog.defaultTier()); err == nil {
-		pool, err = t.d.catalog.pool(req.Tier, req.Image)
+	if err = t.rules.Apply(&req, t.d.served.defaultTier()); err == nil {
+		to, err = t.findImage(ctx, req.Tier, req.Image, from)
 	}
-	return req, pool, err
+	return req, to, err
 }
 
 // keyedDigest identifies a request as its caller wrote it, if it has a key.

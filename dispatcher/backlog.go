@@ -103,7 +103,7 @@ func (d *Dispatcher) survey(ctx context.Context) {
 }
 
 func (d *Dispatcher) lanes(ctx context.Context) (all []queue.LaneState, err error) {
-	for _, tier := range d.catalog.tiers() {
+	for _, tier := range d.served.tiers() {
 		lanes, err := d.queue.Lanes.List(ctx, tier)
 		if err != nil {
 			return nil, err

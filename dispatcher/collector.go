@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/saved"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
@@ -25,6 +28,34 @@ type collector struct {
 	d *Dispatcher
 	// unnamed holds since when each session's snapshot has been seen with no record that names it.
 	unnamed map[string]time.Time
+	images  map[schema.Tier]*imagestore.Collector
+}
+
+func newCollector(d *Dispatcher) *collector {
+	c := &collector{d: d, images: map[schema.Tier]*imagestore.Collector{}}
+	for _, tier := range schema.Tiers() {
+		c.images[tier] = &imagestore.Collector{
+			Snapshots: d.snapshots, Tier: tier, Round: cmp.Or(d.o.CollectEvery, DefaultCollectEvery),
+			Owners: func(ctx context.Context) ([]string, error) { return c.owners(ctx, tier) },
+			Uses:   func(ctx context.Context) (*imagestore.Uses, error) { return d.imageUses(ctx, tier) },
+		}
+	}
+	return c
+}
+
+// owners lists all who have snapshots on a tier, or none if no image is among those.
+func (c *collector) owners(ctx context.Context, tier schema.Tier) ([]string, error) {
+	keys, err := c.d.backend.List(ctx, snapshot.Scope{Tier: tier}, "")
+	owners, images := map[string]bool{}, false
+	for _, key := range keys {
+		if key.Kind == snapshot.Manifests {
+			owners[key.Tenant], images = true, images || imagestore.Collects(key.Name)
+		}
+	}
+	if !images {
+		return nil, err
+	}
+	return slices.Collect(maps.Keys(owners)), err
 }
 
 func (c *collector) collect(ctx context.Context) {
@@ -32,10 +63,12 @@ func (c *collector) collect(ctx context.Context) {
 		return
 	}
 	unnamed := map[string]time.Time{}
-	for _, tier := range c.d.catalog.tiers() {
+	c.d.brought.Clear()
+	for _, tier := range c.d.served.tiers() {
 		err1 := c.deleteStrays(ctx, tier, unnamed)
-		_, err2 := c.d.snapshots.Collect(ctx, tier, cmp.Or(c.d.o.CollectEvery, DefaultCollectEvery))
-		if err := cmp.Or(err1, err2); err != nil && ctx.Err() == nil {
+		_, err2 := c.images[tier].Collect(ctx)
+		_, err3 := c.d.snapshots.Collect(ctx, tier, cmp.Or(c.d.o.CollectEvery, DefaultCollectEvery))
+		if err := cmp.Or(err1, err2, err3); err != nil && ctx.Err() == nil {
 			c.d.log.Warn("could not collect all of the snapshot store", "tier", tier, "error", err)
 		}
 	}

@@ -60,7 +60,8 @@ type Dispatcher struct {
 	queue     *queue.Queue
 	policy    atomic.Pointer[policy.Policy]
 	roster    *roster
-	catalog   *catalog
+	served    *served
+	catalogue *catalogue
 	backlog   *backlog
 	space     *space
 	meters    *meters
@@ -70,6 +71,8 @@ type Dispatcher struct {
 	backend   snapshot.Backend
 	snapshots *snapshot.Store
 	copying   singleflight.Group
+	// brought holds the images that were seen on other tiers since the last collection.
+	brought sync.Map
 	// keyed holds a channel for each idempotency key that is being admitted.
 	keyed sync.Map
 
@@ -102,10 +105,11 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.ledger = &ledger{records: map[string]queue.SessionRecord{}}
 	d.keeper = newKeeper(d)
 	d.roster = newRoster(d.queue)
-	d.catalog = newCatalog(d.queue, d.roster, o)
+	d.served = newServed(d.queue, d.roster, o)
+	d.catalogue = &catalogue{queue: d.queue, life: d.life}
 	d.backlog = &backlog{lanes: d.queue.Lanes, o: o}
 	d.space = newSpace(o.MaxStoreBytes, func(ctx context.Context) (int64, int64, error) {
-		return d.queue.Streams.Usage(ctx, o.Storage, d.catalog.tiers())
+		return d.queue.Streams.Usage(ctx, o.Storage, d.served.tiers())
 	})
 	if err := d.queue.Workers.OnReport(d.roster.add); err != nil {
 		return nil, err
@@ -116,13 +120,14 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	if d.doors, err = openDoors(d); err != nil {
 		return nil, err
 	}
-	d.background.Go(func() { d.catalog.keep(d.life) })
+	d.background.Go(func() { d.served.keep(d.life) })
 	d.every(queue.Heartbeat, d.roster.tick)
 	d.every(queue.Heartbeat, d.survey)
 	d.every(queue.Heartbeat, d.shareSpace)
-	d.every(queue.Heartbeat, (&janitor{d: d}).sweep)
+	d.every(queue.Heartbeat, newJanitor(d).sweep)
+	d.every(queue.Heartbeat, d.keepDefaultsWarm)
 	d.every(queue.Heartbeat, d.keeper.tend)
-	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), (&collector{d: d}).collect)
+	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), newCollector(d).collect)
 	return d, nil
 }
 
@@ -141,7 +146,7 @@ func (d *Dispatcher) URL() string { return d.doors.url }
 // was not when ctx ended.
 func (d *Dispatcher) AwaitReady(ctx context.Context) error {
 	for {
-		changed := d.catalog.changed.next()
+		changed := d.served.changed.next()
 		err := gate{d}.Ready(ctx)
 		if err == nil {
 			return nil

@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -20,6 +21,12 @@ type janitor struct {
 	marks   map[queue.Lane]queue.LaneState
 	trimmed map[queue.Lane]uint64
 	round   time.Time
+	// idle holds since when each lane has had no job and no worker, and seen when it was last there.
+	idle, seen map[queue.Lane]time.Time
+}
+
+func newJanitor(d *Dispatcher) *janitor {
+	return &janitor{d: d, trimmed: map[queue.Lane]uint64{}, seen: map[queue.Lane]time.Time{}}
 }
 
 func (j *janitor) sweep(ctx context.Context) {
@@ -31,21 +38,26 @@ func (j *janitor) sweep(ctx context.Context) {
 		if lane.Waiting > 0 {
 			j.expire(ctx, lane)
 		}
+		if lane.Waiting+lane.Held > 0 && j.deserted(lane.Lane) && j.d.movable(lane.Pool) {
+			if err := j.migrate(ctx, lane); err != nil && ctx.Err() == nil {
+				j.d.log.Warn("could not move a queue's jobs to the catalogue's image yet", "tenant", lane.Tenant, "image", lane.Image, "error", err)
+			}
+		}
 	}
 	if time.Since(j.round) < trimDelay {
 		return
-	}
-	if j.trimmed == nil {
-		j.trimmed = map[queue.Lane]uint64{}
 	}
 	for name, lane := range lanes {
 		if mark := j.marks[name]; mark.Acked != j.trimmed[name] && j.d.queue.Lanes.Trim(ctx, lane.Lane, mark.Acked) == nil {
 			j.trimmed[name] = mark.Acked
 		}
-		if lane.Held > 0 && len(j.d.roster.offering(lane.Pool)) == 0 {
+		if lane.Held > 0 && !j.d.roster.serves(lane.Pool) {
 			j.orphans(ctx, lane)
 		}
 	}
+	maps.DeleteFunc(j.trimmed, func(lane queue.Lane, _ uint64) bool { _, open := lanes[lane]; return !open })
+	j.closeLanes(ctx, lanes)
+	j.reopenLanes(ctx, lanes, j.d.served.tiers())
 	j.marks, j.round = lanes, time.Now()
 }
 

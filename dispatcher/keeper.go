@@ -43,7 +43,7 @@ func (k *keeper) tend(ctx context.Context) {
 	if !k.d.queue.Connected() {
 		return
 	}
-	k.follow(ctx)
+	_ = k.follow(ctx) // The next round goes on from there.
 	moving := map[string]time.Time{}
 	for _, ref := range k.d.ledger.find(func(r queue.SessionRecord) bool { return r.State == queue.SessionMoving || k.d.unsettled(r) }) {
 		since, seen := k.moving[ref.ID]
@@ -64,7 +64,7 @@ func (k *keeper) tend(ctx context.Context) {
 }
 
 // follow starts again after a reconnection, since the server may be another, with an empty store.
-func (k *keeper) follow(ctx context.Context) {
+func (k *keeper) follow(ctx context.Context) (err error) {
 	k.following.Lock()
 	defer k.following.Unlock()
 	if now := k.d.queue.Connections(); now != k.connection {
@@ -72,13 +72,14 @@ func (k *keeper) follow(ctx context.Context) {
 		clear(k.marks)
 		k.d.ledger.forget()
 	}
-	for _, tier := range k.d.catalog.tiers() {
-		var records []queue.SessionRecord
-		records, k.marks[tier], _ = k.d.queue.Sessions.Since(ctx, tier, k.marks[tier]) // The next round goes on from there.
+	for _, tier := range k.d.served.tiers() {
+		records, mark, failure := k.d.queue.Sessions.Since(ctx, tier, k.marks[tier])
 		for _, record := range records {
 			k.d.ledger.note(record)
 		}
+		k.marks[tier], err = mark, errors.Join(err, failure)
 	}
+	return err
 }
 
 func (k *keeper) settle(ctx context.Context, ref queue.SessionRef, since time.Time) error {
@@ -98,7 +99,7 @@ func (k *keeper) settle(ctx context.Context, ref queue.SessionRef, since time.Ti
 
 // move takes no worker that would lose the memory or change the image, since a better one may yet start.
 func (k *keeper) move(ctx context.Context, record queue.SessionRecord) error {
-	rules, err := k.d.policy.Load().ByName(record.Ref.Tenant)
+	rules, err := k.d.policy.Load().OfStored(record.Ref.Tenant)
 	if err != nil {
 		return err
 	}

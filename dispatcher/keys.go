@@ -42,10 +42,10 @@ func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Reque
 	return false, nil
 }
 
-// repeatOr answers the repeat of a job whose snapshot has gone since it was accepted.
+// repeatOr answers the repeat of a job whose snapshot or image has gone since it was accepted.
 // Any other request keeps its refusal.
 func (t tenant) repeatOr(ctx context.Context, req schema.Request, wait bool, refusal error) (schema.Result, error) {
-	if req.IdempotencyKey == "" || !wire.HasCode(refusal, schema.CodeNotFound) {
+	if req.IdempotencyKey == "" || !wire.HasCode(refusal, schema.CodeNotFound) && wire.Refusal(refusal).Field != "image" {
 		return schema.Result{}, refusal
 	}
 	id := queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
@@ -77,7 +77,7 @@ func (d *Dispatcher) spent(ctx context.Context, e *execution) bool {
 
 // keyUsed looks for the key wherever storing the job would not notice it.
 func (t tenant) keyUsed(ctx context.Context, job *queue.Job) (bool, error) {
-	for _, tier := range t.d.catalog.tiers() {
+	for _, tier := range t.d.served.tiers() {
 		ref := job.Ref()
 		if ref.Tier = tier; tier != job.Lane.Tier {
 			if other, err := t.d.queue.Jobs.Find(ctx, ref); other != nil || err != nil {

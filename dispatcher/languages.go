@@ -8,15 +8,18 @@ import (
 )
 
 // checkLanguage refuses a language that a pool is known to lack: by the word of
-// all its live workers, or while it has none, by what the catalog remembers. It
+// all its live workers, or while it has none, by what was last recorded. It
 // returns the language if only some of those workers lack it.
-func (d *Dispatcher) checkLanguage(pool queue.Pool, language schema.Language) (needs schema.Language, err error) {
+func (d *Dispatcher) checkLanguage(to target, language schema.Language) (needs schema.Language, err error) {
 	if language == "" {
 		return "", nil
 	}
-	sets := d.roster.languages(pool)
+	pool, sets := queue.Pool{Tier: to.pool.Tier, Image: to.name}, []schema.LanguageSet{to.languages}
+	if !to.pin.Set() {
+		sets = d.roster.languages(pool)
+	}
 	if len(sets) == 0 {
-		sets = append(sets, d.catalog.languages(pool))
+		sets = append(sets, d.served.languages(pool))
 	}
 	lacking := 0
 	for _, set := range sets {
@@ -45,14 +48,14 @@ func union(sets []schema.LanguageSet) schema.LanguageSet {
 	return schema.NewLanguageSet(all...)
 }
 
-func (c *catalog) languages(pool queue.Pool) schema.LanguageSet {
+func (c *served) languages(pool queue.Pool) schema.LanguageSet {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.pools[pool]
 }
 
 // learnLanguages records each change in a pool's languages, for when its workers are away.
-func (c *catalog) learnLanguages(ctx context.Context) error {
+func (c *served) learnLanguages(ctx context.Context) error {
 	for _, s := range c.changedLanguages() {
 		if err := c.add(ctx, s); err != nil {
 			return err
@@ -61,7 +64,7 @@ func (c *catalog) learnLanguages(ctx context.Context) error {
 	return nil
 }
 
-func (c *catalog) changedLanguages() (changed []queue.Served) {
+func (c *served) changedLanguages() (changed []queue.Served) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for pool, recorded := range c.pools {

@@ -79,14 +79,14 @@ func (t tenant) result(ctx context.Context, id string, wait bool) (schema.Result
 // find returns the tenant's execution. Of a cell that has no result it cannot
 // tell whether it exists.
 func (t tenant) find(ctx context.Context, id string) (execution, error) {
-	if err := t.d.catalog.await(ctx, t.d.catalog.ready); err != nil {
+	if err := t.d.served.await(ctx, t.d.served.ready); err != nil {
 		return execution{}, err
 	}
 	named, ok := queue.ParseID(id)
 	if !ok {
 		return execution{}, notFound(id)
 	}
-	tiers := t.d.catalog.tiers()
+	tiers := t.d.served.tiers()
 	for _, tier := range tiers {
 		if named != "" && tier != named {
 			continue
@@ -107,7 +107,7 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 	if slices.Contains(tiers, named) {
 		return execution{}, notFound(id)
 	}
-	if more, err := t.d.catalog.recall(ctx, tiers); err != nil {
+	if more, err := t.d.served.recall(ctx, tiers); err != nil {
 		return execution{}, err
 	} else if more {
 		return t.find(ctx, id)

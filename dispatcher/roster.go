@@ -99,7 +99,8 @@ func (r *roster) add(report queue.Report) {
 	same := func(a, b schema.Pool) bool {
 		return a.Image == b.Image && a.Problem == b.Problem && a.Languages == b.Languages
 	}
-	if report.Leaving || !slices.EqualFunc(old.Status.Pools, report.Status.Pools, same) {
+	alike := func(a, b schema.CataloguePool) bool { return a.Problem == b.Problem }
+	if report.Leaving || !slices.EqualFunc(old.Status.Pools, report.Status.Pools, same) || !slices.EqualFunc(old.Status.Catalogue, report.Status.Catalogue, alike) {
 		r.news.send()
 	}
 }
@@ -188,60 +189,6 @@ func (r *roster) present(instance string, tier schema.Tier) bool {
 }
 
 func (e entry) overdue() bool { return time.Since(e.at) > 2*queue.Heartbeat }
-
-// offering returns the live workers that have a pool, working or not.
-func (r *roster) offering(pool queue.Pool) []entry {
-	return slices.DeleteFunc(r.live(), func(e entry) bool { _, has := e.pool(pool); return !has })
-}
-
-// reads reports whether a live worker of a pool reads a format above the first.
-func (r *roster) reads(pool queue.Pool, format queue.Format) bool {
-	return slices.ContainsFunc(r.offering(pool), func(e entry) bool { return e.Format >= format })
-}
-
-// hasImage reports whether a live worker of a pool has its image with that digest.
-func (r *roster) hasImage(pool queue.Pool, digest string) bool {
-	return slices.ContainsFunc(r.offering(pool), func(e entry) bool { return e.Digests[pool.Image] == digest })
-}
-
-// languages returns each different set that a pool's live workers report.
-func (r *roster) languages(pool queue.Pool) (sets []schema.LanguageSet) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, e := range r.entries {
-		if p, has := e.pool(pool); has && r.alive(e) && !slices.Contains(sets, p.Languages) {
-			sets = append(sets, p.Languages)
-		}
-	}
-	return sets
-}
-
-func (r *roster) alive(e entry) bool { return !e.Leaving && time.Since(e.at) < r.silence }
-
-func (e entry) pool(want queue.Pool) (schema.Pool, bool) {
-	for _, pool := range e.Status.Pools {
-		if e.Tier == want.Tier && pool.Image == want.Image {
-			return pool, true
-		}
-	}
-	return schema.Pool{}, false
-}
-
-// problem says why no worker can take every job of a tier, or is empty if one can.
-func (r *roster) problem(tier schema.Tier) string {
-	problem := "no worker has reported"
-	for _, e := range r.live() {
-		if e.Tier != tier || e.Status.Draining {
-			continue
-		}
-		broken := slices.IndexFunc(e.Status.Pools, func(p schema.Pool) bool { return p.Problem != "" })
-		if broken < 0 {
-			return ""
-		}
-		problem = e.Status.Pools[broken].Problem
-	}
-	return problem
-}
 
 // totals returns how many results workers have stored.
 func (r *roster) totals(tier schema.Tier) map[schema.Status]int64 {

@@ -25,7 +25,7 @@ func (t tenant) checkSessions(ctx context.Context, more int) error {
 	if count()+more+ledgerSlack <= most {
 		return nil
 	}
-	if t.d.keeper.follow(ctx); count()+more <= most {
+	if _ = t.d.keeper.follow(ctx); count()+more <= most {
 		return nil
 	}
 	refusal := schema.Errorf(schema.CodeQueueFull, "the tenant's max_sessions is %d, and counts paused sessions too; delete some", most)

@@ -32,7 +32,7 @@ func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkReque
 		}
 		like := requestLike(info)
 		like.LifetimeMS = max(1, min(info.ExpiresAt.Sub(info.CreatedAt), maxLifetime).Milliseconds())
-		p, err := t.admitSession(ctx, like)
+		p, err := t.admitLike(ctx, info, like)
 		if err != nil {
 			return nil, err
 		}

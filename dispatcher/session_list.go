@@ -49,11 +49,11 @@ func (t tenant) listRecorded(ctx context.Context) (list []schema.Session, err er
 
 // allTiers includes those that only other dispatchers have heard of so far.
 func (d *Dispatcher) allTiers(ctx context.Context) ([]schema.Tier, error) {
-	if err := d.catalog.await(ctx, d.catalog.ready); err != nil {
+	if err := d.served.await(ctx, d.served.ready); err != nil {
 		return nil, err
 	}
-	_, err := d.catalog.recall(ctx, d.catalog.tiers())
-	return d.catalog.tiers(), err
+	_, err := d.served.recall(ctx, d.served.tiers())
+	return d.served.tiers(), err
 }
 
 // listUnrecorded asks the workers that may have sessions with no record. One that has died has none.

@@ -72,7 +72,7 @@ func (t tenant) wakeForCall(ctx context.Context, record queue.SessionRecord) err
 
 // readmit holds a session that needs another sandbox to the policy as it is now.
 func (t tenant) readmit(ctx context.Context, record queue.SessionRecord) (placement, error) {
-	p, err := t.admitSession(ctx, requestLike(record.Info))
+	p, err := t.admitSession(ctx, requestLike(record.Info), basis{record.Ref.Tier, record.Saved.ImageDigest, record.Pin})
 	p.from = record.Saved
 	return p, err
 }

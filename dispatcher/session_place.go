@@ -18,38 +18,76 @@ const (
 	// maxOffers is how many workers are offered one session.
 	maxOffers = 8
 	// cacheWorth is how many more sessions a worker may have than the others, and
-	// still get one whose snapshot is in its cache.
-	cacheWorth = 32
+	// still get one whose snapshot is in its cache. imageWorth is that for its image.
+	cacheWorth, imageWorth = 32, 8
 )
 
 // placement is an admitted session that needs a sandbox.
 type placement struct {
 	relay.Opening
-	pool queue.Pool
+	target
 	// from is the snapshot that the sandbox starts from, if any.
 	from queue.Saved
 	// defaultDisk is set if the caller left disk_mb out.
 	defaultDisk bool
 }
 
-// admitSession applies the policy, and finds the pool.
-func (t tenant) admitSession(ctx context.Context, asked schema.SessionRequest) (p placement, err error) {
-	err = t.d.catalog.await(ctx, func() (err error) {
+// admitSession applies the policy, finds the pool, and brings the image to its tier.
+func (t tenant) admitSession(ctx context.Context, asked schema.SessionRequest, from basis) (placement, error) {
+	return t.admitOn(ctx, asked, func(req schema.SessionRequest) (target, error) { return t.findImage(ctx, req.Tier, req.Image, from) })
+}
+
+// admitPinned is admitSession for an image that the policy has admitted, and that is
+// on the request's tier. It need have no name: the request's is for logs.
+func (t tenant) admitPinned(ctx context.Context, asked schema.SessionRequest, pin queue.Pin) (placement, error) {
+	return t.admitOn(ctx, asked, func(req schema.SessionRequest) (target, error) {
+		pool, err := t.d.served.pool(req.Tier, queue.AnyImage)
+		return target{pool: pool, name: req.Image, pin: pin, home: req.Tier}, err
+	})
+}
+
+func (t tenant) admitOn(ctx context.Context, asked schema.SessionRequest, find func(schema.SessionRequest) (target, error)) (p placement, err error) {
+	err = t.d.served.await(ctx, func() (err error) {
 		p.Request = asked
-		if err = t.rules.ApplySession(&p.Request, t.d.catalog.defaultTier()); err == nil {
-			p.pool, err = t.d.catalog.pool(p.Request.Tier, p.Request.Image)
+		if err = t.rules.ApplySession(&p.Request, t.d.served.defaultTier()); err == nil {
+			p.target, err = find(p.Request)
 		}
 		return err
 	})
+	if err == nil {
+		err = t.bringImage(ctx, p.target)
+	}
 	if err != nil {
 		return p, err
 	}
-	p.Request.Image, p.defaultDisk = p.pool.Image, asked.Limits.DiskMB == 0
+	p.Request.Image, p.Pin, p.defaultDisk = p.name, p.pin, asked.Limits.DiskMB == 0
 	p.MaxRunning, p.AllowRoot = t.rules.MaxRunning, t.rules.AllowsRoot(p.pool.Tier)
 	if p.Request.OnIdle == schema.IdlePause || p.Request.SnapshotEveryMS > 0 {
 		p.Quota, err = t.quota(ctx, p.pool.Tier)
 	}
 	return p, err
+}
+
+// admitLike admits a request that is to have the very image of a session.
+func (t tenant) admitLike(ctx context.Context, s schema.Session, asked schema.SessionRequest) (placement, error) {
+	if s.ImageDigest == "" {
+		return t.admitOn(ctx, asked, func(req schema.SessionRequest) (target, error) {
+			pool, err := t.d.served.pool(req.Tier, req.Image)
+			if err == nil && !t.d.roster.serves(pool) && t.d.movable(pool) {
+				return t.findImage(ctx, req.Tier, req.Image, basis{tier: s.Tier})
+			}
+			return target{pool: pool, name: pool.Image}, cmp.Or(t.rules.CheckImage(req.Image), err)
+		})
+	}
+	ref, _ := queue.ParseSession(t.Name(), s.ID)
+	record, err := t.d.session(ctx, ref)
+	if err == nil && !record.Pin.Set() {
+		err = relay.NoSession(s.ID)
+	}
+	if err != nil {
+		return placement{}, err
+	}
+	return t.admitSession(ctx, asked, basis{s.Tier, s.ImageDigest, record.Pin})
 }
 
 // requestLike returns what asks for a sandbox like a session's. Its environment is in each snapshot.
@@ -71,6 +109,9 @@ func (t tenant) scope(tier schema.Tier) snapshot.Scope {
 
 // format returns the lowest whose workers heed all of the request.
 func (p placement) format() queue.Format {
+	if p.pin.Set() {
+		return queue.Format4
+	}
 	if r := p.Request; p.from.ID != "" || r.OnIdle == schema.IdlePause || r.SnapshotEveryMS > 0 || len(r.Labels) > 0 {
 		return queue.Format3
 	}
@@ -78,7 +119,7 @@ func (p placement) format() queue.Format {
 }
 
 func (t tenant) noHost(p placement) error {
-	if p.format() > 0 && len(t.d.roster.offering(p.pool)) > 0 && !t.d.roster.reads(p.pool, p.format()) {
+	if p.format() > 0 && t.d.roster.serves(p.pool) && !t.d.roster.reads(p.pool, p.format()) {
 		return unavailable("the workers of the %s tier are of a release that has no snapshots, on_idle or labels; upgrade one", p.pool.Tier)
 	}
 	return unavailable("no worker of the %s tier with this image can take a session now; try again", p.pool.Tier)
@@ -141,6 +182,7 @@ func (d *Dispatcher) hosts(p placement) []entry {
 		}
 	}
 	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	mark := p.pin.Mark()
 	load := func(e entry) int {
 		switch pool, _ := e.pool(p.pool); {
 		case pool.Problem != "" || e.overdue():
@@ -149,6 +191,8 @@ func (d *Dispatcher) hosts(p placement) []entry {
 			return int(queue.LatestFormat-e.Format)<<20 + e.Status.Sessions
 		case e.Status.Name == p.from.Worker:
 			return e.Status.Sessions - cacheWorth
+		case slices.Contains(e.Marks, mark):
+			return e.Status.Sessions - imageWorth
 		}
 		return e.Status.Sessions
 	}
@@ -164,7 +208,7 @@ func (p placement) broken(e entry) bool {
 }
 
 func (p placement) keepsImage(e entry) bool {
-	return p.from.ImageDigest == "" || e.Digests[p.pool.Image] == p.from.ImageDigest
+	return p.pin.Set() || p.from.ImageDigest == "" || e.Digests[p.pool.Image] == p.from.ImageDigest
 }
 
 // keepsMemory also holds for a worker that has yet to say.

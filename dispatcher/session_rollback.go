@@ -41,7 +41,10 @@ func (t tenant) admitRollback(ctx context.Context, id, snapshot string) (p place
 		return p, wire.Invalid("snapshot", "snapshot %s is of the image %q, and the session has %q; create a session from it instead",
 			snapshot, cmp.Or(to.Image, queue.HostImage), cmp.Or(info.Image, queue.HostImage))
 	}
-	if p, err = t.admitSession(ctx, requestLike(info)); err != nil {
+	if (to.ImageOwner != "" || info.ImageDigest != "") && to.ImageDigest != info.ImageDigest {
+		return p, wire.Invalid("snapshot", "snapshot %s is of another build of the image %q than the session; create a session from it instead", snapshot, info.Image)
+	}
+	if p, err = t.admitLike(ctx, info, requestLike(info)); err != nil {
 		return p, err
 	}
 	p.Request.Snapshot = snapshot

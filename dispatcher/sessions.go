@@ -30,7 +30,7 @@ func (t tenant) CreateSession(ctx context.Context, req schema.SessionRequest) (s
 		if err != nil {
 			return info, err
 		}
-		p, err := t.admitSession(ctx, req)
+		p, err := t.admitSession(ctx, req, basisOf(from))
 		if err != nil {
 			return info, err
 		}

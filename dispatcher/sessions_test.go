@@ -45,7 +45,7 @@ func TestAnotherTierCannotReportAWorkerGone(t *testing.T) {
 
 func TestSessionGoesToAWorkingWorkerWithItsImage(t *testing.T) {
 	d := alone(t)
-	p := placement{pool: queue.Pool{Tier: schema.TierMicroVM, Image: "base"}, from: queue.Saved{ID: "s", ImageDigest: "old"}}
+	p := placement{target: target{pool: queue.Pool{Tier: schema.TierMicroVM, Image: "base"}}, from: queue.Saved{ID: "s", ImageDigest: "old"}}
 	report := func(digest, problem string, sessions int) {
 		d.roster.add(queue.Report{
 			Instance: digest, Tier: p.pool.Tier, Format: queue.LatestFormat, Digests: map[string]string{"base": digest}, Memory: map[string]string{"base": ""},

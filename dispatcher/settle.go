@@ -41,7 +41,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 		return d.reread(ctx, e)
 	case e.record.Attempts == 0 && !unrecorded:
 		return d.conclude(ctx, e, schema.StatusExpired, queue.ReasonExpired)
-	case d.roster.sure() && len(d.roster.offering(e.job.Lane.Pool)) == 0:
+	case d.roster.sure() && !d.roster.serves(e.job.Lane.Pool) && !d.movable(e.job.Lane.Pool):
 		return d.conclude(ctx, e, schema.StatusLost, "its worker failed, and no other was there before queue_timeout_ms had passed")
 	}
 	return nil

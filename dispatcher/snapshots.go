@@ -119,7 +119,7 @@ func (t tenant) DeleteSnapshot(ctx context.Context, id string) error {
 		if err := t.d.snapshots.Delete(ctx, t.scope(home), id); err != nil {
 			return nil, err
 		}
-		for _, tier := range t.d.catalog.tiers() {
+		for _, tier := range t.d.served.tiers() {
 			if tier != home {
 				_ = t.d.snapshots.Delete(ctx, t.scope(tier), id) // Else the collector does.
 			}

@@ -105,5 +105,5 @@ func (d *Dispatcher) shareSpace(ctx context.Context) {
 	d.space.mu.Lock()
 	used, limit := d.space.measured, d.space.limit
 	d.space.mu.Unlock()
-	_ = d.queue.Snapshots().Share(ctx, d.catalog.tiers(), used, limit)
+	_ = d.queue.Snapshots().Share(ctx, d.served.tiers(), used, limit)
 }

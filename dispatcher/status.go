@@ -17,7 +17,7 @@ func (d *Dispatcher) fleet(ctx context.Context) (schema.Fleet, error) {
 	if err != nil {
 		return fleet, err
 	}
-	for _, tier := range slices.Backward(d.catalog.tiers()) {
+	for _, tier := range slices.Backward(d.served.tiers()) {
 		status := tierStatus(tier, reports)
 		var unfinished int64
 		for _, lane := range lanes {
@@ -54,6 +54,7 @@ func workers(reports []entry) []schema.WorkerStatus {
 		w.Running += e.Status.Running
 		w.Sessions += e.Status.Sessions
 		w.Pools = slices.Concat(w.Pools, e.Status.Pools)
+		w.Catalogue = slices.Concat(w.Catalogue, e.Status.Catalogue)
 	}
 	return all
 }
@@ -67,7 +68,7 @@ func tierStatus(tier schema.Tier, reports []entry) schema.TierStatus {
 		status.Workers++
 		status.Running += e.Status.Running
 		working := false
-		for _, pool := range e.Status.Pools {
+		for _, pool := range e.pools() {
 			status.Warm += pool.Warm
 			working = working || pool.Problem == ""
 		}

@@ -15,6 +15,8 @@ type WorkerStatus struct {
 	Sessions int    `json:"sessions"`
 	Draining bool   `json:"draining,omitempty"`
 	Pools    []Pool `json:"pools"`
+	// Catalogue has an entry for each tier on which it runs the catalogue's images.
+	Catalogue []CataloguePool `json:"catalogue,omitempty"`
 }
 
 // Pool is a worker's supply of sandboxes for one tier and image.
@@ -26,6 +28,19 @@ type Pool struct {
 	// Languages are those that the image can run.
 	Languages LanguageSet `json:"languages,omitzero"`
 	// Problem says why the pool takes no jobs. It is empty when it does.
+	Problem string `json:"problem,omitempty"`
+}
+
+// CataloguePool is a worker's supply of sandboxes for all of the catalogue's images on one tier.
+type CataloguePool struct {
+	Tier      Tier   `json:"tier"`
+	Isolation string `json:"isolation"`
+	Warm      int    `json:"warm"`
+	// Loaded counts the images that are ready for a job or being fetched.
+	Loaded int `json:"loaded"`
+	// CacheBytes is the disk that the worker's fetched images take, on all of its tiers together.
+	CacheBytes int64 `json:"cache_bytes"`
+	// Problem is as in Pool.
 	Problem string `json:"problem,omitempty"`
 }
 

@@ -38,6 +38,11 @@ func NewCache(dir string, limit int64) (*Cache, error) {
 // Used returns the bytes of disk that the cache takes.
 func (c *Cache) Used() int64 { return c.folders.Used() }
 
+// Has reports whether the image with that ID would need no fetch. Its lower layers outlast its top one.
+func (c *Cache) Has(id string) bool {
+	return c.folders.Has(lastLayerKey(id)) || c.folders.Has(rootKey(id))
+}
+
 // Remote is an image that is stored elsewhere.
 type Remote struct {
 	Image

@@ -72,12 +72,12 @@ func (w *Worker) claim(t *task, attempt int) error {
 }
 
 func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Result, error) {
-	if err := t.lane.pool.checkLanguage(job.Request); err != nil {
+	if err := t.image.checkLanguage(t.ImageName(), job.Request); err != nil {
 		return refusedResult(err), nil
 	}
 	var imageChanged bool
 	if id := job.Request.Snapshot; id != "" {
-		from, changed, err := w.origin(ctx, snapshot.Scope{Tenant: t.Lane.Tenant, Tier: t.Lane.Tier}, id, t.lane.pool)
+		from, changed, err := w.origin(ctx, snapshot.Scope{Tenant: t.Lane.Tenant, Tier: t.Lane.Tier}, id, t.image.pool)
 		if _, refused := errors.AsType[*schema.Error](err); refused {
 			return refusedResult(err), nil
 		} else if err != nil {
@@ -96,13 +96,13 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 			t.audit.Network, t.audit.Contacted, t.audit.Refused = job.Request.Network, report.Contacted, report.Refused
 		}()
 	}
-	result, err := t.lane.pool.Run(ctx, job)
+	result, err := t.image.Run(ctx, job)
 	result.ImageChanged, err = imageChanged, saved.Refusal(err)
 	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) || wire.HasCode(err, schema.CodeSnapshotDamaged) {
 		return refusedResult(err), nil
 	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errUnclaimed) && job.From == nil {
-		t.lane.pool.fault(err)
+	if ctx.Err() == nil && !errors.Is(err, errUnclaimed) && job.From == nil {
+		t.image.tell(err)
 	}
 	return result, err
 }

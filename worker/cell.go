@@ -130,7 +130,7 @@ func (h *hosted) Delivered(cell string) error {
 
 // checkLanguage allows for a cell that takes its language from its context.
 func (h *hosted) checkLanguage(ctx context.Context, req schema.Request) error {
-	refusal := h.pool.checkLanguage(req)
+	refusal := h.image.checkLanguage(h.imageName, req)
 	if refusal == nil || req.Language != "" {
 		return refusal
 	}
@@ -140,7 +140,7 @@ func (h *hosted) checkLanguage(ctx context.Context, req schema.Request) error {
 			req.Language = c.Language
 		}
 	}
-	return cmp.Or(err, h.pool.checkLanguage(req))
+	return cmp.Or(err, h.image.checkLanguage(h.imageName, req))
 }
 
 // holdCell waits for any cell that runs under the same idempotency key.

@@ -88,6 +88,8 @@ func (w *Worker) discover() {
 
 func (w *Worker) addLane(state queue.LaneState) {
 	if p := w.pool(state.Pool); p != nil {
-		w.scheduler.addLane(w.queue.Lanes, state, p)
+		w.scheduler.addLane(w.queue.Lanes, state, supply{pool: p})
+	} else if s := w.shelf(state.Tier); s != nil && state.Image == queue.AnyImage {
+		w.scheduler.addLane(w.queue.Lanes, state, supply{shelf: s})
 	}
 }

@@ -16,6 +16,9 @@ import (
 // slotWait is how long a job waits here for a slot before others are offered it.
 const slotWait = 200 * time.Millisecond
 
+// imageSlotWait is that for a job which is here because its image is.
+const imageSlotWait = 2 * time.Second
+
 // disposition is what the queue is told of a delivery in the end.
 type disposition int
 
@@ -33,13 +36,15 @@ func (w *Worker) serve(t *task) {
 	t.renewed.Store(new(time.Now()))
 	var added bool
 	if t.execution, added = w.executions.add(telemetry.Continue(w.life, t.Trace), t.Ref(), t); !added {
-		go w.scheduler.release(t, false) // This worker has an earlier delivery of it.
+		t.image.release() // This worker has an earlier delivery of it.
+		go w.scheduler.release(t, false)
 		return
 	}
 	go func() {
 		thread.GrowStack()
 		end := w.work(t)
 		t.seat.Load().Release()
+		t.image.release()
 		if end == ack {
 			t.Ack()
 		}
@@ -56,7 +61,7 @@ func (w *Worker) serve(t *task) {
 // scheduler's stages.
 func (w *Worker) work(t *task) disposition {
 	t.audit = t.Audit()
-	if !w.awaitSlot(t, slotWait) {
+	if t.image.pool != nil && !w.awaitSlot(t, t.firstWait(t.Handed)) {
 		return w.decline(t)
 	}
 	if !w.loadRecord(t) {
@@ -68,7 +73,10 @@ func (w *Worker) work(t *task) disposition {
 	if status, reason := t.reasonNotToStart(); status != "" {
 		return w.endUnstarted(t, status, reason)
 	}
-	if t.Needs != "" && t.lane.pool.languages().Lacks(t.Needs) || w.betterElsewhere(t) {
+	if end, ready := w.awaitImage(t); !ready {
+		return end
+	}
+	if t.Needs != "" && t.image.languages().Lacks(t.Needs) || w.betterElsewhere(t) {
 		w.scheduler.finish(t)
 		queue.Sleep(t.ctx, slotWait) // It may well come straight back.
 		return w.decline(t)
@@ -95,7 +103,44 @@ func (w *Worker) awaitSlot(t *task, limit time.Duration) bool {
 	case <-t.ctx.Done():
 		return false
 	}
-	return w.draining.Err() == nil && t.lane.pool.problem() == ""
+	return w.draining.Err() == nil && t.lane.problem() == ""
+}
+
+func (t *task) firstWait(forItsImage bool) time.Duration {
+	if forItsImage {
+		return imageSlotWait
+	}
+	return slotWait
+}
+
+// awaitImage gets a job its image, and then a slot. Waiting for the image takes none.
+func (w *Worker) awaitImage(t *task) (_ disposition, ready bool) {
+	if t.image.pool != nil {
+		return leave, true
+	}
+	if w.handOver(t) {
+		if errors.Is(context.Cause(t.ctx), errCanceled) {
+			return w.decline(t), false // This worker has said that it would store the result.
+		}
+		return leave, false
+	}
+	held, first, err := w.fetch(t)
+	_, refused := errors.AsType[*schema.Error](err)
+	switch {
+	case err == nil:
+		if w.scheduler.fetched(t, held); w.awaitSlot(t, t.firstWait(first || t.Handed)) {
+			return leave, true
+		}
+	case errors.Is(err, errFetchExpired):
+		return w.endUnstarted(t, schema.StatusExpired, err.Error()), false
+	case refused:
+		w.scheduler.finish(t)
+		return w.store(t, refusedResult(err)), false
+	case t.ctx.Err() == nil && w.draining.Err() == nil:
+		w.scheduler.finish(t)
+		return w.storeFault(t, schema.Result{Attempt: t.record.Attempts + 1}, err), false
+	}
+	return w.decline(t), false
 }
 
 // awaitSeat holds a job to its tenant's max_running. Waiting takes no slot.

@@ -14,10 +14,33 @@ import (
 // backlog. Its jobs may have gone to other workers, or be held back by max_running.
 const reservationTime = 25 * time.Millisecond
 
+// A lane is not pulled from while so many of its jobs wait for images, or for so many different ones.
+const maxFetchingJobs, maxFetchingImages = 256, 8
+
+// supply is where a lane's jobs get their sandboxes: in a pool, or for AnyImage on a shelf.
+type supply struct {
+	pool  *pool
+	shelf *shelf
+}
+
+func (s supply) problem() string {
+	if s.shelf != nil {
+		return s.shelf.problem()
+	}
+	return s.pool.problem()
+}
+
+func (s supply) readyImage(pin queue.Pin) image {
+	if s.shelf != nil {
+		return s.shelf.readyImage(pin)
+	}
+	return image{pool: s.pool}
+}
+
 // lane is the scheduler's view of a queue.Lane, under the scheduler's lock.
 type lane struct {
 	queue.Lane
-	pool       *pool
+	supply
 	puller     *queue.Puller
 	maxRunning int
 
@@ -30,7 +53,7 @@ type lane struct {
 }
 
 // addLane starts pulling from a lane of one of the worker's pools, or changes its cap.
-func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, p *pool) {
+func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, from supply) {
 	s.mu.Lock()
 	defer s.reschedule()
 	if i := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.Lane == state.Lane }); i >= 0 {
@@ -40,7 +63,7 @@ func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, p *pool) {
 	if s.stopped {
 		return
 	}
-	l := &lane{Lane: state.Lane, pool: p, maxRunning: state.MaxRunning, backlog: state.Waiting > 0}
+	l := &lane{Lane: state.Lane, supply: from, maxRunning: state.MaxRunning, backlog: state.Waiting > 0}
 	var err error
 	if l.puller, err = lanes.Puller(l.Lane, func(d *queue.Delivery) { s.arrive(l, d) }); err == nil {
 		s.lanes = append(s.lanes, l)
@@ -89,7 +112,7 @@ func (s *scheduler) pull() {
 		switch {
 		case l.reservation != nil:
 			room--
-		case !l.pulled.IsZero() || s.awaitsSeat(l) || l.pool.problem() != "":
+		case !l.pulled.IsZero() || s.awaitsSeat(l) || s.awaitsImages(l) || l.problem() != "":
 		case l.backlog:
 			due = append(due, l)
 		default:
@@ -108,6 +131,19 @@ func (s *scheduler) pull() {
 
 func (s *scheduler) awaitsSeat(l *lane) bool {
 	return slices.ContainsFunc(s.tasks[awaitingSeat], func(t *task) bool { return t.lane == l })
+}
+
+func (s *scheduler) awaitsImages(l *lane) bool {
+	jobs, images := 0, make([]queue.Pin, 0, maxFetchingImages)
+	for _, t := range s.tasks[fetching] {
+		if t.lane != l {
+			continue
+		}
+		if jobs++; !slices.Contains(images, t.Pin) {
+			images = append(images, t.Pin)
+		}
+	}
+	return jobs >= maxFetchingJobs || len(images) >= maxFetchingImages
 }
 
 // share counts the slots that a tenant has.

@@ -5,6 +5,7 @@ package worker
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 // runner is the part of an engine that the worker uses. Tests and benchmarks of
@@ -46,13 +47,13 @@ type liveSandbox interface {
 
 type engineRunner struct {
 	*engine.Engine
-	// driver is set for the one runner that closes it.
-	driver sandbox.Driver
+	// unload, if set, frees the image once the engine has closed.
+	unload func() error
 }
 
 func (e engineRunner) Close() error {
-	if e.Engine.Close(); e.driver != nil {
-		return e.driver.Close()
+	if e.Engine.Close(); e.unload != nil {
+		return e.unload()
 	}
 	return nil
 }
@@ -65,29 +66,47 @@ func (e engineRunner) Restore(ctx context.Context, req schema.SessionRequest, ne
 	return e.Resume(ctx, req, network, allowRoot, from)
 }
 
-// pool is the engine of one tier and image, and whether it works.
-type pool struct {
+// health is whether the jobs of a queue.Pool can be taken.
+type health struct {
 	queue.Pool
+	lastProblem atomic.Pointer[string]
+	// memory is nil until it is known what the tier offers to saved memory.
+	memory atomic.Pointer[string]
+	// faulted asks for another try at a sandbox.
+	faulted chan struct{}
+}
+
+func (h *health) init(name queue.Pool) {
+	h.Pool, h.faulted = name, make(chan struct{}, 1)
+	h.lastProblem.Store(new("starting"))
+}
+
+// problem says why no jobs are taken, and is empty if they are.
+func (h *health) problem() string { return *h.lastProblem.Load() }
+
+// pool is the engine of one tier and image.
+type pool struct {
+	health
 	runner
 	// digest is the image's, and empty for the host's own interpreters.
-	digest      string
-	lastProblem atomic.Pointer[string]
-	// offered is nil until the pool has made a sandbox.
+	digest string
+	// cold is set if its sandboxes have no templates.
+	cold bool
+	// stored is set for an image that the worker was started with, and sharing held while that is published.
+	stored  vmimages.Image
+	sharing sync.Mutex
+	// offered is nil until the languages are known.
 	offered atomic.Pointer[schema.LanguageSet]
-	// memory is nil until the pool knows what it offers to saved memory.
-	memory atomic.Pointer[string]
-	// tried is closed after the first try at a sandbox. faulted asks for another.
-	tried, faulted chan struct{}
+	// worked is set by each sandbox that was made, and tried closed after the first try at one.
+	worked atomic.Bool
+	tried  chan struct{}
 }
 
 func newPool(name queue.Pool, r runner) *pool {
-	p := &pool{Pool: name, runner: r, tried: make(chan struct{}), faulted: make(chan struct{}, 1)}
-	p.lastProblem.Store(new("starting"))
+	p := &pool{runner: r, tried: make(chan struct{})}
+	p.init(name)
 	return p
 }
-
-// problem says why the pool takes no jobs, and is empty if it does.
-func (p *pool) problem() string { return *p.lastProblem.Load() }
 
 // languages returns what the image can run, as far as that is known yet.
 func (p *pool) languages() schema.LanguageSet {
@@ -98,9 +117,9 @@ func (p *pool) languages() schema.LanguageSet {
 }
 
 // checkLanguage refuses code in a language that the image lacks.
-func (p *pool) checkLanguage(req schema.Request) error {
+func (p *pool) checkLanguage(image string, req schema.Request) error {
 	if language := queue.LanguageOf(req); language != "" && p.languages().Lacks(language) {
-		return p.MissingLanguage(language, p.languages())
+		return queue.Pool{Tier: p.Tier, Image: image}.MissingLanguage(language, p.languages())
 	}
 	return nil
 }
@@ -108,10 +127,7 @@ func (p *pool) checkLanguage(req schema.Request) error {
 // fault stops pulls for the pool until it has made a sandbox again.
 func (p *pool) fault(err error) {
 	p.lastProblem.Store(new(err.Error()))
-	select {
-	case p.faulted <- struct{}{}:
-	default:
-	}
+	signal(p.faulted)
 }
 
 func (w *Worker) pool(name queue.Pool) *pool {

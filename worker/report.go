@@ -64,7 +64,7 @@ func (w *Worker) report(tier schema.Tier) {
 	r := queue.Report{Instance: w.instance, Tier: tier, Leaving: w.reporter.left.Load(), Status: schema.WorkerStatus{
 		Name: w.o.Name, Version: version.String(), Slots: w.scheduler.slots, Draining: w.draining.Err() != nil,
 	}}
-	r.Memory, r.Digests = map[string]string{}, map[string]string{}
+	r.Memory, r.Digests, r.Status.Pools = map[string]string{}, map[string]string{}, []schema.Pool{}
 	r.Status.Sessions, r.Unrecorded = w.sessions.count(tier)
 	r.Status.Running, r.Storing = w.scheduler.count(tier)
 	for _, p := range w.pools {
@@ -77,6 +77,9 @@ func (w *Worker) report(tier schema.Tier) {
 				Tier: tier, Image: p.Image, Isolation: p.Isolation(), Warm: p.Warm(), Languages: p.languages(), Problem: p.problem(),
 			})
 		}
+	}
+	if s := w.shelf(tier); s != nil {
+		s.describe(&r)
 	}
 	w.reporter.mu.Lock()
 	r.Ended, r.Acts = maps.Clone(w.reporter.ended[tier]), maps.Clone(w.reporter.acts[tier])

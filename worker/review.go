@@ -17,7 +17,7 @@ const maxAttempts = 3
 // false if the job is to be left to another worker. A first delivery costs no read.
 func (w *Worker) loadRecord(t *task) bool {
 	var err error
-	if !t.First && t.Err == nil {
+	if (!t.First || t.Handed || t.Moved) && t.Err == nil {
 		t.record, err = w.queue.Results.Record(w.life, t.Ref())
 	}
 	if errors.Is(t.Err, queue.ErrNewer) || err != nil {

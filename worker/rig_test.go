@@ -36,6 +36,8 @@ type rig struct {
 	// digest is that of its images, and log takes what it logs.
 	digest string
 	log    hclog.Logger
+	// loader, if set, gives the next worker a shelf.
+	loader func(*stub) loader
 	// started gets each job whose code is "hold". It runs until it is released.
 	started chan *held
 }
@@ -102,10 +104,14 @@ func (r *rig) worker(o Options, names ...queue.Pool) (*Worker, *stub) {
 			o.Tiers = append(o.Tiers, name.Tier)
 		}
 	}
+	var shelves []*shelf
+	if r.loader != nil {
+		shelves = append(shelves, newShelf(queue.Pool{Tier: o.Tiers[0], Image: queue.AnyImage}, r.loader(s)))
+	}
 	o.NATS, o.Policy, o.Log, o.Audit = r.nats.Local(), r.policy, r.log, hclog.NewNullLogger()
 	o.Name, o.MemoryMB, o.MaxSessions = cmp.Or(o.Name, "stub"), cmp.Or(o.MemoryMB, 1<<20), cmp.Or(o.MaxSessions, 16)
 	o.Dir = r.TempDir()
-	w, err := start(o, pools)
+	w, err := start(o, supplies{pools: pools, shelves: shelves, images: &imageSource{}})
 	r.must(err)
 	r.Cleanup(func() { _ = w.Stop(ended()) })
 	r.must(w.AwaitReady(r.Context()))

@@ -13,11 +13,11 @@ import (
 
 // stage is where a job stands with the scheduler.
 //
-//	arrive ─▶ waiting ─▶ running ─ finish ─▶ storing ─ release ─▶ gone
-//	             ▲          │
-//	           resume    suspend
-//	             │          ▼
-//	             awaitingSeat
+//	arrive ─────────────▶ waiting ─▶ running ─ finish ─▶ storing ─ release ─▶ gone
+//	   │                  ▲  ▲          │
+//	   ▼                  │ resume   suspend
+//	fetching ── fetched ──┘  │          ▼
+//	                         awaitingSeat
 //
 // The scheduler itself starts a waiting job when it fits. A job that is not to
 // run is finished or released from whichever stage it has reached.
@@ -25,6 +25,7 @@ type stage int
 
 const (
 	gone stage = iota
+	fetching
 	waiting
 	running
 	awaitingSeat
@@ -63,11 +64,57 @@ func (s *scheduler) arrive(l *lane, d *queue.Delivery) {
 	if l.backlog = d != nil && d.More; d == nil {
 		return
 	}
-	t := &task{Delivery: d, lane: l, memoryMB: l.pool.MemoryMB(d.Limits), admitted: make(chan struct{}, 1)}
+	s.admit(l, d)
+}
+
+// takeHanded is arrive for a delivery that another worker pulled.
+func (s *scheduler) takeHanded(d *queue.Delivery) bool {
+	s.mu.Lock()
+	defer s.reschedule()
+	i := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.Lane == d.Lane })
+	if i < 0 || s.stopped {
+		return false
+	}
+	s.admit(s.lanes[i], d)
+	return true
+}
+
+// hasRoomForHanded allows as many to wait as can compute at once.
+func (s *scheduler) hasRoomForHanded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ahead := len(s.tasks[waiting])
+	for _, t := range s.tasks[fetching] {
+		if t.Handed {
+			ahead++
+		}
+	}
+	return ahead < s.awake
+}
+
+func (s *scheduler) admit(l *lane, d *queue.Delivery) {
+	t := &task{Delivery: d, lane: l, admitted: make(chan struct{}, 1)}
 	s.turns++
-	l.turn, s.lastMB = s.turns, t.memoryMB
-	s.move(t, waiting)
+	l.turn = s.turns
+	if held := l.readyImage(d.Pin); held.pool != nil {
+		s.await(t, held)
+	} else {
+		s.move(t, fetching)
+	}
 	s.serve(t)
+}
+
+func (s *scheduler) await(t *task, held image) {
+	t.image, t.memoryMB = held, held.MemoryMB(t.Limits)
+	s.lastMB = t.memoryMB
+	s.move(t, waiting)
+}
+
+// fetched lets a job that now has its image wait for a slot.
+func (s *scheduler) fetched(t *task, held image) {
+	s.mu.Lock()
+	defer s.reschedule()
+	s.await(t, held)
 }
 
 // suspend frees a job's slot, and stops pulls on its lane, while it waits for a seat.

@@ -23,13 +23,14 @@ import (
 //	session_watch.go   what happens unasked: timeouts and snapshots
 //	session_drain.go   it moves, because the worker stops
 type hosted struct {
-	ss       *sessions
-	ref      queue.SessionRef
-	pool     *pool
-	memoryMB int64
-	seat     atomic.Pointer[queue.Seat]
-	box      atomic.Pointer[box]
-	gate     gate
+	ss        *sessions
+	ref       queue.SessionRef
+	image     image
+	imageName string
+	memoryMB  int64
+	seat      atomic.Pointer[queue.Seat]
+	box       atomic.Pointer[box]
+	gate      gate
 	// live is set from when calls may come until closing begins.
 	live atomic.Bool
 	// life ends when closing begins, and closed is closed when it is done.
@@ -137,6 +138,7 @@ func (h *hosted) close() {
 		h.die()
 		h.seat.Load().Release()
 		h.box.Load().close()
+		h.image.release()
 		h.ss.w.scheduler.releaseSession(h.memoryMB)
 		h.ss.mu.Lock()
 		delete(h.ss.all, h.ref.ID)

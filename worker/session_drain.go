@@ -149,7 +149,7 @@ func (h *hosted) tryMove(ctx context.Context) error {
 	how := h.unasked()
 	how.Quota = 0 // The move is not the tenant's wish, and must not cost it the session.
 	var err error
-	if offer, _ := h.pool.Memory(); offer != "" {
+	if offer, _ := h.image.Memory(); offer != "" {
 		how.urgency = snapshot.Urgent
 		if err = h.moveWithSeat(ctx, how); err == nil || isAbsent(err) {
 			return err

@@ -5,7 +5,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"time"
 
@@ -27,7 +26,7 @@ func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Open
 	if ref.Instance != ss.w.instance {
 		return schema.Session{}, relay.NoSession(ref.ID)
 	}
-	h, err := ss.reserve(ref, o)
+	h, err := ss.reserve(ctx, ref, o)
 	if err != nil {
 		return schema.Session{}, err
 	}
@@ -60,7 +59,7 @@ func (h *hosted) open(ctx context.Context, o relay.Opening) error {
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	if err := h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.Open(h.ss.w.instance, first) }); err != nil {
+	if err := h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.On(h.image.pin).Open(h.ss.w.instance, first) }); err != nil {
 		return err
 	}
 	if req.Snapshot != "" {
@@ -112,17 +111,18 @@ func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continue
 		telemetry.End(span, err)
 		return b, err
 	}
-	sandbox, err := h.pool.Host(ctx, o.Request, network, o.AllowRoot)
+	sandbox, err := h.image.Host(ctx, o.Request, network, o.AllowRoot)
 	if err == nil {
 		b.liveSandbox = sandbox
-	} else if _, refused := errors.AsType[*schema.Error](err); !refused && ctx.Err() == nil {
-		h.pool.fault(err)
+	}
+	if ctx.Err() == nil {
+		h.image.tell(err)
 	}
 	return b, err
 }
 
 func (h *hosted) restore(ctx context.Context, b *box, o relay.Opening, network *engine.Network, id string, continues bool) error {
-	origin, imageChanged, err := h.ss.w.origin(ctx, saved.Scope(h.ref), id, h.pool)
+	origin, imageChanged, err := h.ss.w.origin(ctx, saved.Scope(h.ref), id, h.image.pool)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (h *hosted) restore(ctx context.Context, b *box, o relay.Opening, network *
 	o.Request.Env = b.env
 	origin.Continues, origin.Still = continues, continues
 	b.imageChanged = imageChanged || continues && h.Info().ImageChanged
-	sandbox, kept, err := h.pool.Restore(ctx, o.Request, network, o.AllowRoot, origin)
+	sandbox, kept, err := h.image.Restore(ctx, o.Request, network, o.AllowRoot, origin)
 	if err != nil {
 		return err
 	}
@@ -157,8 +157,9 @@ func (h *hosted) firstSnapshot(ctx context.Context, b *box, req schema.SessionRe
 
 // install makes a sandbox the session's, and returns the one before.
 func (h *hosted) install(b *box, info schema.Session) *box {
-	info.State, info.Worker, info.Isolation, info.Limits = schema.SessionRunning, h.ss.w.o.Name, h.pool.Isolation(), b.limits
+	info.State, info.Worker, info.Isolation, info.Limits = schema.SessionRunning, h.ss.w.o.Name, h.image.Isolation(), b.limits
 	info.MemoryKept, info.MemoryReason, info.ImageChanged = b.memoryKept, b.whyNoMemory, b.imageChanged
+	info.ImageDigest = h.image.pin.Digest
 	info.Restored = nil // The record holds it apart.
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -19,7 +19,7 @@ func (ss *sessions) Resume(ctx context.Context, ref queue.SessionRef, o relay.Op
 	if earlier := ss.get(ref.ID); earlier != nil && earlier.life.Err() != nil {
 		<-earlier.closed
 	}
-	h, err := ss.reserve(ref, o)
+	h, err := ss.reserve(ctx, ref, o)
 	if err != nil {
 		return schema.Session{}, err
 	}
@@ -78,7 +78,7 @@ func (h *hosted) resume(ctx context.Context, o relay.Opening) error {
 			return err
 		}
 	}
-	if err := h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.Resume(last) }); err != nil {
+	if err := h.write(func(r queue.SessionRecord) queue.SessionRecord { return r.On(h.image.pin).Resume(last) }); err != nil {
 		return err
 	}
 	// Until now a dispatcher might have let another worker resume it.

@@ -53,7 +53,7 @@ func (h *hosted) exclusively(ctx context.Context, quota int64, act func() error)
 }
 
 func (h *hosted) checkMemory(s relay.Saving) error {
-	if offer, whyNot := h.pool.Memory(); offer == "" && s.Memory != nil && *s.Memory {
+	if offer, whyNot := h.image.Memory(); offer == "" && s.Memory != nil && *s.Memory {
 		return saved.NoMemory(whyNot)
 	}
 	return nil
@@ -198,7 +198,8 @@ func (how saving) run(ctx context.Context, b *box, to snapshot.Sink) (result eng
 func (h *hosted) manifest(b *box, how saving, result engine.Saved, taken time.Time) snapshot.Manifest {
 	m := snapshot.Manifest{
 		Session: h.ref.ID, Labels: saved.Labels(h.ss.w.o.Name, result.WhyNoMemory), Restored: h.Info().Restored,
-		Image: h.pool.Image, ImageDigest: h.pool.digest, Limits: b.limits, CreatedAt: taken.UTC(), Memory: result.Memory, State: result.State,
+		Image: h.imageName, ImageDigest: h.image.digest, ImageOwner: h.image.pin.Owner, ImageTrusted: h.image.pin.Trusted,
+		Limits: b.limits, CreatedAt: taken.UTC(), Memory: result.Memory, State: result.State,
 	}
 	saved.Name(&m, h.ref, how.Saving)
 	return m

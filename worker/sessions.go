@@ -39,14 +39,23 @@ func newSessions(w *Worker) *sessions {
 	}
 }
 
-// reserve makes room for a session. The caller starts it or closes it.
-func (ss *sessions) reserve(ref queue.SessionRef, o relay.Opening) (*hosted, error) {
-	w, p := ss.w, ss.w.pool(queue.Pool{Tier: ref.Tier, Image: o.Request.Image})
-	if p == nil {
-		return nil, schema.Errorf(schema.CodeUnavailable, "worker %s does not have the image %q", w.o.Name, o.Request.Image)
+// reserve fetches a session's image, and makes room for it. The caller starts it or closes it.
+func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.Opening) (_ *hosted, err error) {
+	w := ss.w
+	if w.draining.Err() != nil {
+		return nil, w.shuttingDown()
 	}
+	held, err := w.sessionImage(ctx, ref.Tier, o.Request.Image, o.Pin)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			held.release()
+		}
+	}()
 	h := &hosted{
-		ss: ss, ref: ref, pool: p, memoryMB: p.MemoryMB(o.Request.Limits), closed: make(chan struct{}),
+		ss: ss, ref: ref, image: held, imageName: o.Request.Image, memoryMB: held.MemoryMB(o.Request.Limits), closed: make(chan struct{}),
 		record: queue.SessionRecord{Ref: ref}, quota: o.Quota, attached: map[*attachment]bool{},
 	}
 	// A microVM holds on to what it once touched. Elsewhere memory comes back,
@@ -58,7 +67,7 @@ func (ss *sessions) reserve(ref queue.SessionRef, o relay.Opening) (*hosted, err
 	defer ss.mu.Unlock()
 	switch {
 	case w.draining.Err() != nil:
-		return nil, schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
+		return nil, w.shuttingDown()
 	case ss.all[ref.ID] != nil:
 		return nil, h.absent()
 	case len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0):
@@ -68,6 +77,10 @@ func (ss *sessions) reserve(ref queue.SessionRef, o relay.Opening) (*hosted, err
 	h.life, h.die = context.WithCancel(w.life)
 	ss.all[ref.ID] = h
 	return h, nil
+}
+
+func (w *Worker) shuttingDown() error {
+	return schema.Errorf(schema.CodeUnavailable, "worker %s is shutting down; try again", w.o.Name)
 }
 
 func (ss *sessions) Find(ctx context.Context, ref queue.SessionRef) (relay.Hosted, error) {

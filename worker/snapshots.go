@@ -23,6 +23,9 @@ func (w *Worker) openSnapshots() (*snapshot.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if w.images.store, err = snapshot.New(backend, snapshot.Options{}); err != nil {
+		return nil, err
+	}
 	return snapshot.New(backend, snapshot.Options{CacheDir: filepath.Join(w.o.Dir, "snapshots"), CacheBytes: w.o.CacheMB << 20})
 }
 
@@ -39,13 +42,15 @@ func (w *Worker) origin(ctx context.Context, scope snapshot.Scope, id string, p 
 	if imageChanged = from.ImageDigest != p.digest; imageChanged {
 		kept.Memory, kept.WhyNoMemory = "", fmt.Sprintf("it was saved on the image %q with the digest %s, and worker %s has %s under that name",
 			from.Image, from.ImageDigest, w.o.Name, p.digest)
+	} else if cold := from.ImageOwner != "" && !from.ImageTrusted; cold != p.cold {
+		kept.Memory, kept.WhyNoMemory = "", "only one of the snapshot and the new sandbox has its image as an operator's"
 	}
 	return engine.Origin{Saved: kept, Parts: from}, imageChanged, nil
 }
 
 // betterElsewhere reports whether another worker has the very image of a job's snapshot, and this one has not.
 func (w *Worker) betterElsewhere(t *task) bool {
-	if t.Prefers == "" || t.Prefers == t.lane.pool.digest {
+	if t.Prefers == "" || t.Prefers == t.image.digest {
 		return false
 	}
 	question := queue.Question{Ref: queue.Ref{Tier: t.Lane.Tier}, Verb: queue.Offers, Image: t.Lane.Image, Digest: t.Prefers}

@@ -35,6 +35,7 @@ func (w *Worker) storeFault(t *task, partial schema.Result, fault error) disposi
 // renewed meanwhile and a late write can do no harm.
 func (w *Worker) store(t *task, result schema.Result) disposition {
 	result.ID, result.Tier, result.TraceID, result.Labels = t.ID, t.Lane.Tier, telemetry.TraceID(t.ctx), t.Labels
+	result.ImageDigest = t.Pin.Digest
 	_, span := telemetry.Span(t.ctx, "store")
 	defer span.End()
 	var done *queue.Record

@@ -14,7 +14,9 @@ import (
 type task struct {
 	*queue.Delivery
 	*execution
-	lane     *lane
+	lane *lane
+	// image has no pool, and memoryMB is zero, until the job's image is here.
+	image    image
 	memoryMB int64
 	admitted chan struct{}
 	// stage and asleep are under the scheduler's lock.

@@ -29,8 +29,8 @@ type Options struct {
 	// Dir is this worker's alone. What it finds there at start, it sweeps.
 	Dir   string
 	Tiers []schema.Tier
-	// Images are offered on every tier, the first as the default. With none,
-	// each tier takes its own default.
+	// Images are installed ones to offer on every tier, the first as the default. With none,
+	// each tier takes its own default, if that is installed. Any tier also runs the catalogue's.
 	Images  []string
 	Sandbox SandboxOptions
 
@@ -45,6 +45,8 @@ type Options struct {
 	BlobStore string
 	// CacheMB bounds the snapshots that are cached in Dir. With zero it is the store's default.
 	CacheMB int64
+	// ImageCacheMB bounds the catalogue's images in Dir, but for those in use. Zero means DefaultImageCacheMB.
+	ImageCacheMB int64
 	// CommandGrace, if set, is the longest that Stop waits for a session's commands before it saves them.
 	CommandGrace time.Duration
 	// Throwaway ends the sessions at Stop, for a fleet whose store goes with it.
@@ -55,14 +57,14 @@ type Options struct {
 
 // Worker is a running worker.
 type Worker struct {
-	o          Options
-	log        hclog.Logger
-	instance   string
-	queue      *queue.Queue
-	snapshots  *snapshot.Store
-	lines      []*queue.Line
-	policy     atomic.Pointer[config.File]
-	pools      []*pool
+	o         Options
+	log       hclog.Logger
+	instance  string
+	queue     *queue.Queue
+	snapshots *snapshot.Store
+	lines     []*queue.Line
+	policy    atomic.Pointer[config.File]
+	supplies
 	scheduler  *scheduler
 	executions *executions
 	sessions   *sessions
@@ -73,30 +75,37 @@ type Worker struct {
 	draining, life context.Context
 	drain, die     context.CancelFunc
 	background     sync.WaitGroup
+	// loading waits for the images that are being loaded.
+	loading sync.WaitGroup
 }
 
 // Start returns once the tiers are open. The worker takes jobs as soon as NATS
 // can be reached and a sandbox has been made.
 func Start(ctx context.Context, o Options) (*Worker, error) {
-	pools, err := openPools(ctx, o)
+	opened, err := openSupplies(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	return start(o, pools)
+	return start(o, opened)
 }
 
-func start(o Options, pools []*pool) (*Worker, error) {
-	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), pools: pools, executions: newExecutions()}
+func start(o Options, opened supplies) (*Worker, error) {
+	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), supplies: opened, executions: newExecutions()}
 	w.life, w.die = context.WithCancel(context.Background())
 	w.draining, w.drain = context.WithCancel(w.life)
 	w.policy.Store(o.Policy)
 	w.scheduler = newScheduler(o, w.serve)
 	var err error
 	if w.queue, err = queue.ForWorker(o.NATS, o.Tiers[0], o.Log); err != nil {
-		return nil, errors.Join(err, closePools(pools))
+		return nil, errors.Join(err, opened.close())
 	}
 	w.sessions = newSessions(w)
 	w.snapshots, err = w.openSnapshots()
+	for _, s := range w.shelves {
+		if err == nil {
+			err = s.open(w)
+		}
+	}
 	for _, tier := range o.Tiers {
 		if err != nil {
 			break
@@ -111,11 +120,15 @@ func start(o Options, pools []*pool) (*Worker, error) {
 	}
 	if err != nil {
 		w.queue.Close()
-		return nil, errors.Join(err, closePools(pools))
+		return nil, errors.Join(err, opened.close())
 	}
 	w.reportAll()
-	for _, p := range pools {
+	for _, p := range w.pools {
 		w.background.Go(func() { w.monitor(p) })
+	}
+	for _, s := range w.shelves {
+		w.background.Go(s.monitor)
+		w.background.Go(s.tidy)
 	}
 	w.background.Go(w.heartbeat)
 	w.background.Go(w.discover)
@@ -172,5 +185,6 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.reporter.left.Store(true)
 	w.reportAll()
 	w.queue.Close()
-	return closePools(w.pools)
+	w.loading.Wait()
+	return w.supplies.close()
 }

@@ -72,9 +72,9 @@ func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.MaxQueued, "max-queued", defaultMaxQueued, "most waiting jobs of a tenant whose policy sets no max_queued")
 	flags.Int64Var(&f.maxStoreMB, "max-store-mb", 0, "what NATS may store, in MiB; new jobs are refused at three quarters of it")
 	flags.DurationVar(&f.SnapshotTTL, "snapshot-ttl", defaultSnapshotTTL, "how long the snapshots that tenants take are kept; 0 for ever")
-	flags.DurationVar(&f.CollectEvery, "collect-every", dispatcher.DefaultCollectEvery, "how often the space of deleted snapshots is freed")
+	flags.DurationVar(&f.CollectEvery, "collect-every", dispatcher.DefaultCollectEvery, "how often the space of deleted snapshots and images is freed")
 	flags.StringVar(&f.defaultTier, "default-tier", "", "`tier` of a request that names none (default: the strongest served)")
-	flags.StringVar(&f.DefaultImage, "default-image", "", "`image` of a request that names none (default: the workers' first)")
+	flags.StringVar(&f.DefaultImage, "default-image", "", "`image` of a request that names none (default: the workers' first, or the catalogue's data or base)")
 }
 
 func (f *dispatcherFlags) options(d *daemon) (dispatcher.Options, error) {
@@ -111,11 +111,12 @@ func (f *workerFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Dir, "data-dir", "", "`folder` for this process alone (default: one under ~/.local/state/sandfleet)")
 	flags.StringVar(&f.Name, "name", "", "`name` of the worker in results and status (default: the host's, and a mark of --data-dir)")
 	flags.StringSliceVar(&f.tiers, "tiers", []string{string(schema.TierProcess)}, "`list` of tiers to serve: process, container, microvm")
-	flags.StringSliceVar(&f.Images, "image", nil, "`names` of installed images to serve, the first as the default; \"host\" is the host's interpreters")
+	flags.StringSliceVar(&f.Images, "image", nil, "`names` of installed images to serve beside the catalogue's, the first as the default; \"host\" is the host's interpreters")
 	flags.IntVar(&f.Slots, "slots", 0, "jobs that run at once (default: as many as keep the processors busy)")
 	flags.Int64Var(&f.MemoryMB, "memory-mb", 0, "memory that jobs and sessions may reserve, in MiB (default: 7/8 of the host's)")
 	flags.IntVar(&f.MaxSessions, "max-sessions", defaultMaxSessions, "most sessions on this worker")
 	flags.Int64Var(&f.CacheMB, "cache-mb", snapshot.DefaultCacheBytes>>20, "what the cache of snapshots in --data-dir may take, in MiB")
+	flags.Int64Var(&f.ImageCacheMB, "image-cache-mb", worker.DefaultImageCacheMB, "what the catalogue's images in --data-dir may take, in MiB, but for those in use")
 	sandboxFlags(flags, &f.Sandbox)
 }
 
@@ -126,6 +127,9 @@ func (f *workerFlags) options(d *daemon) (o worker.Options, err error) {
 	o.Name, o.BlobStore = cmp.Or(o.Name, workerName(o.Dir)), d.blobStore
 	if o.CacheMB < 1 || o.CacheMB > math.MaxInt64>>20 {
 		return o, errors.New("--cache-mb must be a number of MiB, and at least 1")
+	}
+	if o.ImageCacheMB < 1 || o.ImageCacheMB > math.MaxInt64>>20 {
+		return o, errors.New("--image-cache-mb must be a number of MiB, and at least 1")
 	}
 	if o.Slots < 0 || o.MemoryMB < 0 || o.MaxSessions < 0 {
 		return o, errors.New("--slots, --memory-mb and --max-sessions cannot be negative")

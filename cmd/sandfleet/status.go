@@ -97,12 +97,17 @@ func printStatus(w io.Writer, status schema.Fleet) error {
 		if worker.Draining {
 			state = "draining"
 		}
-		if len(worker.Pools) == 0 {
+		if len(worker.Pools)+len(worker.Catalogue) == 0 {
 			fmt.Fprintf(table, "%s\t-\t-\t-\t-\tno pools\n", lead)
 		}
 		for _, p := range worker.Pools {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", lead, p.Tier, printable(cmp.Or(p.Image, "host")),
 				printable(cmp.Or(p.Isolation, "-")), p.Warm, printable(cmp.Or(p.Problem, state)))
+			lead = "\t\t\t\t"
+		}
+		for _, p := range worker.Catalogue {
+			fmt.Fprintf(table, "%s\t%s\tcatalogue (%d loaded, %d MiB)\t%s\t%d\t%s\n", lead, p.Tier, p.Loaded, p.CacheBytes>>20,
+				printable(p.Isolation), p.Warm, printable(cmp.Or(p.Problem, state)))
 			lead = "\t\t\t\t"
 		}
 	}

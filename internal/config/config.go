@@ -17,6 +17,10 @@ const Version = 1
 type File struct {
 	Tenants  map[string]Tenant
 	Networks map[string]Network
+	// Operators holds the keys of each, by name.
+	Operators map[string][]KeyHash
+	// Registries are the hosts from which a Dockerfile may take an image.
+	Registries []string
 	// Absent is true if the operator named no file.
 	Absent bool
 }
@@ -30,7 +34,7 @@ type Tenant struct {
 	KeyHashes   []KeyHash
 	DefaultTier schema.Tier
 	MinimumTier schema.Tier
-	// Images are the only ones allowed, and the first is the default.
+	// Images are the only ones allowed but for its own, and the first is the default.
 	Images     []string
 	MaxRunning int
 	MaxQueued  int
@@ -42,6 +46,10 @@ type Tenant struct {
 	MaxStoreMB int64
 	// MaxSessions counts running and paused sessions. Zero means the dispatcher's default.
 	MaxSessions int
+	// AllowBuilds lets it make and run images of its own.
+	AllowBuilds bool
+	// MaxImages counts the names of those. Zero means the dispatcher's default.
+	MaxImages int
 }
 
 // Network says what a sandbox may reach. Its caps hold for each job or session.

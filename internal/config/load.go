@@ -13,9 +13,11 @@ import (
 )
 
 type fileBlock struct {
-	Version  *int           `hcl:"version,optional"`
-	Tenants  []tenantBlock  `hcl:"tenant,block"`
-	Networks []networkBlock `hcl:"network,block"`
+	Version    *int            `hcl:"version,optional"`
+	Tenants    []tenantBlock   `hcl:"tenant,block"`
+	Networks   []networkBlock  `hcl:"network,block"`
+	Operators  []operatorBlock `hcl:"operator,block"`
+	Registries *hcl.Attribute  `hcl:"registries,optional"`
 }
 
 // Load reads a policy file. An empty path gives no tenants and no networks.
@@ -54,8 +56,9 @@ func Parse(path string, raw []byte) (*File, error) {
 		return nil, faults(diags).err(path)
 	}
 	var found faults
-	file := &File{Networks: buildNetworks(block.Networks, &found)}
-	file.Tenants = buildTenants(block.Tenants, file.Networks, &found)
+	file, owners := &File{Networks: buildNetworks(block.Networks, &found), Registries: buildRegistries(block.Registries, &found)}, keyOwners{}
+	file.Tenants = buildTenants(block.Tenants, file.Networks, owners, &found)
+	file.Operators = buildOperators(block.Operators, owners, &found)
 	if len(found) > 0 {
 		return nil, found.err(path)
 	}

@@ -1,11 +1,9 @@
 package config
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -31,6 +29,9 @@ type tenantBlock struct {
 	MaxStoreMBAt  hcl.Range      `hcl:"max_store_mb,attr_range"`
 	MaxSessions   *int           `hcl:"max_sessions,optional"`
 	MaxSessionsAt hcl.Range      `hcl:"max_sessions,attr_range"`
+	AllowBuilds   bool           `hcl:"allow_builds,optional"`
+	MaxImages     *int           `hcl:"max_images,optional"`
+	MaxImagesAt   hcl.Range      `hcl:"max_images,attr_range"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
 }
 
@@ -56,9 +57,8 @@ func Weaker(a, b schema.Tier) bool {
 	return slices.Index(schema.Tiers(), a) < slices.Index(schema.Tiers(), b)
 }
 
-func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faults) map[string]Tenant {
+func buildTenants(blocks []tenantBlock, networks map[string]Network, owners keyOwners, found *faults) map[string]Tenant {
 	tenants := map[string]Tenant{}
-	owners := map[KeyHash]string{}
 	for _, b := range blocks {
 		if !ValidName(b.Name) {
 			found.add(b.At, "tenant name %q must be 1 to 32 lower-case letters, digits and hyphens, and not start with a hyphen", b.Name)
@@ -68,7 +68,7 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 		}
 		t := Tenant{
 			Name:        b.Name,
-			KeyHashes:   b.keyHashes(owners, found),
+			KeyHashes:   owners.claim(b.Keys, fmt.Sprintf("tenant %q", b.Name), found),
 			DefaultTier: tier(b.DefaultTier, b.DefaultTierAt, found),
 			MinimumTier: tier(b.MinimumTier, b.MinimumTierAt, found),
 			Images:      b.images(found),
@@ -78,6 +78,8 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 			Networks:    b.grants(networks, found),
 			MaxLimits:   b.MaxLimits.build(found),
 			AllowRoot:   b.AllowRoot,
+			AllowBuilds: b.AllowBuilds,
+			MaxImages:   positive(b.MaxImages, "max_images", b.MaxImagesAt, found),
 			MaxStoreMB:  positive(b.MaxStoreMB, "max_store_mb", b.MaxStoreMBAt, found),
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
@@ -89,28 +91,6 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, found *faul
 		tenants[b.Name] = t
 	}
 	return tenants
-}
-
-// keyHashes never quotes a bad entry, since that is often the key itself.
-func (b tenantBlock) keyHashes(owners map[KeyHash]string, found *faults) []KeyHash {
-	var hashes []KeyHash
-	for _, entry := range items(b.Keys, found) {
-		digest, err := hex.DecodeString(strings.TrimSpace(entry.text))
-		if err != nil || len(digest) != sha256.Size {
-			found.add(entry.at, "api_key_sha256 takes the 64 hex digits of a key's SHA-256, never the key; `sandfleet key` prints both")
-			continue
-		}
-		hash := KeyHash(digest)
-		if hash == sha256.Sum256(nil) {
-			found.add(entry.at, "this is the SHA-256 of an empty key; make a key with `sandfleet key`")
-		}
-		if owner, taken := owners[hash]; taken && owner != b.Name {
-			found.add(entry.at, "tenant %q has this key already; make another with `sandfleet key`", owner)
-		}
-		owners[hash] = b.Name
-		hashes = append(hashes, hash)
-	}
-	return hashes
 }
 
 func (b tenantBlock) images(found *faults) []string {

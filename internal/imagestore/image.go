@@ -6,7 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -60,14 +63,37 @@ func (s Store) PutImage(ctx context.Context, rawConfig []byte, preload []string)
 	if err != nil {
 		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	state, err := json.Marshal(description{descriptionFormat, rawConfig, manifest})
+	image := Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}
+	return image, s.describe(ctx, image)
+}
+
+// NewImage returns an image whose manifest is known already, for Keep.
+func NewImage(rawConfig []byte, manifest vmimages.Manifest) (Image, error) {
+	config, err := parseConfig(rawConfig)
 	if err != nil {
-		return Image{}, err
+		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	image, w := Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}, s.Snapshots.Begin(s.Scope)
+	return Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}, nil
+}
+
+// Languages returns those that the image can run.
+func (i Image) Languages() schema.LanguageSet {
+	return schema.NewLanguageSet(slices.Collect(maps.Keys(i.Manifest.Languages))...)
+}
+
+func (s Store) describe(ctx context.Context, image Image) error {
+	return s.describeAt(ctx, image, time.Now().UTC())
+}
+
+func (s Store) describeAt(ctx context.Context, image Image, at time.Time) error {
+	state, err := json.Marshal(description{descriptionFormat, image.RawConfig, image.Manifest})
+	if err != nil {
+		return err
+	}
+	w := s.Snapshots.Begin(s.Scope)
 	w.SetQuota(s.Quota)
-	_, _, err = w.Commit(ctx, snapshot.Manifest{ID: imageID(image.Digest), State: state})
-	return image, err
+	_, _, err = w.Commit(ctx, snapshot.Manifest{ID: imageID(image.Digest), State: state, CreatedAt: at})
+	return err
 }
 
 func parseConfig(raw []byte) (*v1.ConfigFile, error) {
@@ -95,17 +121,28 @@ func (s Store) Image(ctx context.Context, digest string) (Image, error) {
 	if err != nil {
 		return Image{}, fmt.Errorf("image %s: %w", digest, err)
 	}
+	image, err := readDescription(stored)
+	if err != nil {
+		return Image{}, fmt.Errorf("image %s: %w", digest, err)
+	}
+	return image, nil
+}
+
+var errNotItsDigest = fmt.Errorf("%w: it does not match its digest", snapshot.ErrDamaged)
+
+func readDescription(stored snapshot.Manifest) (Image, error) {
 	var d description
-	err = json.Unmarshal(stored.State, &d)
+	if !strings.HasPrefix(stored.ID, "i-") || json.Unmarshal(stored.State, &d) != nil && d.Format <= descriptionFormat {
+		return Image{}, errNotItsDigest
+	}
 	if d.Format > descriptionFormat {
-		return Image{}, fmt.Errorf("image %s: %w", digest, snapshot.ErrNewer)
+		return Image{}, snapshot.ErrNewer
 	}
-	image := Image{Image: vmimages.Identify(d.Config, d.Manifest), RawConfig: d.Config}
-	if err != nil || image.Digest != digest { // Any worker of the tier could have written it.
-		return Image{}, fmt.Errorf("%w: image %s does not match its digest", snapshot.ErrDamaged, digest)
+	image, err := NewImage(d.Config, d.Manifest)
+	if err != nil || imageID(image.Digest) != stored.ID { // Any worker of the tier could have written it.
+		return Image{}, errNotItsDigest
 	}
-	image.Config, err = parseConfig(d.Config)
-	return image, err
+	return image, nil
 }
 
 // Files returns what some layers unpack to, from their indexes alone.
@@ -122,33 +159,4 @@ func (s Store) Files(ctx context.Context, diffIDs ...v1.Hash) (*filetree.Tree, e
 		}
 	}
 	return filetree.Merge(ctx, layers...)
-}
-
-// Copy gives an image to the same owner on another tier, unless it is there. The Fleet's
-// layers stay the Fleet's. The description goes last, so an image that is found is whole.
-func (s Store) Copy(ctx context.Context, image Image, tier schema.Tier, quota int64) error {
-	there := Store{Snapshots: s.Snapshots, Scope: snapshot.Scope{Tenant: s.Scope.Tenant, Tier: tier}}
-	for _, diffID := range image.Config.RootFS.DiffIDs {
-		_, err := there.Layer(ctx, diffID)
-		if errors.Is(err, snapshot.ErrNotFound) {
-			err = s.copyLayer(ctx, diffID, tier, quota)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	_, err := s.Snapshots.Copy(ctx, s.Scope, imageID(image.Digest), tier, quota)
-	return err
-}
-
-func (s Store) copyLayer(ctx context.Context, diffID v1.Hash, tier schema.Tier, quota int64) error {
-	layer, err := s.Layer(ctx, diffID)
-	if err != nil {
-		return err
-	}
-	if layer.stored.Scope != s.Scope {
-		quota = 0
-	}
-	_, err = s.Snapshots.Copy(ctx, layer.stored.Scope, layer.stored.ID, tier, quota)
-	return about(diffID, err)
 }

@@ -33,7 +33,9 @@ func programs(t *testing.T, s Store, names ...string) v1.Hash {
 	}
 	must(t, w.Close())
 	diffID, _, err := v1.SHA256(bytes.NewReader(out.Bytes()))
-	must(t, errors.Join(err, s.PutLayer(t.Context(), diffID, &out)))
+	must(t, err)
+	_, err = s.PutLayer(t.Context(), diffID, &out)
+	must(t, err)
 	return diffID
 }
 
@@ -82,7 +84,11 @@ func TestAnExportedImageIsImportedAsTheSame(t *testing.T) {
 
 func TestACopyKeepsEachLayerWithItsOwner(t *testing.T) {
 	own, fleet, image := overFleet(t)
-	must(t, own.Copy(t.Context(), image, schema.TierMicroVM, 0))
+	for _, want := range []bool{true, false} {
+		if copied, err := own.Copy(t.Context(), image, schema.TierMicroVM, 0); err != nil || copied != want {
+			t.Fatalf("copied is %v, with error %v", copied, err)
+		}
+	}
 	own.Scope.Tier, fleet.Scope.Tier = schema.TierMicroVM, schema.TierMicroVM
 	_, err := own.Image(t.Context(), image.Digest)
 	must(t, errors.Join(err, own.Export(t.Context(), image, "mine", io.Discard)))

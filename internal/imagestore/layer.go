@@ -40,10 +40,14 @@ const Fleet = "_fleet"
 
 func layerID(diffID v1.Hash) string { return "l-" + diffID.Hex }
 
-// PutLayer stores an uncompressed tar, if it has that digest and can be unpacked safely.
-func (s Store) PutLayer(ctx context.Context, diffID v1.Hash, tar io.Reader) error {
-	_, err := s.putLayer(ctx, verify(tar, diffID), nil)
-	return about(diffID, err)
+// PutLayer stores an uncompressed tar that can be unpacked safely, and returns its
+// digest. Unless want is zero, it must have that one.
+func (s Store) PutLayer(ctx context.Context, want v1.Hash, tar io.Reader) (v1.Hash, error) {
+	if want == (v1.Hash{}) {
+		return s.putLayer(ctx, tar, nil)
+	}
+	_, err := s.putLayer(ctx, verify(tar, want), nil)
+	return want, about(want, err)
 }
 
 // putLayer cuts the tar as the given chunks are cut, and after those at every MiB.

@@ -45,7 +45,9 @@ func layerOf(t *testing.T, name string) (v1.Hash, []byte) {
 func TestAnotherHostReadsALayerWholeOrByFile(t *testing.T) {
 	dir := t.TempDir()
 	diffID, data := layerOf(t, "etc/last")
-	must(t, Store{Snapshots: snapshottest.Open(t, dir), Scope: scope}.PutLayer(t.Context(), diffID, bytes.NewReader(data)))
+	if got, err := (Store{Snapshots: snapshottest.Open(t, dir), Scope: scope}).PutLayer(t.Context(), v1.Hash{}, bytes.NewReader(data)); err != nil || got != diffID {
+		t.Fatalf("stored %v, with error %v", got, err)
+	}
 
 	there := Store{Snapshots: snapshottest.Open(t, dir), Scope: scope}
 	layer, err := there.Layer(t.Context(), diffID)
@@ -85,7 +87,7 @@ func TestARefusedLayerIsNotStored(t *testing.T) {
 		"past the quota":        {good, bytes.NewReader(data), 1 << 20, snapshot.ErrQuota},
 	} {
 		store := Store{Snapshots: snapshottest.New(t), Scope: scope, Quota: c.quota}
-		if err := store.PutLayer(t.Context(), c.diffID, c.content); !errors.Is(err, c.want) {
+		if _, err := store.PutLayer(t.Context(), c.diffID, c.content); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 		if _, err := store.Layer(t.Context(), c.diffID); !errors.Is(err, snapshot.ErrNotFound) {

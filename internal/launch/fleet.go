@@ -10,7 +10,7 @@ import (
 func CheckWorkers(fleet schema.Fleet, workers int) error {
 	ready, problems := 0, ""
 	for _, w := range fleet.Workers {
-		takesJobs := !w.Draining && len(w.Pools) > 0
+		takesJobs := !w.Draining && len(w.Pools)+len(w.Catalogue) > 0
 		for _, pool := range w.Pools {
 			if pool.Problem != "" {
 				takesJobs, problems = false, fmt.Sprintf("%s; %s: %s", problems, w.Name, pool.Problem)

@@ -23,9 +23,11 @@ const (
 	Format2
 	// Format3 adds snapshot and labels to requests, and the records of sessions.
 	Format3
+	// Format4 adds the catalogue, and pins to jobs and sessions.
+	Format4
 
 	// LatestFormat is the highest that this release reads.
-	LatestFormat = Format3
+	LatestFormat = Format4
 )
 
 // FormatOf returns the lowest format whose workers heed every field of a request.

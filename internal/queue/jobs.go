@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -45,6 +46,13 @@ type Job struct {
 	// Prefers is the digest of its snapshot's image, if some worker of its pool had
 	// that. The others give the job back for as long as one has.
 	Prefers string `json:"prefers,omitempty"`
+	// Pin and Name are those of its image, on a lane of AnyImage. Cached is set if
+	// some worker had that when the job was accepted.
+	Pin    Pin    `json:"pin,omitzero"`
+	Name   string `json:"name,omitempty"`
+	Cached bool   `json:"cached,omitempty"`
+	// Moved is set if it has been on another lane, where it may have got a record.
+	Moved bool `json:"moved,omitempty"`
 	// Labels go into the job's result.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Snapshot, User and CodeSHA256 are for the audit log.
@@ -64,11 +72,19 @@ func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, I
 // RecordsFirstStart reports whether the job's first attempt is recorded before it
 // runs. For any other job, a delivery that lapsed counts as an attempt. That would
 // be wrong for one that a worker of an earlier release may have left unread.
-func (j *Job) RecordsFirstStart() bool { return j.Once || j.Format > Format1 }
+func (j *Job) RecordsFirstStart() bool {
+	if j.Lane.Image == AnyImage {
+		return j.Once || j.Moved || j.Format > Format4
+	}
+	return j.Once || j.Format > Format1
+}
+
+// ImageName returns what the job's caller knows its image as.
+func (j *Job) ImageName() string { return cmp.Or(j.Name, j.Lane.Image) }
 
 // Audit begins the job's audit record.
 func (j *Job) Audit() telemetry.Audit {
-	return telemetry.Audit{Tenant: j.Lane.Tenant, User: j.User, CodeSHA256: j.CodeSHA256, Image: j.Lane.Image, Snapshot: j.Snapshot}
+	return telemetry.Audit{Tenant: j.Lane.Tenant, User: j.User, CodeSHA256: j.CodeSHA256, Image: j.ImageName(), Snapshot: j.Snapshot}
 }
 
 // Jobs holds accepted requests until they have a result.
@@ -119,16 +135,40 @@ func (j Jobs) Next(ctx context.Context, lane Lane, seq uint64) (*Job, error) {
 	return storedJob(j.store.next(ctx, jobsStream(lane.Tier), lane.subject("*"), seq+1))
 }
 
+// Oldest returns a tier's first job on any lane, or nil.
+func (j Jobs) Oldest(ctx context.Context, tier schema.Tier) (*Job, error) {
+	return storedJob(j.store.next(ctx, jobsStream(tier), subject("jobs", tier, ">"), 1))
+}
+
+// Move pins a stored job, and puts it at the end of its tenant's lane of AnyImage, which must
+// be open. It is on one lane or on both at every moment, and moving it again is harmless.
+func (j Jobs) Move(ctx context.Context, job *Job, pin Pin) error {
+	moved := *job
+	moved.Pin, moved.Name, moved.Moved, moved.Needs, moved.Prefers = pin, job.Lane.Image, true, "", ""
+	moved.Lane.Image, moved.Image = AnyImage, AnyImage
+	_, err := j.store.publish(ctx, &nats.Msg{Subject: moved.Lane.subject(job.ID), Data: Format4.pack(moved, job.body)},
+		jetstream.WithExpectLastSequenceForSubject(job.Seq, job.Ref().jobFilter()))
+	if err != nil && !errors.Is(err, errConflict) {
+		return err
+	}
+	return j.remove(ctx, job)
+}
+
 // Withdraw removes a job that has a result, so that no worker gets it.
 func (j Jobs) Withdraw(ctx context.Context, job *Job) {
-	_, _ = Retry(ctx, func() (any, error) {
+	_ = j.remove(ctx, job) // A worker that gets it finds the result.
+	j.discardRequest(job)
+}
+
+func (j Jobs) remove(ctx context.Context, job *Job) error {
+	_, err := Retry(ctx, func() (any, error) {
 		err := j.store.delete(ctx, jobsStream(job.Lane.Tier), job.Seq)
 		if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 			return nil, nil // Someone else was first.
 		}
 		return nil, err
 	})
-	j.discardRequest(job)
+	return err
 }
 
 // discardRequest frees the large request of a job that has a result.

@@ -49,6 +49,15 @@ func (l Lanes) Open(ctx context.Context, lane Lane, maxRunning int) error {
 	return l.store.nc.Publish(subject("notices", lane.Tier, "lane"), pack(notice, nil))
 }
 
+// Close deletes a lane's consumer. The lane must have been trimmed of every job,
+// since the next Open delivers all that it finds.
+func (l Lanes) Close(ctx context.Context, lane Lane) error {
+	_, err := onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (any, error) {
+		return nil, s.DeleteConsumer(ctx, lane.consumer())
+	})
+	return err
+}
+
 // OnOpen passes on each lane of a tier as it is opened or changed.
 func (l Lanes) OnOpen(tier schema.Tier, opened func(LaneState)) error {
 	return listen(l.store.Conn, subject("notices", tier, "lane"), func(_ *nats.Msg, state LaneState) { opened(state) })

@@ -10,12 +10,16 @@
 //	                          sandfleet.outputs.<tier>.<blob>.<n>   slices of large results
 //	SANDFLEET_SESSIONS_<tier> sandfleet.sessions.<tier>.<tenant>.<id>
 //
-// and two serve the whole fleet:
+// and four serve the whole fleet:
 //
+//	SANDFLEET_IMAGES          sandfleet.images.<owner>.<name>       the catalogue
+//	SANDFLEET_NOTES           sandfleet.notes.<tenant>.<key>        what doors remember for a day
 //	SANDFLEET_POOLS           sandfleet.pools.<tier>.<image>        what was ever served
 //	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running
 //	                          sandfleet.seats._worker.<instance>    each worker's lease on its sessions
+//	                          sandfleet.seats._making.<id>          each build in progress
 //
+// All images of the catalogue share the token _any, so they add no lanes.
 // Snapshots describes one more stream for each tier.
 //
 // A job costs two synced writes: itself and its result. An ack costs none,
@@ -43,8 +47,10 @@ const (
 	// Heartbeat is how often a worker renews its leases and reports.
 	Heartbeat = time.Second
 
-	poolsStream = "SANDFLEET_POOLS"
-	seatsStream = "SANDFLEET_SEATS"
+	imagesStream = "SANDFLEET_IMAGES"
+	notesStream  = "SANDFLEET_NOTES"
+	poolsStream  = "SANDFLEET_POOLS"
+	seatsStream  = "SANDFLEET_SEATS"
 )
 
 func jobsStream(tier schema.Tier) string     { return "SANDFLEET_JOBS_" + string(tier) }
@@ -60,6 +66,12 @@ func subject(kind string, tier schema.Tier, tokens ...string) string {
 // HostImage is what flags and requests call the host's own interpreters.
 const HostImage = "host"
 
+// AnyImage stands for every image of the catalogue, as that of a Pool.
+const AnyImage = "*"
+
+// anyToken is not what earlier releases make of AnyImage, so they overlook its lanes.
+const anyToken = "_any"
+
 // Pool names the sandboxes of one tier and image.
 type Pool struct {
 	Tier schema.Tier `json:"tier"`
@@ -74,6 +86,8 @@ func (p Pool) Token() string {
 	switch {
 	case p.Image == "":
 		return "_host"
+	case p.Image == AnyImage:
+		return anyToken
 	case plainName.MatchString(p.Image):
 		return p.Image
 	}

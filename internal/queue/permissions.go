@@ -27,19 +27,19 @@ func TenantGrant(tenant string) Grant {
 
 // DispatcherGrant covers the fleet's own streams and the tenants' inboxes.
 func DispatcherGrant(tenants []string) Grant {
-	g := Grant{User: dispatcherUser, Subscribe: []string{inbox(dispatcherUser) + ".>"}, Publish: []string{"$JS.API.INFO"}}
+	g := Grant{User: dispatcherUser, Subscribe: []string{inbox(dispatcherUser) + ".>"}, Publish: []string{"$JS.API.INFO", makingSubject("*")}}
 	for _, kind := range []string{"api", "stored", "events", "reports", "replies"} {
 		g.Subscribe = append(g.Subscribe, "sandfleet."+kind+".>")
 	}
-	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "pools", "notices", "questions", "calls", "replies"} {
+	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "pools", "images", "notes", "notices", "questions", "calls", "replies"} {
 		g.Publish = append(g.Publish, "sandfleet."+kind+".>")
 	}
-	streams := []string{poolsStream, seatsStream}
+	streams := []string{poolsStream, seatsStream, imagesStream, notesStream}
 	for _, tier := range schema.Tiers() {
 		jobs := jobsStream(tier)
 		streams = append(streams, jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier))
 		g.Publish = append(g.Publish,
-			"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs,
+			"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.DELETE."+jobs+".*",
 			"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+inputsStream(tier))
 	}
 	for _, stream := range streams {
@@ -64,7 +64,7 @@ func WorkerGrant(tier schema.Tier) Grant {
 		User:      workerUser(tier),
 		Subscribe: []string{inbox(workerUser(tier)) + ".>", vacatedSubject("*")},
 		Publish: []string{
-			"$JS.API.CONSUMER.LIST." + jobs, "$JS.API.CONSUMER.MSG.NEXT." + jobs + ".*",
+			"$JS.API.CONSUMER.LIST." + jobs, "$JS.API.CONSUMER.MSG.NEXT." + jobs + ".*", "$JS.API.STREAM.MSG.GET." + jobs,
 			// The second form of an ack's subject has a domain and an account first.
 			"$JS.ACK." + jobs + ".*.*.*.*.*.*", "$JS.ACK.*.*." + jobs + ".>",
 			"$JS.API.STREAM.MSG.GET." + inputsStream(tier), "$JS.API.STREAM.PURGE." + inputsStream(tier),

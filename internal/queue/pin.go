@@ -11,3 +11,7 @@ type Pin struct {
 
 // Set reports whether the pin names an image.
 func (p Pin) Set() bool { return p.Digest != "" }
+
+// Mark is short, for a worker to list the images that it has. Two images that share
+// one only mislead the choice of a worker.
+func (p Pin) Mark() string { return digest(p.Owner, p.Digest)[:8] }

@@ -23,7 +23,11 @@ type Served struct {
 
 // Add records a pool, after PrepareTier.
 func (p Pools) Add(ctx context.Context, s Served) error {
-	_, err := p.store.publish(ctx, &nats.Msg{Subject: subject("pools", s.Tier, s.Token()), Data: pack(s, nil)})
+	format := Format1
+	if s.Image == AnyImage {
+		format = Format4
+	}
+	_, err := p.store.publish(ctx, &nats.Msg{Subject: subject("pools", s.Tier, s.Token()), Data: format.pack(s, nil)})
 	return err
 }
 

@@ -63,6 +63,8 @@ type Delivery struct {
 	Err error
 	// First is set if no worker had the job before, and More if others wait behind it.
 	First, More bool
+	// Handed is set if the worker that pulled it has passed it on.
+	Handed bool
 
 	store *store
 	ack   string

@@ -11,16 +11,18 @@ import (
 // Queue is one process's view of the fleet. Each part is safe for concurrent use.
 type Queue struct {
 	*Conn
-	Streams  Streams
-	Pools    Pools
-	Lanes    Lanes
-	Jobs     Jobs
-	Results  Results
-	Seats    Seats
-	Sessions Sessions
-	Events   Events
-	Workers  Workers
-	Calls    Calls
+	Streams   Streams
+	Pools     Pools
+	Lanes     Lanes
+	Jobs      Jobs
+	Results   Results
+	Seats     Seats
+	Sessions  Sessions
+	Events    Events
+	Workers   Workers
+	Calls     Calls
+	Catalogue Catalogue
+	Notes     Notes
 }
 
 // Snapshots returns the back end that keeps snapshots in JetStream.
@@ -50,7 +52,7 @@ func open(s Server, role string, log hclog.Logger) (*Queue, error) {
 	return &Queue{
 		Conn:    conn,
 		Streams: Streams{store}, Pools: Pools{store}, Lanes: Lanes{store}, Jobs: Jobs{store}, Results: Results{store}, Seats: Seats{store},
-		Sessions: Sessions{store},
-		Events:   Events{peers}, Workers: Workers{peers}, Calls: Calls{peers},
+		Sessions: Sessions{store}, Catalogue: Catalogue{store}, Notes: Notes{store},
+		Events: Events{peers}, Workers: Workers{peers, store}, Calls: Calls{peers},
 	}, nil
 }

@@ -53,6 +53,8 @@ type SessionRecord struct {
 	// Info holds the request as the policy last admitted it, but for its
 	// environment, which is in each snapshot.
 	Info schema.Session `json:"info,omitzero"`
+	// Pin is set if its image is the catalogue's.
+	Pin Pin `json:"pin,omitzero"`
 	// Saved is the session's last snapshot, which nothing else refers to.
 	Saved Saved `json:"saved,omitzero"`
 	// Restored stays until a result that has it has reached its caller.
@@ -119,6 +121,12 @@ func Extended(info schema.Session, to schema.Lifetimes) schema.Session {
 // Expired reports whether the session's lifetime has ended.
 func (r SessionRecord) Expired() bool { return time.Now().After(r.Info.ExpiresAt) }
 
+// On names the session's image, for the transition that follows.
+func (r SessionRecord) On(pin Pin) SessionRecord {
+	r.Pin = pin
+	return r
+}
+
 // Open begins the record of a new session.
 func (r SessionRecord) Open(owner string, saved Saved) SessionRecord {
 	r.Owner, r.Epoch, r.Saved = owner, 1, saved
@@ -172,7 +180,7 @@ func (r SessionRecord) Orphan(why string) SessionRecord {
 		return r.Move(r.Saved)
 	}
 	r.Info = schema.Session{ExpiresAt: time.Now().Add(lostFor).UTC()}
-	r.Owner, r.Epoch, r.Saved, r.Reason = "", r.Epoch+1, Saved{}, why
+	r.Owner, r.Epoch, r.Saved, r.Pin, r.Reason = "", r.Epoch+1, Saved{}, Pin{}, why
 	return r.become(SessionLost, SessionRunning)
 }
 

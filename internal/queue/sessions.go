@@ -116,13 +116,17 @@ func decodeSession(subject string, seq uint64, data []byte) (record SessionRecor
 }
 
 func (r SessionRecord) encode() []byte {
-	known := Format3.pack(r, nil)
+	format := Format3
+	if r.Pin.Set() {
+		format = Format4
+	}
+	known := format.pack(r, nil)
 	if len(r.unknown) == 0 {
 		return known
 	}
 	all := maps.Clone(r.unknown)
 	maps.Copy(all, membersOf(known))
-	return Format3.pack(all, nil)
+	return format.pack(all, nil)
 }
 
 // membersOf takes a message that is known to be readable.

@@ -12,6 +12,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// maxLanes takes the place of the 1,000 that NATS allows a stream with no limit of its own.
+const maxLanes = 100_000
+
 // Streams creates the streams and measures them.
 type Streams struct{ store *store }
 
@@ -38,6 +41,8 @@ func (s Streams) replicas(storage Storage) int {
 func (s Streams) Prepare(ctx context.Context, storage Storage) error {
 	return s.ensure(ctx, storage,
 		jetstream.StreamConfig{Name: poolsStream, Subjects: []string{"sandfleet.pools.>"}, MaxMsgsPerSubject: 1},
+		jetstream.StreamConfig{Name: imagesStream, Subjects: []string{"sandfleet.images.>"}, AllowRollup: true, AllowMsgTTL: true},
+		jetstream.StreamConfig{Name: notesStream, Subjects: []string{"sandfleet.notes.>"}, MaxMsgsPerSubject: 1, MaxAge: notesFor},
 		jetstream.StreamConfig{
 			Name: seatsStream, Subjects: []string{"sandfleet.seats.>"},
 			Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, MaxAge: Lease,
@@ -59,7 +64,7 @@ func (s Streams) PrepareTier(ctx context.Context, tier schema.Tier, storage Stor
 			MaxMsgsPerSubject: 1, AllowMsgTTL: true,
 		},
 		jetstream.StreamConfig{Name: inputsStream(tier), Subjects: []string{subject("inputs", tier, ">")}, AllowMsgTTL: true},
-		jetstream.StreamConfig{Name: jobsStream(tier), Subjects: []string{subject("jobs", tier, ">")}})
+		jetstream.StreamConfig{Name: jobsStream(tier), Subjects: []string{subject("jobs", tier, ">")}, MaxConsumers: maxLanes})
 }
 
 // ensure tries each stream repeatedly, since NATS drops questions about one that
@@ -75,8 +80,8 @@ func (s Streams) ensure(ctx context.Context, storage Storage, configs ...jetstre
 	return nil
 }
 
-// ensureStream changes only retention and replicas in a stream that exists, so
-// that what an operator or a later release has set stays.
+// ensureStream changes only retention, replicas and a missing limit on lanes in a
+// stream that exists, so that what an operator or a later release has set stays.
 func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstream.StreamConfig) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -98,6 +103,10 @@ func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstre
 		if _, err := s.store.js.UpdateStream(ctx, have); err != nil {
 			return nil, fmt.Errorf("update stream %s: %w", want.Name, err)
 		}
+	}
+	if have.MaxConsumers <= 0 && want.MaxConsumers > 0 {
+		have.MaxConsumers = want.MaxConsumers
+		_, _ = s.store.js.UpdateStream(ctx, have) // Not every release of NATS lets this change.
 	}
 	return stream, nil
 }

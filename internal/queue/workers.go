@@ -11,7 +11,10 @@ import (
 )
 
 // Workers carries workers' reports to dispatchers, and questions to workers.
-type Workers struct{ peers *peers }
+type Workers struct {
+	peers *peers
+	store *store
+}
 
 // Report is what a worker says of one of its tiers, at every Heartbeat.
 type Report struct {
@@ -33,6 +36,8 @@ type Report struct {
 	Memory map[string]string `json:"memory,omitempty"`
 	// Digests holds that of each image.
 	Digests map[string]string `json:"digests,omitempty"`
+	// Marks has those of the catalogue's images that it has, or the latest of many.
+	Marks []string `json:"marks,omitempty"`
 	// Unrecorded counts its sessions that have no record.
 	Unrecorded int `json:"unrecorded,omitempty"`
 	// Leaving marks the instance's last report.

@@ -21,6 +21,7 @@ type Host interface {
 	Open(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
 	Resume(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
 	List(tier schema.Tier, tenant string) []schema.Session
+	ShareImage(ctx context.Context, tier schema.Tier, name string) (digest string, err error)
 	// Find returns an *Absent unless the session is the worker's own.
 	Find(ctx context.Context, ref queue.SessionRef) (Hosted, error)
 }
@@ -82,6 +83,9 @@ func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier) (any,
 	ctx = telemetry.Continue(ctx, c.Trace)
 	if c.Op == "sessions" {
 		return host.List(tier, c.Tenant), nil
+	}
+	if c.Op == "share_image" {
+		return host.ShareImage(ctx, tier, c.Opening.Request.Image)
 	}
 	ref, ok := queue.ParseSession(c.Tenant, c.Session)
 	if !ok || ref.Tier != tier {

@@ -90,6 +90,14 @@ func Summary(m snapshot.Manifest) queue.Saved {
 	}
 }
 
+// PinOf returns the pin of a snapshot's image, which is not set if that is a worker's own.
+func PinOf(m snapshot.Manifest) queue.Pin {
+	if m.ImageOwner == "" {
+		return queue.Pin{}
+	}
+	return queue.Pin{Owner: m.ImageOwner, Digest: m.ImageDigest, Trusted: m.ImageTrusted}
+}
+
 // DropMemory edits a manifest so that a copy has the files alone.
 func DropMemory(m *snapshot.Manifest, why string) {
 	if m.Memory != "" {

@@ -105,7 +105,8 @@ func (s *Store) collectScope(ctx context.Context, scope Scope, keys []Key, grace
 	if err != nil {
 		return err
 	}
-	done.Chunks, err = s.sweep(ctx, scope, s.garbage.ripe(scope, unused, grace), grace)
+	of := sweepOf{scope, Chunks, func(ctx context.Context, chunks []string) ([]string, error) { return s.unused(ctx, scope, chunks) }}
+	done.Chunks, err = s.sweep(ctx, of, s.garbage.ripe(scope, unused, grace), grace)
 	done.Left -= done.Chunks
 	return err
 }

@@ -25,10 +25,13 @@ type Manifest struct {
 	Session string            `json:"session,omitempty"`
 	Labels  map[string]string `json:"labels,omitempty"`
 
-	Image       string        `json:"image,omitempty"`
-	ImageDigest string        `json:"image_digest,omitempty"`
-	Limits      schema.Limits `json:"limits"`
-	CreatedAt   time.Time     `json:"created_at"`
+	Image       string `json:"image,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+	// ImageOwner is set if the image is in this store, and ImageTrusted if an operator made it.
+	ImageOwner   string        `json:"image_owner,omitempty"`
+	ImageTrusted bool          `json:"image_trusted,omitempty"`
+	Limits       schema.Limits `json:"limits"`
+	CreatedAt    time.Time     `json:"created_at"`
 	// ExpiresAt is when the snapshot deletes itself, or zero for never.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Memory is what a worker must offer to take the memory, or empty for files only.

@@ -17,11 +17,19 @@ const (
 
 var errWritersBusy = errors.New("writes are still in progress")
 
-// sweep deletes those of the chunks that prove to be unused, and counts them.
-func (s *Store) sweep(ctx context.Context, scope Scope, chunks []string, wait time.Duration) (deleted int, err error) {
-	for most := maxSweep; len(chunks) > 0; {
-		batch := chunks[:min(most, len(chunks))]
-		n, err := s.sweepBatch(ctx, scope, batch, wait)
+// sweepOf says what a sweep deletes. No chunk has the name of a snapshot that is retired.
+type sweepOf struct {
+	scope Scope
+	kind  Kind
+	// unused returns those of the names that nothing needs.
+	unused func(context.Context, []string) ([]string, error)
+}
+
+// sweep deletes those of the objects that prove to be unused, and counts them.
+func (s *Store) sweep(ctx context.Context, of sweepOf, names []string, wait time.Duration) (deleted int, err error) {
+	for most := maxSweep; len(names) > 0; {
+		batch := names[:min(most, len(names))]
+		n, err := s.sweepBatch(ctx, of, batch, wait)
 		switch deleted += n; {
 		case errors.Is(err, ErrFull) && len(batch) > 1:
 			most = len(batch) / 2 // A full store may still have room for a shorter notice.
@@ -30,35 +38,36 @@ func (s *Store) sweep(ctx context.Context, scope Scope, chunks []string, wait ti
 		case err != nil:
 			return deleted, err
 		default:
-			chunks, most = chunks[len(batch):], min(2*most, maxSweep)
+			names, most = names[len(batch):], min(2*most, maxSweep)
 		}
 	}
 	return deleted, nil
 }
 
-// sweepBatch announces the chunks, which keeps later writers off them. It waits
-// for earlier writers to end, and then deletes what still no snapshot needs.
-func (s *Store) sweepBatch(ctx context.Context, scope Scope, chunks []string, wait time.Duration) (deleted int, err error) {
-	notice, err := s.takeLease(ctx, scope, Sweeps, strings.Join(chunks, "\n"))
+// sweepBatch announces the objects, which keeps later writers off them. It waits
+// for earlier writers to end, and then deletes what is still unused.
+func (s *Store) sweepBatch(ctx context.Context, of sweepOf, names []string, wait time.Duration) (deleted int, err error) {
+	scope := of.scope
+	notice, err := s.takeLease(ctx, scope, Sweeps, strings.Join(names, "\n"))
 	if err != nil {
 		return 0, err
 	}
 	if err = s.awaitWriters(ctx, scope, notice, wait); err == nil {
-		chunks, err = s.unused(ctx, scope, chunks)
+		names, err = of.unused(ctx, names)
 	}
 	if err != nil {
 		notice.release(ctx)
 		return 0, err
 	}
 	var mu sync.Mutex
-	err = each(ctx, len(chunks), func(ctx context.Context, i int) error {
+	err = each(ctx, len(names), func(ctx context.Context, i int) error {
 		mu.Lock()
 		err := notice.keep(ctx)
 		ctx, cancel := context.WithDeadline(ctx, notice.written.Add(leaseTrust))
 		mu.Unlock()
 		defer cancel()
 		if err == nil {
-			err = s.backend.Delete(ctx, scope.key(Chunks, chunks[i]))
+			err = s.backend.Delete(ctx, scope.key(of.kind, names[i]))
 		}
 		mu.Lock()
 		defer mu.Unlock()

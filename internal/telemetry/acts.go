@@ -6,7 +6,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// Act is something that is done to a session or a snapshot, other than a cell.
+// Act is something that is done to a session, a snapshot or an image, other than a cell.
 type Act string
 
 // The acts. docs/operations.md says what each means, and which fields it has.
@@ -26,6 +26,9 @@ const (
 	ActLose           Act = "lose"
 	ActFenced         Act = "fenced"
 	ActFailed         Act = "save_failed"
+	ActNameImage      Act = "name_image"
+	ActDeleteImage    Act = "delete_image"
+	ActCopyImage      Act = "copy_image"
 )
 
 // Write logs the act's audit record. Fields are names and values in turn.

@@ -42,7 +42,7 @@ func (a Audit) Write(log hclog.Logger, result schema.Result) {
 		"id", result.ID, "tenant", a.Tenant, "code_sha256", a.CodeSHA256, "tier", string(result.Tier),
 		"status", string(result.Status), "attempt", result.Attempt, "trace_id", result.TraceID,
 	}
-	for _, optional := range [][2]string{{"worker", result.Worker}, {"image", a.Image}, {"session", a.Session}, {"snapshot", a.Snapshot}} {
+	for _, optional := range [][2]string{{"worker", result.Worker}, {"image", a.Image}, {"image_digest", result.ImageDigest}, {"session", a.Session}, {"snapshot", a.Snapshot}} {
 		if optional[1] != "" {
 			fields = append(fields, optional[0], optional[1])
 		}

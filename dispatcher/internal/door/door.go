@@ -34,6 +34,8 @@ type Tenant interface {
 	Executions
 	Sessions
 	Lasting
+	Images
+	Notes
 	// Fleet describes workers and queues, and names no tenant.
 	Fleet(ctx context.Context) (schema.Fleet, error)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -16,28 +17,41 @@ const DefaultTenant = "default"
 
 // Policy never changes and is safe for concurrent use. A reload makes another.
 type Policy struct {
-	byName map[string]*Tenant
-	byKey  map[config.KeyHash]*Tenant
+	byName    map[string]*Tenant
+	byKey     map[config.KeyHash]*Tenant
+	operators map[config.KeyHash]*Tenant
+	// fleet is the tenant as which operators act.
+	fleet Tenant
 }
 
 // New returns the policy of a file. With no tenants in it there is
 // DefaultTenant, which has no ceilings and may use every network. If there is
-// no file at all, it may also be root on every tier.
+// no file at all, it may also be root on every tier, and make the fleet's images.
 func New(file *config.File) *Policy {
-	p := &Policy{byName: map[string]*Tenant{}, byKey: map[config.KeyHash]*Tenant{}}
+	p := &Policy{byName: map[string]*Tenant{}, byKey: map[config.KeyHash]*Tenant{}, operators: map[config.KeyHash]*Tenant{}}
 	for name, rules := range file.Tenants {
-		tenant := &Tenant{rules}
+		tenant := &Tenant{Tenant: rules, Registries: file.Registries}
 		p.byName[name] = tenant
 		for _, hash := range rules.KeyHashes {
 			p.byKey[hash] = tenant
 		}
 	}
-	if len(file.Tenants) == 0 {
-		rules := config.Tenant{Name: DefaultTenant, Networks: slices.Sorted(maps.Keys(file.Networks))}
-		if file.Absent {
-			rules.AllowRoot = new(true)
+	networks := slices.Sorted(maps.Keys(file.Networks))
+	unbound := func(name string) Tenant {
+		return Tenant{Tenant: config.Tenant{Name: name, Networks: networks, AllowRoot: new(true), AllowBuilds: true}, Registries: file.Registries, FleetWide: true}
+	}
+	if file.Absent {
+		p.byName[DefaultTenant] = new(unbound(DefaultTenant))
+	} else if len(file.Tenants) == 0 {
+		p.byName[DefaultTenant] = &Tenant{Tenant: config.Tenant{Name: DefaultTenant, Networks: networks}}
+	}
+	p.fleet = unbound(imagestore.Fleet)
+	for name, hashes := range file.Operators {
+		operator := p.fleet
+		operator.Operator, operator.OperatorName = true, name
+		for _, hash := range hashes {
+			p.operators[hash] = &operator
 		}
-		p.byName[DefaultTenant] = &Tenant{rules}
 	}
 	return p
 }
@@ -45,9 +59,14 @@ func New(file *config.File) *Policy {
 // Keyless reports whether no tenant has a key.
 func (p *Policy) Keyless() bool { return len(p.byKey) == 0 }
 
-// ByKey returns the tenant that owns a key. A keyless policy ignores the key
-// and returns DefaultTenant, unless it lists only other tenants.
+// ByKey returns the tenant or the operator that owns a key. A keyless policy ignores
+// any key but an operator's and returns DefaultTenant, unless it lists only other tenants.
 func (p *Policy) ByKey(key string) (*Tenant, error) {
+	// The time of a lookup depends on the digest, which tells nothing of a key.
+	hash := sha256.Sum256([]byte(key))
+	if operator, ok := p.operators[hash]; ok {
+		return operator, nil
+	}
 	if p.Keyless() {
 		if tenant, ok := p.byName[DefaultTenant]; ok {
 			return tenant, nil
@@ -57,8 +76,7 @@ func (p *Policy) ByKey(key string) (*Tenant, error) {
 	if key == "" {
 		return nil, schema.Errorf(schema.CodeUnauthenticated, "this fleet needs an API key; send the header `Authorization: Bearer KEY`, or set SANDFLEET_API_KEY")
 	}
-	// The time of a lookup depends on the digest, which tells nothing of a key.
-	if tenant, ok := p.byKey[sha256.Sum256([]byte(key))]; ok {
+	if tenant, ok := p.byKey[hash]; ok {
 		return tenant, nil
 	}
 	return nil, schema.Errorf(schema.CodeUnauthenticated, "this fleet does not know that API key; check it, or ask the operator for one")
@@ -70,4 +88,12 @@ func (p *Policy) ByName(name string) (*Tenant, error) {
 		return tenant, nil
 	}
 	return nil, schema.Errorf(schema.CodeUnauthenticated, "this fleet has no tenant %q; check the name in the subject, or ask the operator to add it", name)
+}
+
+// OfStored returns the rules for work that was accepted earlier, which may be an operator's.
+func (p *Policy) OfStored(tenant string) (*Tenant, error) {
+	if tenant == p.fleet.Name {
+		return &p.fleet, nil
+	}
+	return p.ByName(tenant)
 }

@@ -53,7 +53,7 @@ func TestDefaultTenantExistsOnlyUntilOthersDo(t *testing.T) {
 	}
 }
 
-var strict = &Tenant{config.Tenant{
+var strict = &Tenant{Tenant: config.Tenant{
 	Name: "acme", MinimumTier: schema.TierContainer, Images: []string{"base", "data"}, Networks: []string{"pypi"},
 	MaxLimits: schema.Limits{TimeoutMS: 60000, CPUMS: 500, CPUs: 0.5, MemoryMB: 128, Processes: 16, DiskMB: 1024, OutputBytes: 100},
 }}
@@ -61,7 +61,6 @@ var strict = &Tenant{config.Tenant{
 func TestAskingForMoreNamesTheRule(t *testing.T) {
 	for rule, req := range map[string]schema.Request{
 		"minimum_tier":            {Tier: schema.TierProcess},
-		"images":                  {Image: "other"},
 		"networks":                {Network: "github"},
 		"max_limits.timeout_ms":   {Limits: schema.Limits{TimeoutMS: 60001}},
 		"max_limits.cpu_ms":       {Limits: schema.Limits{CPUMS: 501}},
@@ -102,7 +101,7 @@ func TestTierChoice(t *testing.T) {
 		{"", "", container, microvm, microvm},
 		{container, microvm, container, microvm, container},
 	} {
-		tenant, req := &Tenant{config.Tenant{DefaultTier: c.tenant, MinimumTier: c.minimum}}, schema.Request{Tier: c.asked}
+		tenant, req := &Tenant{Tenant: config.Tenant{DefaultTier: c.tenant, MinimumTier: c.minimum}}, schema.Request{Tier: c.asked}
 		if err := tenant.Apply(&req, c.fleet); err != nil || req.Tier != c.want {
 			t.Errorf("%+v: got %q, %v", c, req.Tier, err)
 		}
@@ -167,5 +166,40 @@ func TestADiskIsLargerByDefaultUpToTheCeiling(t *testing.T) {
 		if err != nil || disk.Limits.DiskMB != want || root.Limits.DiskMB != want || session.Limits.DiskMB != want {
 			t.Errorf("got %+v, %+v, %+v and %v; want %d", disk.Limits, root.Limits, session.Limits, err, want)
 		}
+	}
+}
+
+func TestImagesAreHeldToTheList(t *testing.T) {
+	for name, allowed := range map[string]bool{"base": true, "data:latest": true, "data:v2": false, "host": false} {
+		if err := strict.CheckImage(name); (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "rule images") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestWhoMakesImages(t *testing.T) {
+	key := func(text string) string { return fmt.Sprintf(`api_key_sha256 = ["%x"]`, sha256.Sum256([]byte(text))) }
+	operator := `operator "ann" { ` + key("ann") + " }\n"
+	keyed := parse(t, operator+`tenant "plain" { `+key("plain")+" }\n"+`tenant "maker" {`+"\n"+key("maker")+"\nallow_builds = true\n}")
+	for _, c := range []struct {
+		policy                      *Policy
+		key                         string
+		builds, fleetWide, operator bool
+	}{
+		{New(&config.File{Absent: true}), "", true, true, false},
+		{parse(t, ""), "", false, false, false},
+		{parse(t, operator), "other", false, false, false},
+		{parse(t, operator), "ann", true, true, true},
+		{keyed, "ann", true, true, true},
+		{keyed, "plain", false, false, false},
+		{keyed, "maker", true, false, false},
+	} {
+		got, err := c.policy.ByKey(c.key)
+		if err != nil || (got.CheckBuilds() == nil) != c.builds || got.FleetWide != c.fleetWide || got.Operator != c.operator {
+			t.Errorf("key %q: got %+v, %v", c.key, got, err)
+		}
+	}
+	if _, err := keyed.ByName("_fleet"); err == nil {
+		t.Error("a NATS subject can name the operators' tenant")
 	}
 }

@@ -11,11 +11,20 @@ import (
 )
 
 // Tenant is one tenant's rules.
-type Tenant struct{ config.Tenant }
+type Tenant struct {
+	config.Tenant
+	// Registries are those from which its Dockerfiles may take images.
+	Registries []string
+	// FleetWide is set if the images that it makes are every tenant's.
+	FleetWide bool
+	// Operator is set for the holder of an operator's key. All act as one tenant, which no policy can name.
+	Operator     bool
+	OperatorName string
+}
 
 // Apply refuses a valid request that asks for more than the tenant may have.
 // Otherwise it fills in the tier and every limit, and the image if the tenant
-// has a list of them.
+// has a list of them. The image is for CheckImage, once its owner is known.
 func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 	if err := t.Check(*req); err != nil {
 		return err
@@ -30,7 +39,7 @@ func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 
 // ApplySession is Apply for a new session.
 func (t *Tenant) ApplySession(req *schema.SessionRequest, fleetDefault schema.Tier) error {
-	if err := t.Check(schema.Request{Tier: req.Tier, Image: req.Image, Limits: req.Limits, Network: req.Network}); err != nil {
+	if err := t.Check(schema.Request{Tier: req.Tier, Limits: req.Limits, Network: req.Network}); err != nil {
 		return err
 	}
 	t.fill(&req.Tier, &req.Image, &req.Limits, schema.DefaultDiskLimits(), fleetDefault)
@@ -43,8 +52,6 @@ func (t *Tenant) Check(req schema.Request) error {
 	switch {
 	case req.Tier != "" && config.Weaker(req.Tier, t.MinimumTier):
 		return t.forbid("tier", "minimum_tier", "tier %q is too weak; ask for %q or stronger", req.Tier, t.MinimumTier)
-	case req.Image != "" && len(t.Images) > 0 && !slices.Contains(t.Images, req.Image):
-		return t.forbid("image", "images", "image %q is not allowed; use one of %q", req.Image, t.Images)
 	case req.Network != "" && len(t.Networks) == 0:
 		return t.forbid("network", "networks", "network %q is not granted, nor is any other; leave it out or ask the operator", req.Network)
 	case req.Network != "" && !slices.Contains(t.Networks, req.Network):
@@ -60,6 +67,23 @@ func (t *Tenant) Check(req schema.Request) error {
 		within(t, "disk_mb", asked.DiskMB, most.DiskMB),
 		within(t, "output_bytes", asked.OutputBytes, most.OutputBytes),
 	)
+}
+
+// CheckImage refuses an image, other than the tenant's own, that its list lacks.
+func (t *Tenant) CheckImage(name string) error {
+	listed := func(image string) bool { return schema.ImageName(image) == schema.ImageName(name) }
+	if len(t.Images) > 0 && !slices.ContainsFunc(t.Images, listed) {
+		return t.forbid("image", "images", "image %q is not allowed; use one of %q", name, t.Images)
+	}
+	return nil
+}
+
+// CheckBuilds refuses a tenant that may have no images of its own.
+func (t *Tenant) CheckBuilds() error {
+	if !t.AllowBuilds {
+		return t.forbid("", "allow_builds", "images of its own are not allowed; ask the operator to set allow_builds = true for the tenant")
+	}
+	return nil
 }
 
 // AllowsRoot reports whether the tenant's programs may become root on a tier.

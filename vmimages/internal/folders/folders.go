@@ -49,6 +49,13 @@ func (c *Cache) Used() int64 {
 	return c.used
 }
 
+// Has reports whether a key's folder is there, or being made.
+func (c *Cache) Has(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.items[key] != nil
+}
+
 // Get returns the folder for a key, which stays until release. If there is none,
 // one caller fills an empty folder while the rest wait. If that fails, the next one tries.
 func (c *Cache) Get(ctx context.Context, key string, fill func(dir string) error) (dir string, release func(), err error) {

@@ -29,10 +29,13 @@ type Saved struct {
 // with the same offer and image. If it can keep none, the offer is empty and there is a reason.
 func (e *Engine) Memory() (offer, whyNot string) { return e.memory() }
 
-func (e *Engine) findMemory() (offer, whyNot string) {
-	keeper, ok := e.driver.(sandbox.Checkpointer)
+func (e *Engine) findMemory() (offer, whyNot string) { return MemoryOffer(e.driver) }
+
+// MemoryOffer is the Memory of every engine on a driver.
+func MemoryOffer(driver sandbox.Driver) (offer, whyNot string) {
+	keeper, ok := driver.(sandbox.Checkpointer)
 	if !ok {
-		return "", e.isolation + " keeps no memory"
+		return "", driver.Isolation() + " keeps no memory"
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), unresponsive)
 	defer cancel()
@@ -40,7 +43,7 @@ func (e *Engine) findMemory() (offer, whyNot string) {
 	if err != nil {
 		return "", err.Error()
 	}
-	return fmt.Sprintf("%s-%.12x", e.isolation, sha256.Sum256([]byte(tiedTo))), ""
+	return fmt.Sprintf("%s-%.12x", driver.Isolation(), sha256.Sum256([]byte(tiedTo))), ""
 }
 
 // Save writes the session's files and, if so asked and possible, its memory. Programs stand

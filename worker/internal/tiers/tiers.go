@@ -103,6 +103,9 @@ func Probe(ctx context.Context, o Options, tier schema.Tier) sandbox.Probe {
 	return o.tiers()[tier].probe(ctx)
 }
 
+// ErrNoImage is wrapped by DefaultImage if no standard image is installed.
+var ErrNoImage = errors.New("needs an image")
+
 // DefaultImage returns the image of a worker that was given none.
 func DefaultImage(tier schema.Tier) (string, error) {
 	if tier == schema.TierProcess {
@@ -117,5 +120,5 @@ func DefaultImage(tier schema.Tier) (string, error) {
 			return name, err
 		}
 	}
-	return "", fmt.Errorf("the %s tier needs an image; build one with `sandfleet image build data`, or name one with --image", tier)
+	return "", fmt.Errorf("the %s tier %w; build one with `sandfleet image build data`, or name one with --image", tier, ErrNoImage)
 }

@@ -11,7 +11,7 @@ import (
 
 func TestAWorkerThatLeftAtOnceHasStillServed(t *testing.T) {
 	r := &roster{silence: time.Hour, entries: map[entryKey]entry{}, ended: map[schema.Tier]map[schema.Status]int64{}}
-	c := newCatalog(nil, r, Options{})
+	c := newServed(nil, r, Options{})
 	for _, step := range []struct {
 		image            string
 		leaving, becomes bool

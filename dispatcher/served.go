@@ -12,9 +12,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// catalog knows which pools the fleet has ever served, and creates the streams
+// served knows which pools the fleet has ever served, and creates the streams
 // of each tier when its first worker reports.
-type catalog struct {
+type served struct {
 	queue   *queue.Queue
 	roster  *roster
 	o       Options
@@ -23,12 +23,13 @@ type catalog struct {
 	mu      sync.Mutex
 	problem error // why the streams cannot be used
 	// pools holds the languages that each was last known to have.
-	pools    map[queue.Pool]schema.LanguageSet
+	pools map[queue.Pool]schema.LanguageSet
+	// defaults holds queue.AnyImage for a tier whose workers never had an image of their own.
 	defaults map[schema.Tier]string
 }
 
-func newCatalog(q *queue.Queue, r *roster, o Options) *catalog {
-	return &catalog{
+func newServed(q *queue.Queue, r *roster, o Options) *served {
+	return &served{
 		queue: q, roster: r, o: o, problem: unavailable("the dispatcher is still looking for its queue in NATS"),
 		pools: map[queue.Pool]schema.LanguageSet{}, defaults: map[schema.Tier]string{},
 	}
@@ -36,7 +37,7 @@ func newCatalog(q *queue.Queue, r *roster, o Options) *catalog {
 
 // keep runs until ctx ends. It loads anew after each reconnection, since the
 // server may be another, with an empty store.
-func (c *catalog) keep(ctx context.Context) {
+func (c *served) keep(ctx context.Context) {
 	var loadedAt uint64
 	var complained time.Time
 	for ctx.Err() == nil {
@@ -67,23 +68,23 @@ func (c *catalog) keep(ctx context.Context) {
 	}
 }
 
-func (c *catalog) load(ctx context.Context) error {
+func (c *served) load(ctx context.Context) error {
 	if err := c.queue.Streams.Prepare(ctx, c.o.Storage); err != nil {
 		return err
 	}
-	served, err := c.queue.Pools.List(ctx)
+	recorded, err := c.queue.Pools.List(ctx)
 	if err != nil {
 		return err
 	}
 	for _, tier := range schema.Tiers() {
-		if slices.Contains(c.tiers(), tier) || slices.ContainsFunc(served, func(s queue.Served) bool { return s.Tier == tier }) {
+		if slices.Contains(c.tiers(), tier) || slices.ContainsFunc(recorded, func(s queue.Served) bool { return s.Tier == tier }) {
 			if err := c.queue.Streams.PrepareTier(ctx, tier, c.o.Storage); err != nil {
 				return err
 			}
 		}
 	}
 	c.mu.Lock()
-	for _, s := range served {
+	for _, s := range recorded {
 		c.addLocked(s)
 	}
 	c.mu.Unlock()
@@ -98,14 +99,14 @@ func (c *catalog) load(ctx context.Context) error {
 
 // recall adds the tiers that only other dispatchers have heard of so far, and
 // reports whether there now are more than those known.
-func (c *catalog) recall(ctx context.Context, known []schema.Tier) (found bool, err error) {
-	served, err := queue.Retry(ctx, func() ([]queue.Served, error) { return c.queue.Pools.List(ctx) })
+func (c *served) recall(ctx context.Context, known []schema.Tier) (found bool, err error) {
+	recorded, err := queue.Retry(ctx, func() ([]queue.Served, error) { return c.queue.Pools.List(ctx) })
 	if err != nil {
 		return false, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range served {
+	for _, s := range recorded {
 		if !slices.Contains(known, s.Tier) {
 			c.addLocked(s)
 		}
@@ -113,15 +114,15 @@ func (c *catalog) recall(ctx context.Context, known []schema.Tier) (found bool, 
 	return len(c.defaults) > len(known), nil
 }
 
-func (c *catalog) addLocked(s queue.Served) {
+func (c *served) addLocked(s queue.Served) {
 	c.pools[s.Pool] = s.Languages
-	if _, has := c.defaults[s.Tier]; s.Default || !has {
+	if image, has := c.defaults[s.Tier]; s.Default || !has || image == queue.AnyImage {
 		c.defaults[s.Tier] = s.Image
 	}
 }
 
-// learn records what workers have offered and the catalog lacks.
-func (c *catalog) learn(ctx context.Context) error {
+// learn records what workers have offered and is not yet known.
+func (c *served) learn(ctx context.Context) error {
 	for _, s := range c.missing() {
 		if !slices.Contains(c.tiers(), s.Tier) {
 			if err := c.queue.Streams.PrepareTier(ctx, s.Tier, c.o.Storage); err != nil {
@@ -135,7 +136,7 @@ func (c *catalog) learn(ctx context.Context) error {
 	return nil
 }
 
-func (c *catalog) add(ctx context.Context, s queue.Served) error {
+func (c *served) add(ctx context.Context, s queue.Served) error {
 	if err := c.queue.Pools.Add(ctx, s); err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (c *catalog) add(ctx context.Context, s queue.Served) error {
 // missing returns new pools, and a new default image for each tier where no
 // live worker has the old one first. So during a change of image, the default
 // moves when the last old worker has left.
-func (c *catalog) missing() (missing []queue.Served) {
+func (c *served) missing() (missing []queue.Served) {
 	live, departed := c.roster.all()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -159,7 +160,7 @@ func (c *catalog) missing() (missing []queue.Served) {
 		}
 	}
 	for n, e := range slices.Concat(live, departed) {
-		if _, has := c.defaults[e.Tier]; has && n >= len(live) {
+		if image, has := c.defaults[e.Tier]; has && image != queue.AnyImage && n >= len(live) {
 			settled[e.Tier] = true // A worker that has gone served its pools, but moves no default.
 		}
 		for i, pool := range e.Status.Pools {
@@ -168,23 +169,27 @@ func (c *catalog) missing() (missing []queue.Served) {
 				missing, settled[e.Tier] = append(missing, s), true
 			}
 		}
+		all := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: queue.AnyImage}}
+		if _, known := c.pools[all.Pool]; !known && len(e.Status.Catalogue) > 0 && !slices.Contains(missing, all) {
+			missing = append(missing, all)
+		}
 	}
 	return missing
 }
 
-func (c *catalog) ready() error {
+func (c *served) ready() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.problem
 }
 
-// current reports whether the catalog has caught up with a tier's workers.
-func (c *catalog) current(tier schema.Tier) bool {
+// current reports whether it has caught up with a tier's workers.
+func (c *served) current(tier schema.Tier) bool {
 	return !slices.ContainsFunc(c.missing(), func(s queue.Served) bool { return s.Tier == tier })
 }
 
 // tiers lists those ever served, strongest first.
-func (c *catalog) tiers() []schema.Tier {
+func (c *served) tiers() []schema.Tier {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	tiers := slices.DeleteFunc(schema.Tiers(), func(tier schema.Tier) bool { _, has := c.defaults[tier]; return !has })
@@ -192,19 +197,32 @@ func (c *catalog) tiers() []schema.Tier {
 	return tiers
 }
 
-func (c *catalog) defaultTier() schema.Tier {
+func (c *served) defaultTier() schema.Tier {
 	if c.o.DefaultTier != "" {
 		return c.o.DefaultTier
 	}
 	return cmp.Or(c.tiers()...)
 }
 
-// pool fills in the default image, and refuses what was never served.
-func (c *catalog) pool(tier schema.Tier, image string) (queue.Pool, error) {
-	served := c.tiers()
+func (c *served) defaultImage(tier schema.Tier) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pool := queue.Pool{Tier: tier, Image: cmp.Or(image, c.o.DefaultImage, c.defaults[tier])}
+	return cmp.Or(c.o.DefaultImage, c.defaults[tier], queue.HostImage)
+}
+
+func (c *served) knows(pool queue.Pool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, known := c.pools[pool]
+	return known
+}
+
+// pool refuses what was never served.
+func (c *served) pool(tier schema.Tier, image string) (queue.Pool, error) {
+	tiers := c.tiers()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pool := queue.Pool{Tier: tier, Image: image}
 	if pool.Image == queue.HostImage {
 		pool.Image = ""
 	}
@@ -214,21 +232,23 @@ func (c *catalog) pool(tier schema.Tier, image string) (queue.Pool, error) {
 		return pool, c.problem
 	case known:
 		return pool, nil
-	case len(served) == 0:
+	case len(tiers) == 0:
 		refusal = unavailable("no worker has joined this fleet yet; start one with `sandfleet worker`")
-	case !slices.Contains(served, tier):
+	case !slices.Contains(tiers, tier):
 		refusal.Field = "tier"
-		refusal.Message = fmt.Sprintf("this fleet has never served the %s tier; use one of %q, or start a worker with --tiers %s", tier, served, tier)
+		refusal.Message = fmt.Sprintf("this fleet has never served the %s tier; use one of %q, or start a worker with --tiers %s", tier, tiers, tier)
+	case image == queue.AnyImage:
+		refusal.Message = fmt.Sprintf("the workers of the %s tier are of a release that has no catalogue of images; upgrade one", tier)
 	default:
 		refusal.Field = "image"
-		refusal.Message = fmt.Sprintf("no worker of the %s tier has had the image %q; leave image out, or install it and start a worker with --image", tier, cmp.Or(pool.Image, queue.HostImage))
+		refusal.Message = fmt.Sprintf("the catalogue has no image %[2]q, and no worker of the %[1]s tier has had it; name another, build it, or publish it with `sandfleet image push`", tier, image)
 	}
 	return pool, refusal
 }
 
-// await repeats a lookup while the catalog may be behind a fleet that is
+// await repeats a lookup while this may be behind a fleet that is
 // starting, so that no order of starting its parts causes a refusal.
-func (c *catalog) await(ctx context.Context, lookup func() error) error {
+func (c *served) await(ctx context.Context, lookup func() error) error {
 	var limit <-chan time.Time
 	for {
 		changed := c.changed.next()
@@ -252,8 +272,8 @@ func (c *catalog) await(ctx context.Context, lookup func() error) error {
 	}
 }
 
-// complete returns nil once the catalog has caught up with a fleet that has started.
-func (c *catalog) complete() error {
+// complete returns nil once it has caught up with a fleet that has started.
+func (c *served) complete() error {
 	if err := c.ready(); err != nil {
 		return err
 	}
@@ -264,7 +284,7 @@ func (c *catalog) complete() error {
 }
 
 // expected reports whether every tier that this dispatcher was told of is there.
-func (c *catalog) expected() bool {
-	served := c.tiers()
-	return !slices.ContainsFunc(c.o.Require, func(tier schema.Tier) bool { return !slices.Contains(served, tier) })
+func (c *served) expected() bool {
+	tiers := c.tiers()
+	return !slices.ContainsFunc(c.o.Require, func(tier schema.Tier) bool { return !slices.Contains(tiers, tier) })
 }

@@ -1,0 +1,120 @@
+//go:build linux
+
+package worker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// image is a job's or a session's hold on the pool that runs it. The zero value holds nothing.
+type image struct {
+	*pool
+	// pin is set for an image of the catalogue, and shelf and held unless the worker was started with it too.
+	pin   queue.Pin
+	shelf *shelf
+	held  *loaded
+}
+
+// startedWith returns the pool of an image that is the very one of a pin.
+func (w *Worker) startedWith(tier schema.Tier, pin queue.Pin) *pool {
+	if i := slices.IndexFunc(w.pools, func(p *pool) bool { return p.Tier == tier && p.digest == pin.Digest }); i >= 0 && pin.Trusted && w.pools[i].problem() == "" {
+		return w.pools[i]
+	}
+	return nil
+}
+
+// readyImage returns one with no pool if that would take waiting.
+func (s *shelf) readyImage(pin queue.Pin) image {
+	if p := s.w.startedWith(s.Tier, pin); p != nil {
+		return image{pool: p, pin: pin}
+	}
+	if l := s.holdIfLoaded(pin); l != nil {
+		return image{l.pool, pin, s, l}
+	}
+	return image{}
+}
+
+// awaitImage also reports whether it was this call that had the image loaded.
+func (s *shelf) awaitImage(ctx context.Context, name string, pin queue.Pin) (_ image, first bool, _ error) {
+	if ready := s.readyImage(pin); ready.pool != nil {
+		return ready, false, nil
+	}
+	l, first := s.hold(name, pin)
+	p, err := l.await(ctx)
+	if err != nil {
+		s.release(l)
+		return image{}, first, err
+	}
+	return image{p, pin, s, l}, first, nil
+}
+
+// sessionImage waits for the image of a session.
+func (w *Worker) sessionImage(ctx context.Context, tier schema.Tier, name string, pin queue.Pin) (image, error) {
+	if s := w.shelf(tier); s != nil && pin.Set() {
+		held, _, err := s.awaitImage(ctx, name, pin)
+		return held, err
+	}
+	if p := w.pool(queue.Pool{Tier: tier, Image: name}); p != nil && !pin.Set() {
+		return image{pool: p}, nil
+	}
+	return image{}, w.lacks(name)
+}
+
+func (i image) release() {
+	if i.shelf != nil {
+		i.shelf.release(i.held)
+	}
+}
+
+// tell takes note of whether a sandbox could be made, unless the error is a refusal.
+func (i image) tell(err error) {
+	switch _, refused := errors.AsType[*schema.Error](err); {
+	case refused:
+	case err == nil:
+		i.worked.Store(true)
+	case i.shelf != nil:
+		i.shelf.fault(i.pin, err)
+	default:
+		i.fault(err)
+	}
+}
+
+// The most that a worker waits to hear whether another has a job's image: if the
+// dispatcher knew of one, and if not.
+const (
+	knownHolderWait = 250 * time.Millisecond
+	anyHolderWait   = queue.NoAnswerWithin
+)
+
+// handOver reports whether a job has gone to a worker that need not fetch its image.
+func (w *Worker) handOver(t *task) bool {
+	if !t.First || t.Handed || t.lane.shelf.has(t.Pin) {
+		return false
+	}
+	wait := anyHolderWait
+	if t.Cached {
+		wait = knownHolderWait
+	}
+	return w.queue.Workers.HandOver(t.ctx, t.Delivery, w.instance, wait)
+}
+
+// fetch waits for a job's image, until the job expires or the worker stops.
+func (w *Worker) fetch(t *task) (_ image, first bool, _ error) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	defer context.AfterFunc(w.draining, cancel)()
+	if t.record.Attempts == 0 {
+		var stop context.CancelFunc
+		ctx, stop = context.WithDeadlineCause(ctx, t.Deadline, errFetchExpired)
+		defer stop()
+	}
+	return t.lane.shelf.awaitImage(ctx, t.Name, t.Pin)
+}
+
+var errFetchExpired = errors.New("its image was still being fetched when queue_timeout_ms had passed")
