@@ -34,6 +34,8 @@ type transport interface {
 	do(ctx context.Context, c call) ([]byte, error)
 	// read copies a file, or a folder's listing, to w if it is of the wanted type.
 	read(ctx context.Context, c call, want schema.FileType, w io.Writer) error
+	// download copies an answer of any length to w.
+	download(ctx context.Context, c call, w io.Writer) error
 	close()
 }
 
@@ -46,10 +48,14 @@ type call struct {
 	user schema.User
 	// labels filter a list.
 	labels map[string]string
+	image  wire.ImageTarget
+	layer  wire.LayerTarget
 	// body is a JSON object, and content the bytes of a file.
 	body    []byte
 	content io.Reader
-	emit    func(schema.Event)
+	// open gives the content anew for each try.
+	open func() (io.ReadCloser, error)
+	emit func(schema.Event)
 	// repeatable is true if making the call twice does no more than once.
 	repeatable bool
 }
@@ -73,11 +79,11 @@ func WithTenant(name string) Option { return func(o *options) { o.tenant = name 
 
 // WithRetries sets how often a call is repeated while the fleet is out of
 // reach, full or unavailable. The default is 4. No retry runs a program twice,
-// nor forks, snapshots or rolls back twice.
+// nor forks, snapshots, rolls back or builds twice.
 func WithRetries(n int) Option { return func(o *options) { o.retries = n } }
 
 // WithHTTPClient sends HTTP calls through h, whose Timeout must allow for the
-// longest job, and for a session that is moving between workers.
+// longest job or build, and for a session that is moving between workers.
 func WithHTTPClient(h *http.Client) Option { return func(o *options) { o.http = h } }
 
 // WithNATSOptions adds to the options of a NATS connection, such as its

@@ -116,12 +116,19 @@ func encodeRequest(req schema.Request) ([]byte, error) {
 		keepBytes(&req.Cases[i].Stdin, &req.Cases[i].StdinBytes)
 		texts["cases"] = append(texts["cases"], c.Args...)
 	}
-	for field, list := range texts {
-		if slices.ContainsFunc(list, func(text string) bool { return !utf8.ValidString(text) }) {
-			return nil, wire.Invalid(field, "%s is not valid UTF-8; pass other bytes through stdin or a file", field)
-		}
+	if err := checkUTF8(texts, "pass other bytes through stdin or a file"); err != nil {
+		return nil, err
 	}
 	return wire.Marshal(req)
+}
+
+func checkUTF8(texts map[string][]string, fix string) error {
+	for field, list := range texts {
+		if slices.ContainsFunc(list, func(text string) bool { return !utf8.ValidString(text) }) {
+			return wire.Invalid(field, "%s is not valid UTF-8; %s", field, fix)
+		}
+	}
+	return nil
 }
 
 func keepBytes(text *string, raw *[]byte) {

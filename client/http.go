@@ -18,32 +18,6 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-var routes = map[wire.Op]struct{ method, path string }{
-	wire.OpExec:          {"POST", "/v1/executions"},
-	wire.OpSubmit:        {"POST", "/v1/executions?wait=false"},
-	wire.OpResult:        {"GET", "/v1/executions/{id}"},
-	wire.OpCancel:        {"DELETE", "/v1/executions/{id}"},
-	wire.OpFleet:         {"GET", "/v1/fleet"},
-	wire.OpSessionCreate: {"POST", "/v1/sessions"},
-	wire.OpSessionList:   {"GET", "/v1/sessions"},
-	wire.OpSessionGet:    {"GET", "/v1/sessions/{id}"},
-	wire.OpSessionExtend: {"PATCH", "/v1/sessions/{id}"},
-	wire.OpSessionDelete: {"DELETE", "/v1/sessions/{id}"},
-	wire.OpSessionExec:   {"POST", "/v1/sessions/{id}/executions"},
-	wire.OpSessionWrite:  {"PUT", "/v1/sessions/{id}/files/{path}"},
-	wire.OpSessionRead:   {"GET", "/v1/sessions/{id}/files/{path}"},
-	wire.OpSessionRemove: {"DELETE", "/v1/sessions/{id}/files/{path}"},
-
-	wire.OpSessionPause:    {"POST", "/v1/sessions/{id}/pause"},
-	wire.OpSessionResume:   {"POST", "/v1/sessions/{id}/resume"},
-	wire.OpSessionSnapshot: {"POST", "/v1/sessions/{id}/snapshots"},
-	wire.OpSessionFork:     {"POST", "/v1/sessions/{id}/fork"},
-	wire.OpSessionRollback: {"POST", "/v1/sessions/{id}/rollback"},
-	wire.OpSnapshotList:    {"GET", "/v1/snapshots"},
-	wire.OpSnapshotGet:     {"GET", "/v1/snapshots/{id}"},
-	wire.OpSnapshotDelete:  {"DELETE", "/v1/snapshots/{id}"},
-}
-
 type httpTransport struct {
 	// shown is base without its password.
 	base, shown, key string
@@ -104,6 +78,18 @@ func (t *httpTransport) read(ctx context.Context, c call, want schema.FileType, 
 	return nil
 }
 
+func (t *httpTransport) download(ctx context.Context, c call, w io.Writer) error {
+	resp, err := t.open(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		return fmt.Errorf("download %q: %w", c.image.Name, err)
+	}
+	return nil
+}
+
 // open sends a call, and returns the response if it is no refusal.
 func (t *httpTransport) open(ctx context.Context, c call) (*http.Response, error) {
 	req, err := t.request(ctx, c)
@@ -118,7 +104,7 @@ func (t *httpTransport) open(ctx context.Context, c call) (*http.Response, error
 		return resp, nil
 	}
 	defer resp.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
 	if refusal := parseRefusal(body, resp.Header); refusal != nil {
 		return nil, refusal
 	}
@@ -130,16 +116,12 @@ func (t *httpTransport) open(ctx context.Context, c call) (*http.Response, error
 }
 
 func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, error) {
-	route := routes[c.op]
-	path := strings.Replace(strings.Replace(route.path, "{id}", segment(c.id), 1), "{path}", segment(c.path), 1)
-	if query := c.query(); len(query) > 0 {
-		path += "?" + query.Encode()
-	}
+	method, path := c.route()
 	body, mime := io.Reader(bytes.NewReader(c.body)), "application/json"
 	if c.content != nil { // The wrapper keeps net/http from closing the caller's reader.
 		body, mime = io.NopCloser(c.content), "application/octet-stream"
 	}
-	req, err := http.NewRequestWithContext(ctx, route.method, t.base+path, body)
+	req, err := http.NewRequestWithContext(ctx, method, t.base+path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -155,23 +137,6 @@ func (t *httpTransport) request(ctx context.Context, c call) (*http.Request, err
 	}
 	return req, nil
 }
-
-func (c call) query() url.Values {
-	query := url.Values{}
-	if c.wait {
-		query.Set("wait", "true")
-	}
-	if c.user != "" {
-		query.Set("user", string(c.user))
-	}
-	for key, value := range c.labels {
-		query.Add("label", key+"="+value)
-	}
-	return query
-}
-
-// segment escapes text so that nothing on the way takes it for path syntax.
-func segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
 
 func (t *httpTransport) broken(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {

@@ -79,7 +79,7 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 	defer x.end()
 	var reply *nats.Msg
 	if c.content != nil {
-		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path, User: c.user}, c.content)
+		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path, User: c.user, LayerTarget: c.layer}, c.content)
 	} else if body := envelope(c, 0); len(body) > t.room() {
 		reply, err = x.upload(wire.Upload{To: c.op}, bytes.NewReader(body))
 	} else {
@@ -88,7 +88,12 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.whole(reply.Data)
+	if reply.Header.Get(wire.HeaderNext) == "" {
+		return x.whole(reply.Data)
+	}
+	var answer bytes.Buffer
+	err = x.follow(reply, &answer)
+	return answer.Bytes(), err
 }
 
 // envelope returns a call's body, with what HTTP has in its URL added.
@@ -103,7 +108,9 @@ func envelope(c call, offset int64) []byte {
 		Wait   bool        `json:"wait,omitempty"`
 		Offset int64       `json:"offset,omitempty"`
 		wire.SessionFilter
-	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}})
+		wire.ImageTarget
+		wire.LayerTarget
+	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}, c.image, c.layer})
 	if len(bytes.TrimSpace(c.body)) <= len("{}") {
 		return head
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -29,12 +31,12 @@ func (c *Client) do(ctx context.Context, call call) ([]byte, error) {
 		call.emit = func(e schema.Event) { emitted = true; emit(e) }
 	}
 	for try := 0; ; try++ {
-		data, err := c.transport.do(ctx, call)
+		data, err := c.try(ctx, call)
 		if err != nil && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		hint, again := mayRetry(err, call)
-		if !again || try >= c.retries {
+		if !again || try >= c.retries || emitted && !call.repeatable {
 			return data, err
 		}
 		if emitted { // A second stream would repeat or skip output with no sign of it.
@@ -47,6 +49,38 @@ func (c *Client) do(ctx context.Context, call call) ([]byte, error) {
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// try makes a call once. If its content cannot be read, that is the error, and not the fleet's view of it.
+func (c *Client) try(ctx context.Context, call call) ([]byte, error) {
+	if call.open == nil {
+		return c.transport.do(ctx, call)
+	}
+	content, err := call.open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	watched := &watchedReader{Reader: content}
+	call.content = watched
+	data, err := c.transport.do(ctx, call)
+	if failure := watched.failure.Load(); err != nil && failure != nil {
+		return nil, *failure
+	}
+	return data, err
+}
+
+type watchedReader struct {
+	io.Reader
+	failure atomic.Pointer[error]
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.failure.Store(&err)
+	}
+	return n, err
 }
 
 // mayRetry also returns how long the fleet asked the caller to stay away.

@@ -41,6 +41,36 @@ func (x *exchange) upload(opening wire.Upload, content io.Reader) (*nats.Msg, er
 	}
 }
 
+// follow writes out a reply, and the slices that come after it.
+func (x *exchange) follow(reply *nats.Msg, w io.Writer) (err error) {
+	for {
+		next := reply.Header.Get(wire.HeaderNext)
+		x.pending = next != ""
+		if _, err := w.Write(reply.Data); err != nil || next == "" {
+			return err
+		}
+		if reply, err = x.request(&nats.Msg{Subject: next}); x.ctx.Err() != nil {
+			return x.ctx.Err()
+		} else if err != nil {
+			// The cause is not wrapped: the call was served, so this must not pass for an unsent one.
+			return &linkError{err: fmt.Errorf("the answer broke off: %s", err.Error())}
+		}
+	}
+}
+
+func (t *natsTransport) download(ctx context.Context, c call, w io.Writer) error {
+	x, err := t.begin(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer x.end()
+	reply, err := x.call(c.op, envelope(c, 0))
+	if err != nil {
+		return err
+	}
+	return x.follow(reply, w)
+}
+
 // whole returns an answer as it is, or the result that it only summarizes.
 func (x *exchange) whole(answer []byte) ([]byte, error) {
 	var summary struct {

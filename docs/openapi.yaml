@@ -238,6 +238,91 @@ paths:
         "204": { description: It is gone. }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/images:
+    post:
+      operationId: createImage
+      summary: Build, import or name an image; hanging up stops the build
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/ImageRequest" }
+            example: { name: mine, dockerfile: "FROM base\nRUN touch /ready" }
+      responses:
+        "200":
+          description: The log, for a caller that accepts events.
+          content:
+            text/event-stream:
+              schema: { type: string, description: "As for a job, but the result member of the last event is an Image." }
+        "201": { $ref: "#/components/responses/Image" }
+        default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: listImages
+      summary: List the images that the caller may run, by name
+      responses:
+        "200":
+          description: The images.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [images]
+                properties:
+                  images: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Image" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/images/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getImage
+      summary: Describe an image
+      responses:
+        "200": { $ref: "#/components/responses/Image" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: deleteImage
+      summary: Delete a name; accepted jobs, sessions and snapshots keep their image
+      responses:
+        "204": { description: It is gone. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/images/{name}/archive:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: exportImage
+      summary: Download an image
+      responses:
+        "200":
+          description: A tar of an OCI layout.
+          content:
+            application/x-tar: {}
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/layers/{digest}:
+    parameters:
+      - { name: digest, in: path, required: true, description: That of the uncompressed tar., schema: { type: string, pattern: "^sha256:[0-9a-f]{64}$" } }
+      - { name: tier, in: query, description: The default is that of a request that names none., schema: { enum: [process, container, microvm] } }
+    get:
+      operationId: getLayer
+      summary: Find out whether a layer must be uploaded; HEAD works too
+      responses:
+        "200": { $ref: "#/components/responses/Layer" }
+        default: { $ref: "#/components/responses/Refusal" }
+    put:
+      operationId: putLayer
+      summary: Upload a tar of up to 32 GiB, for an image or a build to use within an hour
+      parameters:
+        - { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
+      requestBody:
+        required: true
+        content:
+          application/x-tar: {}
+      responses:
+        "200": { $ref: "#/components/responses/Layer" }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /v1/fleet:
     get:
       operationId: getFleet
@@ -272,6 +357,7 @@ components:
     apiKey: { type: http, scheme: bearer, description: A fleet with no keys ignores it. }
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
+    name: { name: name, in: path, required: true, description: "Slashes may be escaped, and must be in a name that ends in /archive.", schema: { type: string } }
   requestBodies:
     Request:
       required: true
@@ -311,8 +397,18 @@ components:
       content:
         application/json:
           schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Snapshot" }
+    Image:
+      description: The image.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Image" }
+    Layer:
+      description: The layer.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Layer" }
     Refusal:
-      description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 429, 503 or 507.
+      description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 422, 429, 503 or 507.
       headers:
         Retry-After: { description: Seconds to wait after a 429., schema: { type: integer } }
       content:

@@ -35,6 +35,14 @@ const (
 	OpSnapshotGet     Op = "snapshot.get"
 	OpSnapshotDelete  Op = "snapshot.delete"
 
+	OpImageCreate Op = "image.create"
+	OpImageList   Op = "image.list"
+	OpImageGet    Op = "image.get"
+	OpImageDelete Op = "image.delete"
+	OpImageExport Op = "image.export"
+	OpLayerGet    Op = "layer.get"
+	OpLayerPut    Op = "layer.put"
+
 	// The rest make up for what NATS lacks: long bodies, and hanging up.
 	OpRead    Op = "read"
 	OpUpload  Op = "upload"
@@ -63,6 +71,8 @@ const (
 	HeaderSize = "Sandfleet-Size"
 	// HeaderVersion changes when the file that a slice was read from does.
 	HeaderVersion = "Sandfleet-Version"
+	// HeaderNext is on each slice of an answer but the last. An empty request to it fetches the next.
+	HeaderNext = "Sandfleet-Next"
 )
 
 // HeartbeatInterval is how often a dispatcher shows a waiting caller that it lives.
@@ -80,13 +90,33 @@ type FileTarget struct {
 	User schema.User `json:"user,omitempty"`
 }
 
-// Upload opens the upload of a body for the call To. Only session.write takes
-// ID, Path and User; its body is then the file's bytes.
+// ImageTarget names an image.
+type ImageTarget struct {
+	Name string `json:"name,omitempty"`
+}
+
+// Check refuses a target that names none.
+func (t ImageTarget) Check() error {
+	if t.Name == "" {
+		return Invalid("name", "name is missing; give that of an image")
+	}
+	return nil
+}
+
+// LayerTarget names a layer on a tier.
+type LayerTarget struct {
+	Digest string      `json:"digest,omitempty"`
+	Tier   schema.Tier `json:"tier,omitempty"`
+}
+
+// Upload opens the upload of a body for the call To. Only session.write takes ID, Path
+// and User, and only layer.put a LayerTarget; the body is then the file's bytes or the tar.
 type Upload struct {
 	To   Op          `json:"to"`
 	ID   string      `json:"id,omitempty"`
 	Path string      `json:"path,omitempty"`
 	User schema.User `json:"user,omitempty"`
+	LayerTarget
 }
 
 // UploadSlot says where to send an upload's slices, and how long each may be.

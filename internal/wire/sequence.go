@@ -17,13 +17,20 @@ func (s *Sequence) Next(e schema.Event) schema.Event {
 	return e
 }
 
+// AnyEvent is an event whose result may be a job's, an image, or the JSON of either.
+type AnyEvent struct {
+	schema.Event
+	Result any `json:"result,omitempty"`
+}
+
 // Last returns the event that ends the stream: the refusal, or else the result.
-func (s *Sequence) Last(result schema.Result, err error) schema.Event {
-	if result.ID != "" {
-		s.id = result.ID
+func (s *Sequence) Last(result any, err error) AnyEvent {
+	job, _ := result.(schema.Result)
+	if job.ID != "" {
+		s.id = job.ID
 	}
 	if err != nil {
-		return s.Next(schema.Event{Type: schema.EventError, ID: s.id, Error: Refusal(err)})
+		return AnyEvent{Event: s.Next(schema.Event{Type: schema.EventError, ID: s.id, Error: Refusal(err)})}
 	}
-	return s.Next(schema.Event{Type: schema.EventResult, ID: s.id, Attempt: result.Attempt, Result: &result})
+	return AnyEvent{s.Next(schema.Event{Type: schema.EventResult, ID: s.id, Attempt: job.Attempt}), result}
 }

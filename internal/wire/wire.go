@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,6 +95,9 @@ func (op Op) CheckPath(path string) error {
 	}
 	return nil
 }
+
+// Segment escapes text so that nothing on the way takes it for the syntax of a URL's path.
+func Segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
 
 // Header returns a header's first value, whatever the case of its name.
 func Header(headers map[string][]string, name string) string {

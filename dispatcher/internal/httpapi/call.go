@@ -22,6 +22,7 @@ type call struct {
 	// wait is nil unless the query sets it.
 	wait   *bool
 	user   schema.User
+	tier   schema.Tier
 	labels map[string]string
 }
 

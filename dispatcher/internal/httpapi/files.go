@@ -54,37 +54,9 @@ func readFile(c *call) error {
 		c.w.Header().Set(wire.HeaderFileType, string(info.Type))
 		return c.answer(http.StatusOK, wire.Listing{Entries: append([]schema.FileInfo{}, entries...)}, err)
 	}
-	out := &download{w: c.w, size: info.SizeBytes}
+	out := &download{w: c.w, mime: "application/octet-stream", size: info.SizeBytes}
 	if c.r.Method != http.MethodHead {
 		err = files.Read(c.ctx(), path, 0, info.SizeBytes, out)
 	}
-	if err == nil {
-		out.begin()
-	} else if out.begun {
-		// A broken connection is the one way left to say that the file is not whole.
-		c.log.Debug("download broke off", "session", c.id(), "error", err)
-		panic(http.ErrAbortHandler)
-	}
-	return err
-}
-
-// download holds its headers back until the first byte, so that a read that
-// fails at once can still be refused.
-type download struct {
-	w     http.ResponseWriter
-	size  int64
-	begun bool
-}
-
-func (d *download) begin() {
-	if !d.begun {
-		d.begun = true
-		d.w.Header().Set(wire.HeaderFileType, string(schema.FileRegular))
-		doorhttp.SetContent(d.w, "application/octet-stream", d.size)
-	}
-}
-
-func (d *download) Write(p []byte) (int, error) {
-	d.begin()
-	return d.w.Write(p)
+	return out.end(c, err)
 }

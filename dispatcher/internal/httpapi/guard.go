@@ -32,6 +32,7 @@ func guard(gate door.Gate, next http.Handler, maxStall time.Duration) http.Handl
 			}
 		}
 		keepFilePath(r)
+		keepImageName(r)
 		next.ServeHTTP(paced, r)
 	})
 }
@@ -66,7 +67,7 @@ func keepFilePath(r *http.Request) {
 	id, rest, _ := strings.Cut(rest, "/")
 	if path, ok := strings.CutPrefix(rest, "files/"); ok {
 		u := *r.URL
-		u.RawPath = "/v1/sessions/" + url.PathEscape(id) + "/files/" + strings.ReplaceAll(url.PathEscape(path), ".", "%2E")
+		u.RawPath = "/v1/sessions/" + url.PathEscape(id) + "/files/" + wire.Segment(path)
 		r.URL = &u
 	}
 }

@@ -47,6 +47,10 @@ func routes() map[string]route {
 		"/v1/sessions/{id}/rollback":        {methods: on{"POST": rollbackSession}},
 		"/v1/snapshots":                     {methods: on{"GET": listSnapshots}},
 		"/v1/snapshots/{id}":                {methods: on{"GET": getSnapshot, "DELETE": deleteSnapshot}},
+		"/v1/images":                        {methods: on{"POST": createImage, "GET": listImages}},
+		"/v1/images/{name}":                 {methods: on{"GET": getImage, "DELETE": deleteImage}},
+		"/v1/images/{name}/archive":         {methods: on{"GET": exportImage}},
+		"/v1/layers/{digest}":               {query: "tier", methods: on{"GET": getLayer, "PUT": putLayer}},
 	}
 }
 
@@ -64,7 +68,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
-			"there is no route %.200q; the API is at /v1/executions, /v1/sessions, /v1/snapshots and /v1/fleet", r.URL.Path))
+			"there is no route %.200q; the API is at /v1/executions, /v1/sessions, /v1/snapshots, /v1/images and /v1/fleet", r.URL.Path))
 	})
 }
 
@@ -111,7 +115,7 @@ func (rt route) admit(c *call) (err error) {
 	}
 	for name, values := range c.r.URL.Query() {
 		if name == "" || name != rt.query {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, the list of sessions takes label, and all else goes in the body", name)
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, layers take tier, the list of sessions takes label, and all else goes in the body", name)
 		}
 		if err := c.setParameter(name, values); err != nil {
 			return err
@@ -127,6 +131,10 @@ func (c *call) setParameter(name string, values []string) (err error) {
 	}
 	if len(values) > 1 {
 		return wire.Invalid(name, "%s is %.50q; give it once", name, strings.Join(values, ","))
+	}
+	if name == "tier" {
+		c.tier = schema.Tier(values[0])
+		return nil
 	}
 	if name == "user" {
 		c.user = schema.User(values[0])

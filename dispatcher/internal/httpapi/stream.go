@@ -16,16 +16,25 @@ import (
 // run answers with the result of a job or cell: alone, or after its events if
 // the caller accepts those.
 func (c *call) run(start func(emit func(schema.Event)) (schema.Result, error)) error {
-	if !strings.Contains(strings.ToLower(strings.Join(c.r.Header["Accept"], ",")), "text/event-stream") {
+	if !c.wantsEvents() {
 		res, err := start(nil)
 		return c.answer(http.StatusOK, res, err)
 	}
-	s := &eventStream{w: c.w}
-	s.mu.Lock()
-	s.pulse = time.AfterFunc(wire.HeartbeatInterval, s.keepAlive)
-	s.mu.Unlock()
+	s := c.openStream()
 	defer s.close()
 	return s.finish(start(s.emit))
+}
+
+func (c *call) wantsEvents() bool {
+	return strings.Contains(strings.ToLower(strings.Join(c.r.Header["Accept"], ",")), "text/event-stream")
+}
+
+func (c *call) openStream() *eventStream {
+	s := &eventStream{w: c.w}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pulse = time.AfterFunc(wire.HeartbeatInterval, s.keepAlive)
+	return s
 }
 
 // eventStream writes server-sent events. It sends its status line with the
@@ -41,11 +50,11 @@ type eventStream struct {
 func (s *eventStream) emit(e schema.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.send(s.events.Next(e)) // A lost event shows as a gap in the numbers.
+	_ = s.send(wire.AnyEvent{Event: s.events.Next(e)}) // A lost event shows as a gap in the numbers.
 }
 
 // finish sends the last event, or returns a refusal that came before the first.
-func (s *eventStream) finish(res schema.Result, err error) error {
+func (s *eventStream) finish(res any, err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer func() { s.closed = true }()
@@ -75,7 +84,7 @@ func (s *eventStream) close() {
 	s.pulse.Stop()
 }
 
-func (s *eventStream) send(e schema.Event) error {
+func (s *eventStream) send(e wire.AnyEvent) error {
 	data, err := wire.Marshal(e)
 	if err == nil {
 		s.write(fmt.Sprintf("event: %s\nid: %d\ndata: %s\n", e.Type, e.Seq, data))

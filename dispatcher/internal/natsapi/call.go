@@ -48,6 +48,14 @@ var handlers = map[wire.Op]handler{
 	wire.OpSnapshotList:    listSnapshots,
 	wire.OpSnapshotGet:     getSnapshot,
 	wire.OpSnapshotDelete:  deleteSnapshot,
+
+	wire.OpImageCreate: createImage,
+	wire.OpImageList:   listImages,
+	wire.OpImageGet:    getImage,
+	wire.OpImageDelete: deleteImage,
+	wire.OpImageExport: exportImage,
+	wire.OpLayerGet:    getLayer,
+	wire.OpLayerPut:    putLayer,
 }
 
 // call is one request on its way through a handler.

@@ -53,11 +53,9 @@ func fleet(c *call) (any, error) {
 
 // endStream publishes the last event, with the result exactly as the reply has it.
 func (c *call) endStream(res schema.Result, encoded json.RawMessage, err error) {
-	if err != nil {
-		encoded = nil
+	last := c.events.Last(res, err)
+	if err == nil {
+		last.Result = encoded
 	}
-	c.publishEvent(struct {
-		schema.Event
-		Result json.RawMessage `json:"result,omitempty"`
-	}{c.events.Last(res, err), encoded})
+	c.publishEvent(last)
 }

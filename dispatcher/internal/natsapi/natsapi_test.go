@@ -199,7 +199,7 @@ func TestUploadsAreBoundedInSizeAndNumber(t *testing.T) {
 		expect(t, c.send(&nats.Msg{Subject: subject, Data: data}), "", "{}")
 	}
 	expect(t, c.send(&nats.Msg{Subject: subject, Data: data}), "413", "too_large")
-	for range maxUploads {
+	for range maxTransfers {
 		c.openUpload(t)
 	}
 	expect(t, c.send(message(wire.OpUpload, `{"to": "exec"}`, nil)), "429", "uploads")
@@ -210,7 +210,7 @@ func TestVanishedUploaderIsForgotten(t *testing.T) {
 	c.openUpload(t)
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	defer cancel()
-	if err := c.stop(ctx); err != nil || c.door.uploads.held["acme"] != 0 {
+	if err := c.stop(ctx); err != nil || c.door.transfers.held["acme"] != 0 {
 		t.Errorf("the upload was still held: %v", err)
 	}
 }

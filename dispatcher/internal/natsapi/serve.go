@@ -22,20 +22,20 @@ import (
 const (
 	queueGroup = "dispatchers"
 	// A caller who vanishes leaves no sign on NATS, so each tenant's open calls
-	// and uploads are bounded on each dispatcher.
-	maxCalls   = 50_000
-	maxUploads = 64
+	// and transfers are bounded on each dispatcher.
+	maxCalls     = 50_000
+	maxTransfers = 64
 )
 
 type server struct {
 	nc   *nats.Conn
 	gate door.Gate
 	log  hclog.Logger
-	// maxStall is how long an upload waits for its next slice.
+	// maxStall is how long a transfer waits for its next slice.
 	maxStall time.Duration
 
-	calls, uploads quota
-	results        resultCache
+	calls, transfers quota
+	results          resultCache
 	// open maps a reply subject to the *call that will answer it.
 	open    sync.Map
 	running sync.WaitGroup
@@ -57,7 +57,9 @@ func (s *server) start() (func(context.Context) error, error) {
 			_ = sub.Unsubscribe()
 		}
 	}
-	for op, group := range map[wire.Op]string{"*": queueGroup, "session.*": queueGroup, "snapshot.*": queueGroup, wire.OpAbandon: ""} {
+	for op, group := range map[wire.Op]string{
+		"*": queueGroup, "session.*": queueGroup, "snapshot.*": queueGroup, "image.*": queueGroup, "layer.*": queueGroup, wire.OpAbandon: "",
+	} {
 		sub, err := s.nc.ChanQueueSubscribe(op.Subject("*"), group, inbox)
 		if err != nil {
 			unsubscribe()

@@ -1,8 +1,6 @@
 package natsapi
 
 import (
-	"context"
-	"crypto/rand"
 	"io"
 	"strconv"
 
@@ -23,11 +21,11 @@ func upload(c *call) (any, error) {
 	handle, known := handlers[body.To]
 	switch {
 	case !known:
-		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec or session.write", body.To)
+		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec, session.write, image.create or layer.put", body.To)
 	case body.To != wire.OpSessionWrite && (body.ID+body.Path != "" || body.User != ""):
 		return nil, wire.Invalid("id", "id, path and user go with session.write only; for %s, put them in the uploaded body", body.To)
-	case !c.uploads.take(c.name, maxUploads):
-		return nil, schema.Errorf(schema.CodeQueueFull, "%d uploads of this tenant are open; wait for some to end", maxUploads)
+	case body.To != wire.OpLayerPut && body.LayerTarget != wire.LayerTarget{}:
+		return nil, wire.Invalid("digest", "digest and tier go with layer.put only; for %s, put them in the uploaded body", body.To)
 	}
 	content, err := c.openUpload()
 	if err != nil {
@@ -36,6 +34,9 @@ func upload(c *call) (any, error) {
 	defer content.close()
 	if body.To == wire.OpSessionWrite {
 		return c.write(wire.FileTarget{Target: wire.Target{ID: body.ID}, Path: body.Path, User: body.User}, content)
+	}
+	if body.To == wire.OpLayerPut {
+		return c.putLayer(body.LayerTarget, content)
 	}
 	if c.body, err = io.ReadAll(io.LimitReader(content, schema.MaxBodyBytes+1)); err != nil {
 		return nil, err
@@ -57,21 +58,17 @@ type uploadReader struct {
 }
 
 func (c *call) openUpload() (*uploadReader, error) {
-	subject := wire.OpUpload.Subject(c.name) + ".slice." + rand.Text()
-	sub, err := c.nc.SubscribeSync(subject)
+	sub, err := c.openSlices(wire.OpUpload)
 	if err != nil {
-		c.uploads.release(c.name)
 		return nil, err
 	}
-	_ = sub.SetPendingLimits(2, -1)
-	slot, _ := wire.Marshal(wire.UploadSlot{Subject: subject, SliceBytes: c.room()})
+	slot, _ := wire.Marshal(wire.UploadSlot{Subject: sub.Subject, SliceBytes: c.room()})
 	return &uploadReader{call: c, sub: sub, ack: slot}, nil
 }
 
 func (r *uploadReader) close() {
 	if r.call != nil {
-		_ = r.sub.Unsubscribe()
-		r.call.uploads.release(r.call.name)
+		r.call.closeSlices(r.sub)
 		r.call = nil
 	}
 }
@@ -90,17 +87,11 @@ func (r *uploadReader) next() ([]byte, error) {
 	if err := c.nc.Publish(c.reply, r.ack); err != nil {
 		return nil, err
 	}
-	c.reply, r.ack = "", []byte("{}")
-	ctx, cancel := context.WithTimeout(c.ctx, c.maxStall)
-	defer cancel()
-	msg, err := r.sub.NextMsgWithContext(ctx)
+	r.ack = []byte("{}")
+	msg, err := c.nextRequest(r.sub, "upload")
 	if err != nil {
-		return nil, schema.Errorf(schema.CodeUnavailable, "the upload broke off (%v); start it again", err)
+		return nil, err
 	}
-	if !c.mayAnswer(c.name, msg.Reply) {
-		return nil, schema.Errorf(schema.CodeForbidden, "send each slice as a request with a reply subject under %s.", wire.InboxPrefix(c.name))
-	}
-	c.reply = msg.Reply
 	if got, want := wire.Header(msg.Header, wire.HeaderOffset), strconv.FormatInt(r.offset, 10); got != "" && got != want {
 		return nil, wire.Invalid("offset", "the slice is for offset %.30q, but %s bytes have arrived; start the upload again", got, want)
 	}

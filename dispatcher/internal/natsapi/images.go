@@ -1,0 +1,96 @@
+package natsapi
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+
+	"github.com/sandfleet/sandfleet/internal/wire"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+func createImage(c *call) (any, error) {
+	req, err := schema.ParseImageRequest(c.body)
+	if c.body = nil; err != nil {
+		return nil, cmp.Or(c.tenant.CheckBuilds(), err)
+	}
+	image, err := c.tenant.CreateImage(c.ctx, req, c.emitter())
+	if err != nil {
+		return nil, err
+	}
+	if c.stream != "" {
+		brief := image
+		if data, _ := wire.Marshal(image); len(data) > c.room() {
+			brief.Steps, brief.Labels = nil, nil
+		}
+		c.publishEvent(c.events.Last(brief, nil))
+		c.stream = ""
+	}
+	return c.downloadJSON(image)
+}
+
+func listImages(c *call) (any, error) {
+	if _, err := decode[struct{}](c); err != nil {
+		return nil, err
+	}
+	images, err := c.tenant.ListImages(c.ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.downloadJSON(wire.ImageList{Images: append([]schema.Image{}, images...)})
+}
+
+func imageName(c *call) (string, error) {
+	body, err := decode[wire.ImageTarget](c)
+	return body.Name, cmp.Or(err, body.Check())
+}
+
+func getImage(c *call) (any, error) {
+	name, err := imageName(c)
+	if err != nil {
+		return nil, err
+	}
+	return c.tenant.GetImage(c.ctx, name)
+}
+
+func deleteImage(c *call) (any, error) {
+	name, err := imageName(c)
+	if err != nil {
+		return nil, err
+	}
+	return struct{}{}, c.tenant.DeleteImage(c.ctx, name)
+}
+
+func exportImage(c *call) (any, error) {
+	name, err := imageName(c)
+	if err != nil {
+		return nil, err
+	}
+	return c.download(func(w io.Writer) error { return c.tenant.ExportImage(c.ctx, name, w) })
+}
+
+func getLayer(c *call) (any, error) {
+	body, err := decode[wire.LayerTarget](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.tenant.GetLayer(c.ctx, body.Tier, body.Digest)
+}
+
+func putLayer(c *call) (any, error) {
+	body, err := decode[struct {
+		wire.LayerTarget
+		Bytes []byte `json:"base64"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.putLayer(body.LayerTarget, bytes.NewReader(body.Bytes))
+}
+
+func (c *call) putLayer(target wire.LayerTarget, tar io.Reader) (any, error) {
+	if err := schema.CheckDigest("digest", target.Digest); err != nil {
+		return nil, err
+	}
+	return c.tenant.PutLayer(c.ctx, target.Tier, target.Digest, tar)
+}
