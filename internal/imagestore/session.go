@@ -26,9 +26,9 @@ var beyondOCI = map[string]string{
 }
 
 // PutChanges makes a layer of the files in a session's snapshot, without /dev/shm. In
-// the snapshot's own scope, the two share their chunks.
-func (s Store) PutChanges(ctx context.Context, snap *snapshot.Snapshot) (v1.Hash, error) {
-	end, err := endOfRoot(ctx, snap)
+// the snapshot's own scope, the two share every chunk that no editor changes.
+func (s Store) PutChanges(ctx context.Context, snap *snapshot.Snapshot, editors ...Editor) (v1.Hash, error) {
+	end, changes, err := endOfRoot(ctx, snap, editors)
 	if err != nil {
 		return v1.Hash{}, err
 	}
@@ -37,42 +37,49 @@ func (s Store) PutChanges(ctx context.Context, snap *snapshot.Snapshot) (v1.Hash
 		return v1.Hash{}, err
 	}
 	defer files.Close()
-	layer := io.MultiReader(io.LimitReader(files, end), bytes.NewReader(make([]byte, 2*tarBlock)))
-	return s.putLayer(ctx, layer, snap.Chunks(saved.FilesPart))
+	layer := io.MultiReader(changes.apply(io.LimitReader(files, end)), bytes.NewReader(make([]byte, 2*tarBlock)))
+	return s.putLayer(ctx, layer, changes.resize(snap.Chunks(saved.FilesPart)))
 }
 
-// endOfRoot returns the offset of /dev/shm, which comes last.
-func endOfRoot(ctx context.Context, snap *snapshot.Snapshot) (end int64, err error) {
+// endOfRoot returns the offset of /dev/shm, which comes last, and the edits to what is before it.
+func endOfRoot(ctx context.Context, snap *snapshot.Snapshot, editors []Editor) (end int64, changes edits, err error) {
 	files, err := snap.Open(ctx, saved.FilesPart)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	defer files.Close()
 	source := &io.LimitedReader{R: files, N: filetree.MaxBytes}
 	for archive, size := tar.NewReader(source), int64(0); ; {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return end, nil
+			return end, changes.standing(), nil
 		}
 		if err != nil {
-			return 0, fmt.Errorf("read the snapshot's files: %w", err)
+			return 0, nil, fmt.Errorf("read the snapshot's files: %w", err)
 		}
 		name := path.Join("/", h.Name)
 		if strings.HasPrefix(name+"/", "/dev/shm/") {
-			return end, nil
+			return end, changes.standing(), nil
 		}
 		for record, why := range beyondOCI {
 			if h.PAXRecords[record] != "" {
-				return 0, fmt.Errorf("%w: %.200q %s", filetree.ErrUnusable, name, why)
+				return 0, nil, fmt.Errorf("%w: %.200q %s", filetree.ErrUnusable, name, why)
 			}
 		}
 		if h.Size > filetree.MaxBytes-size {
-			return 0, fmt.Errorf("%w: with %.200q it holds more than %d GiB, holes included", filetree.ErrUnusable, name, filetree.MaxBytes>>30)
+			return 0, nil, fmt.Errorf("%w: with %.200q it holds more than %d GiB, holes included", filetree.ErrUnusable, name, filetree.MaxBytes>>30)
 		}
-		n, err := io.Copy(io.Discard, archive)
+		edit, err := consult(editors, h, archive)
+		if err == nil {
+			_, err = io.Copy(io.Discard, archive)
+		}
 		if err != nil {
-			return 0, fmt.Errorf("read the snapshot's files: %w", err)
+			return 0, nil, fmt.Errorf("read the snapshot's files: %w", err)
 		}
-		size, end = size+n, (filetree.MaxBytes-source.N+tarBlock-1)/tarBlock*tarBlock
+		start := end
+		size, end = size+max(h.Size, 0), (filetree.MaxBytes-source.N+tarBlock-1)/tarBlock*tarBlock
+		if edit != nil {
+			edit.from, edit.to, changes = start, end, append(changes, edit)
+		}
 	}
 }
