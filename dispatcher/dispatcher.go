@@ -71,6 +71,7 @@ type Dispatcher struct {
 	backend   snapshot.Backend
 	snapshots *snapshot.Store
 	copying   singleflight.Group
+	builds    builds
 	// brought holds the images that were seen on other tiers since the last collection.
 	brought sync.Map
 	// keyed holds a channel for each idempotency key that is being admitted.

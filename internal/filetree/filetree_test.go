@@ -179,15 +179,6 @@ func TestSelecting(t *testing.T) {
 	equal(t, "a file as the top", s.Add("top", ".", nil) != nil, true)
 }
 
-func TestIgnoredFilesCannotBeFound(t *testing.T) {
-	tree, err := merged(t, "a.py=1 .env=2 link->.env d/b.pyc=3").Without([]string{".env", "**/*.pyc"})
-	must(t, err)
-	s := tree.Select()
-	must(t, s.Add("/", ".", nil))
-	equal(t, "the files", written(t, s), set("a.py=1 link->.env d/"))
-	equal(t, "through a link", errors.Is(s.Add("link", "x", nil), fs.ErrNotExist), true)
-}
-
 func TestOnePassReadsManyFiles(t *testing.T) {
 	var entries []string
 	for i := range 500 {

@@ -2,6 +2,7 @@ package filetree
 
 import (
 	"archive/tar"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -20,12 +21,6 @@ type Selection struct {
 // Select starts with no files.
 func (t *Tree) Select() *Selection { return &Selection{tree: t, root: newFolder()} }
 
-// Without returns a tree that lacks what the lines of a .dockerignore name.
-func (t *Tree) Without(ignored []string) (*Tree, error) {
-	s := t.Select()
-	return &Tree{layers: t.layers, root: s.root}, s.Add("/", ".", ignored)
-}
-
 // Add copies the file that from leads to, or the contents of that folder, to a path under the
 // top of the selection, which a file needs. Links in the folder stay links. Excluded names are
 // written as in a .dockerignore, from that folder down.
@@ -43,6 +38,19 @@ func (s *Selection) Add(from, to string, exclude []string) error {
 	}
 	if skip, err := excluded.MatchesOrParentMatches(path.Base(from)); skip || err != nil {
 		return err
+	}
+	return s.put(to, source.file)
+}
+
+// AddFolder gives to, which may be the top, the mode and owner of the folder that from leads to.
+func (s *Selection) AddFolder(from, to string) error {
+	source, err := s.tree.find(from)
+	switch {
+	case err != nil || source.kind != tar.TypeDir:
+		return cmp.Or(err, fmt.Errorf("%.200q is no folder", from))
+	case path.Join("/", to) == "/":
+		s.root.file = source.file
+		return nil
 	}
 	return s.put(to, source.file)
 }
@@ -98,6 +106,9 @@ func (s *Selection) list() (all []named) {
 				first[child.file] = n.name
 			}
 		}
+	}
+	if s.root.file != unlisted {
+		all = append(all, named{file: s.root.file, name: "."})
 	}
 	visit(s.root, "")
 	return all

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 
 // Copy is a COPY or an ADD.
 type Copy struct {
-	From Source
+	From Source `json:"-"`
 	// Patterns name files or folders under the top of From, and may have wildcards.
 	Patterns []string
 	// Texts are the files that heredocs spell out.
@@ -31,8 +32,9 @@ type Copy struct {
 	Unpack bool
 	// Owner is written as Run.User is.
 	Owner string
-	// Chmod returns the mode that a file gets. With none, it keeps its own.
-	Chmod func(fs.FileMode) fs.FileMode
+	// Chmod returns the mode that a file gets. With none, it keeps its own. Mode is the same as text.
+	Chmod func(fs.FileMode) fs.FileMode `json:"-"`
+	Mode  string
 }
 
 // Text is a file's name and contents.
@@ -70,10 +72,13 @@ func (s *scope) copy(c *instructions.CopyCommand) (*Copy, error) {
 	if _, err := patternmatcher.New(c.ExcludePatterns); err != nil {
 		return nil, fmt.Errorf("--exclude: %w", err)
 	}
-	step := &Copy{Patterns: c.SourcePaths, Exclude: c.ExcludePatterns, To: s.absolute(c.DestPath), Parents: c.Parents, Owner: c.Chown}
+	step := &Copy{Patterns: c.SourcePaths, Exclude: c.ExcludePatterns, To: s.absolute(c.DestPath), Parents: c.Parents, Owner: c.Chown, Mode: c.Chmod}
 	step.IntoFolder = strings.HasSuffix(c.DestPath, "/") || path.Base(c.DestPath) == "." || c.Parents
 	for _, doc := range c.SourceContents {
 		step.Texts = append(step.Texts, Text{Name: doc.Path, Contents: doc.Data})
+	}
+	if c.Parents && slices.ContainsFunc(step.Patterns, func(pattern string) bool { return strings.Contains(pattern, "**") }) {
+		return nil, errors.New("COPY --parents with ** is not supported; give a pattern for each depth")
 	}
 	var err error
 	if step.Chmod, err = chmod(c.Chmod); err != nil {
