@@ -33,6 +33,8 @@ type Volume struct {
 	// no range, and everything belongs to the one id of an ordinary user.
 	FirstID   int
 	Unshifted bool
+	// Users, if set, is what Shifting returned, which saves Overlay a fork.
+	Users *os.File `json:"-"`
 }
 
 // The names of a volume's overlays: the image, or with none the host's /usr.
@@ -131,15 +133,21 @@ func (v Volume) Own(path string, owner int) error {
 // Upper is the folder that holds the changes to the overlay of that name.
 func (v Volume) Upper(name string) string { return v.path(name, "upper") }
 
+// Shifting returns the user namespace that maps the layers' owners, or nil where the kernel cannot.
+func (v Volume) Shifting() *os.File {
+	users, _ := shifting(v.FirstID + ids.Root)
+	return users
+}
+
 // Overlay mounts layers, lowest first, at target. Their owners become the sandbox's
 // own ids where the kernel can do that; elsewhere its root cannot change their files.
 func (v Volume) Overlay(name string, layers []string, target string) error {
 	if err := cmp.Or(v.folder(v.Upper(name), 0, 0o755), os.Mkdir(v.path(name, "work"), 0o700)); err != nil {
 		return err
 	}
-	var users *os.File
-	if !v.Unshifted {
-		users, _ = shifting(v.FirstID + ids.Root)
+	users := v.Users
+	if users == nil && !v.Unshifted {
+		users = v.Shifting()
 		defer users.Close()
 	}
 	lower, release, err := stack(v.path(name), layers, users)

@@ -17,6 +17,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
 
 // Full is a sandbox whose process 1 is its agent.
@@ -37,6 +38,9 @@ type Full struct {
 	agent  int
 	reaped chan error
 	stderr *os.File
+	pipes  pb.Pipes
+	// blank is set until a sandbox that started with no image has one.
+	blank bool
 
 	// files is the top folder of the volume, if that is writable.
 	volume disk.Volume
@@ -72,7 +76,12 @@ func (f *Full) create(ctx context.Context, start ...sandbox.Step) (Sandbox, erro
 			return err
 		}})
 	}
-	steps = append(append(steps, start...), sandbox.Step{Name: "reach the agent", Do: func() error { return f.Await(ctx, f.stderr) }})
+	steps = append(append(steps, start...), sandbox.Step{Name: "reach the agent", Do: func() error {
+		if f.blank {
+			return blank.Greet(ctx, f.pipes, f.stderr)
+		}
+		return f.Await(ctx, f.stderr)
+	}})
 	if h.cgroups == nil {
 		var sampler *agentclient.Client
 		steps = append(steps, sandbox.Step{Name: "reach the sampler", Do: func() (err error) {
@@ -115,6 +124,9 @@ func (f *Full) end() error {
 	_ = unix.PidfdSendSignal(f.agent, unix.SIGKILL, nil, 0) // it may have ended
 	if f.group != nil {
 		_ = f.group.Freeze(context.Background(), false) // under cgroup v1, the frozen cannot die
+	}
+	if f.blank {
+		_ = f.pipes.Close() // no line has taken them over
 	}
 	defer closeFiles(f.files)
 	return errors.Join(f.Close(), awaitReaped(f.reaped), f.stderr.Close(), unix.Close(f.agent))

@@ -13,13 +13,14 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
 )
 
 // A Full sandbox begins in two roles of this binary. The first has the host's
 // root's rights, builds the root and starts the second, which has none on the
-// host. An ordinary user's has only the second, which then builds the root too. The second goes on
+// host. An ordinary user's has only the second, which then builds the root too. The second may go on
 // as a third, from a read-only copy of the binary, since programs can reach the file that it runs from.
 const (
 	mountRole = "mount"
@@ -51,8 +52,8 @@ func mountAndStart() error {
 	if err != nil {
 		return err
 	}
-	unix.CloseOnExec(plan.Inherited + reportFD)
 	b := &builder{}
+	b.dropStrays(plan)
 	b.openWorkbench()
 	b.mount("proc", "/proc", "proc", procFlags, "") // this process may be in a fork server's pid namespace
 	volume := b.stageRoot(plan)
@@ -78,6 +79,12 @@ func mountAndStart() error {
 		return err
 	}
 	return plan.sendReport(nil, append([]int{pidfd}, volume...)...)
+}
+
+func (b *builder) dropStrays(plan fullPlan) {
+	b.do("drop what the worker's parent left open", func() error {
+		return unix.CloseRange(uint(plan.Inherited), math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	})
 }
 
 func (b *builder) stageRoot(plan fullPlan) (files []int) {
@@ -111,9 +118,7 @@ func becomeAgent() error {
 		return err
 	}
 	b, root := &builder{}, plan.Volume.Root()
-	b.do("drop what the worker's parent left open", func() error {
-		return unix.CloseRange(uint(plan.Inherited), math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-	})
+	b.dropStrays(plan)
 	if plan.Volume.Unshifted {
 		b.openWorkbench()
 		volume := b.stageRoot(plan)
@@ -132,10 +137,17 @@ func becomeAgent() error {
 		b.do("start a session", leaveGroup)
 	}
 	b.do("confine the agent", syscalls.InstallBase)
+	if plan.Blank {
+		b.do("wait for an image", func() (err error) {
+			plan.Agent.Runtime, err = blank.Wait()
+			return err
+		})
+	}
 	if b.err != nil {
 		return b.err
 	}
-	if plan.Platform == "" {
+	// Under root it runs from the copy already, but CRIU needs that to be in the sandbox's own mounts.
+	if plan.Platform == "" || plan.Agent.Users == pid1.ManyIDs {
 		return pid1.Serve(plan.Agent)
 	}
 	argv := selfexe.Command(languages.PlatformDir)

@@ -29,6 +29,8 @@ type fullPlan struct {
 	Platform string
 	// Layer is set if there is one to read from layerFD.
 	Layer bool
+	// Blank is set if the image comes later.
+	Blank bool
 }
 
 // start starts the agent, and offers it a fork of the shared template.
@@ -79,7 +81,9 @@ func (f *Full) start(ctx context.Context, from io.Reader) error {
 		}
 		return fmt.Errorf("%w: %s", err, sandbox.LastWords(ours[2]))
 	}
-	f.Line, f.stderr = sandbox.NewLine(pb.Pipes{In: ours[1], Out: ours[0]}), ours[2]
+	if f.pipes, f.stderr = (pb.Pipes{In: ours[1], Out: ours[0]}), ours[2]; !f.blank {
+		f.Line = sandbox.NewLine(f.pipes)
+	}
 	if template != nil {
 		f.offerTemplate(template, offer)
 	}
@@ -89,7 +93,7 @@ func (f *Full) start(ctx context.Context, from io.Reader) error {
 func (f *Full) plan() fullPlan {
 	h, spec := f.host, f.spec
 	plan := fullPlan{
-		Image: *spec.Image,
+		Image: *spec.Image, Blank: f.blank,
 		Volume: disk.Volume{
 			Dir: workbench + "/volume", SizeMB: spec.Size.DiskMB, Writable: spec.Disk, Sudo: spec.Root,
 			FirstID: f.ids.ID, Unshifted: !h.privileged,

@@ -26,6 +26,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
 
 // Config describes a Host.
@@ -66,11 +67,13 @@ type Host struct {
 
 	// servers has a *served for each *sandbox.Image that has needed a fork server.
 	servers sync.Map
+	spare   *blank.Spare[*Full]
 }
 
 // Open returns a Host. It starts no process until it is given an image.
 func Open(config Config) *Host {
 	h := &Host{Config: config, privileged: privileged()}
+	h.spare = blank.NewSpare(h.newBlank, h.Log)
 	h.cgroups, h.noCgroups = cgroup.Open(config.Name)
 	return h
 }
@@ -116,6 +119,9 @@ func Size(spec sandbox.Spec, limits schema.Limits) sandbox.Size {
 
 // Create makes whichever kind of sandbox the spec needs.
 func (h *Host) Create(ctx context.Context, spec sandbox.Spec) (Sandbox, error) {
+	if f, ok := h.spare.Take(ctx, spec); ok {
+		return f, nil
+	}
 	if isFull(spec) {
 		return h.newFull(ctx, spec, nil)
 	}
@@ -126,6 +132,7 @@ func (h *Host) groupName() string { return strconv.FormatInt(h.made.Add(1), 10) 
 
 // Close ends the fork servers, their templates and any sandbox that is left.
 func (h *Host) Close() (err error) {
+	err = h.spare.Close()
 	for image := range h.servers.Range {
 		err = errors.Join(err, h.Unload(image.(*sandbox.Image)))
 	}

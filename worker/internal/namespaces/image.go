@@ -20,6 +20,9 @@ type served struct {
 // Load returns once an image's plain template has loaded, if it has one. That of a
 // cached image is left to the first sandbox that needs it.
 func (h *Host) Load(ctx context.Context, image *sandbox.Image) error {
+	if image.Cached != nil && h.privileged && h.cgroups != nil {
+		h.spare.Refill()
+	}
 	if !image.Runtime.Forks() || image.Cached != nil {
 		return nil
 	}

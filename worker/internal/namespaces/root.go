@@ -15,6 +15,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
 
 const (
@@ -73,7 +74,9 @@ func (b *builder) fullRoot(plan fullPlan, from io.Reader) (files []int) {
 		})
 	}
 	var shown []sandbox.Mount
-	if len(plan.Image.Layers) == 0 {
+	if plan.Blank {
+		b.do("make a blank root", func() error { return blank.WriteRoot(root) })
+	} else if len(plan.Image.Layers) == 0 {
 		shown = b.writableHost(volume, plan.Image)
 	}
 	if from != nil {

@@ -28,6 +28,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
 
 const (
@@ -67,6 +68,9 @@ type driver struct {
 	opened  sandbox.Undo
 	// images has an *image for each *sandbox.Image that is loaded.
 	images sync.Map
+	// blank is the image of containers that have none yet.
+	blank *sandbox.Image
+	spare *blank.Spare[*box]
 }
 
 // Open connects to containerd, or starts one, and removes what dead workers left.
@@ -117,7 +121,12 @@ func (d *driver) open(ctx context.Context, host host, socket string) error {
 			return err
 		}, Undo: func() error { return errors.Join(d.sweep(), d.client.Close()) }},
 		sandbox.Step{Name: "remove what dead workers left", Do: d.sweep, Undo: d.unloadAll},
-		d.keepShim(ctx))...)
+		sandbox.Step{Name: "mount a blank image", Do: func() error { return d.loadBlank(ctx) }},
+		d.keepShim(ctx),
+		sandbox.Step{Name: "plan a spare container", Do: func() error {
+			d.spare = blank.NewSpare(d.newBlank, d.Log)
+			return nil
+		}, Undo: func() error { return d.spare.Close() }})...)
 }
 
 // connect returns a client whose calls wait out a restart of containerd.

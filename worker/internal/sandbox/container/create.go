@@ -18,6 +18,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
 
 // box is one container, and all that the host holds for it. It is a sandbox.Sandbox.
@@ -27,6 +28,8 @@ type box struct {
 	image  *image
 	spec   sandbox.Spec
 	undo   sandbox.Undo
+	// blank is set until a container that started with no image has one.
+	blank bool
 
 	id       string
 	platform *platform.Folder
@@ -44,6 +47,9 @@ type box struct {
 
 // Create leaves the template to the agent, which starts the one it is asked for.
 func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	if b, ok := d.spare.Take(ctx, spec); ok {
+		return b, nil
+	}
 	return d.createFrom(ctx, spec, nil)
 }
 
@@ -84,7 +90,12 @@ func (b *box) taskSteps(ctx context.Context, oci func() *specs.Spec) []sandbox.S
 		{Name: "create the task", Do: b.createTask},
 		{Name: "find the cgroup", Do: b.adopt, Undo: b.disown},
 		{Name: "start the task", Do: b.start, Undo: func() error { return b.Close() }},
-		{Name: "reach the agent", Do: func() error { return b.Await(ctx, b.stdio.errors) }},
+		{Name: "reach the agent", Do: func() error {
+			if b.blank {
+				return blank.Greet(ctx, b.stdio.Pipes, b.stdio.errors)
+			}
+			return b.Await(ctx, b.stdio.errors)
+		}},
 	}
 }
 
@@ -110,7 +121,7 @@ func (b *box) makePipes() (err error) {
 // register skips the lease that the client's NewContainer takes: there is no
 // snapshot to protect, and a lease costs two more writes and can leak.
 func (b *box) register(oci *specs.Spec) error {
-	d, stored := b.driver, b.image.Stored
+	d := b.driver
 	spec, err1 := typeurl.MarshalAny(oci)
 	runtime, err2 := d.runtime.info(d.run)
 	if err := errors.Join(err1, err2); err != nil {
@@ -118,11 +129,16 @@ func (b *box) register(oci *specs.Spec) error {
 	}
 	ctx, cancel := exchange()
 	defer cancel()
-	_, err := d.client.ContainerService().Create(ctx, containers.Container{
-		ID: b.id, Spec: spec, Runtime: runtime,
-		Labels: map[string]string{ownerLabel: d.run.name, imageLabel: stored.Name + "@" + stored.Digest},
-	})
+	_, err := d.client.ContainerService().Create(ctx, containers.Container{ID: b.id, Spec: spec, Runtime: runtime, Labels: b.labels()})
 	return err
+}
+
+func (b *box) labels() map[string]string {
+	labels := map[string]string{ownerLabel: b.driver.run.name}
+	if stored := b.image.Stored; stored.Digest != "" {
+		labels[imageLabel] = stored.Name + "@" + stored.Digest
+	}
+	return labels
 }
 
 func (b *box) taskRequest() *tasks.CreateTaskRequest {
@@ -156,7 +172,9 @@ func (b *box) start() error {
 			return err
 		}
 	}
-	b.Line = sandbox.NewLine(b.stdio.Pipes)
+	if !b.blank {
+		b.Line = sandbox.NewLine(b.stdio.Pipes)
+	}
 	return nil
 }
 

@@ -34,6 +34,9 @@ type image struct {
 
 // Load mounts an image. For an installed one it also runs a first container, which proves that they work.
 func (d *driver) Load(ctx context.Context, from *sandbox.Image) error {
+	if from.Cached != nil && d.runtime.kind == runc {
+		d.spare.Refill()
+	}
 	_, err := d.load(ctx, from)
 	return err
 }
@@ -71,7 +74,7 @@ func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) 
 		return i, nil
 	}
 	steps, undo := d.mountSteps(i), &sandbox.Undo{}
-	if from.Cached == nil {
+	if from.Cached == nil && from != d.blank {
 		steps = append(steps, sandbox.Step{Name: "run a first container", Do: func() error { return d.runFirst(ctx, i) }})
 	}
 	if err := undo.Steps(ctx, steps...); err != nil {

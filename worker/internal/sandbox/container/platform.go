@@ -15,19 +15,35 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
+	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
 const (
 	// agentRole is for the agents that need more than pid1.Role does.
 	agentRole = "container"
+	blankRole = "blank-container"
 	// cgroupSocket, if a container has it, hands the agent the way into its programs' cgroup.
 	cgroupSocket = "/dev/.cgroup"
 	// setuidDir holds what stands in for setuid programs under gVisor.
 	setuidDir = "setuid"
 )
 
-func init() { selfexe.Register(agentRole, serve) }
+func init() {
+	selfexe.Register(agentRole, serve)
+	selfexe.Register(blankRole, serveBlank)
+}
+
+func serveBlank() error {
+	config, err := pid1.ReadConfig()
+	if err == nil {
+		config.Runtime, err = blank.Wait()
+	}
+	if err != nil {
+		return err
+	}
+	return pid1.Serve(config)
+}
 
 // serve is process 1 of a container. It returns when the worker hangs up or dies.
 func serve() error {

@@ -44,15 +44,20 @@ func (s scratch) create(uid int, accounts map[string][]byte) error {
 	for _, folder := range writable {
 		err = errors.Join(err, os.Mkdir(s.path(folder.name), 0), os.Chmod(s.path(folder.name), folder.mode))
 	}
+	if err = errors.Join(err, s.writeAccounts(uid, accounts), os.Chown(s.path("home"), uid, uid)); err != nil {
+		return errors.Join(err, s.remove())
+	}
+	return nil
+}
+
+// writeAccounts keeps any files that are there, since a container may have them mounted.
+func (s scratch) writeAccounts(uid int, accounts map[string][]byte) (err error) {
 	for name, text := range accounts {
 		text = bytes.Replace(text, []byte("user:x:1000:1000:"), fmt.Appendf(nil, "user:x:%d:%[1]d:", uid), 1)
 		text = bytes.Replace(text, []byte("user:x:1000:"), fmt.Appendf(nil, "user:x:%d:", uid), 1)
 		err = errors.Join(err, os.WriteFile(s.path(name), text, 0), os.Chmod(s.path(name), 0o644))
 	}
-	if err = errors.Join(err, os.Chown(s.path("home"), uid, uid)); err != nil {
-		return errors.Join(err, s.remove())
-	}
-	return nil
+	return err
 }
 
 func (s scratch) used() (int64, error) {

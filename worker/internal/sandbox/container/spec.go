@@ -110,7 +110,9 @@ func (b *box) commonSpec(config pid1.Config) *specs.Spec {
 	}
 	encoded, _ := json.Marshal(config) // plain data always encodes
 	role := agentRole
-	if config.Users == pid1.SameUser {
+	if b.blank {
+		role = blankRole
+	} else if config.Users == pid1.SameUser {
 		role = pid1.Role
 	}
 	return &specs.Spec{

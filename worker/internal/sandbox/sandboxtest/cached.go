@@ -2,10 +2,13 @@ package sandboxtest
 
 import (
 	"archive/tar"
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -15,6 +18,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
@@ -25,11 +29,21 @@ type host struct {
 	cache *vmimages.Cache
 }
 
+// complaints fails a test whose driver gets over a fault by taking a slower way.
+type complaints struct{ testing.TB }
+
+func (c complaints) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte(" error=")) {
+		c.Fail()
+	}
+	return c.Output().Write(line)
+}
+
 func newHost(t testing.TB, s Subject, cacheBytes int64) host {
 	dir, err := os.MkdirTemp("", "tier")
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	h := host{rig: rig{Subject: s, log: hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Warn})}, dir: dir}
+	h := host{rig: rig{Subject: s, log: hclog.New(&hclog.LoggerOptions{Output: complaints{t}, Level: hclog.Warn})}, dir: dir}
 	h.cache, err = vmimages.NewCache(filepath.Join(t.TempDir(), "cache"), cacheBytes)
 	must(t, err)
 	h.driver, err = s.Open(t.Context(), sandbox.Config{Dir: dir, Log: h.log})
@@ -70,6 +84,7 @@ func RunCached(t *testing.T, s Subject) {
 			})
 		}
 		t.Run("NothingOfAColdImageRunsUnasked", func(t *testing.T) { here.brokenPython(t, base) })
+		t.Run("AFirstJobIsLikeAnyOther", func(t *testing.T) { here.firstJobs(t, base) })
 		t.Run("OneImageLoadedTwice", func(t *testing.T) { here.loadedTwice(t, base) })
 		t.Run("UnloadLeavesNothing", func(t *testing.T) { here.manyImages(t, base) })
 	})(t)
@@ -127,6 +142,25 @@ func (h host) brokenPython(t *testing.T, base layer) {
 	equal(t, "the files made through its links", len(written), 0)
 }
 
+// describeSandbox prints what walls a program in, less the numbers that differ between any two sandboxes.
+const describeSandbox = `
+import grp, os, pwd
+print(pwd.getpwuid(os.getuid())[0], grp.getgrgid(os.getgid())[0], os.getcwd(), sorted(os.listdir("/")), sorted(os.environ.items()))
+print([(os.stat(path).st_uid == os.getuid(), oct(os.stat(path).st_mode)) for path in ("/", "/app/task", "/tmp", "/home/user")])
+print(sorted((m[4], m[5], m[m.index("-") + 1]) for m in map(str.split, open("/proc/self/mountinfo"))))
+print([line for line in open("/proc/self/status") if line.startswith(("Cap", "Seccomp", "NoNewPrivs", "SigIgn", "SigBlk"))], os.listdir("/proc/self/fd"))
+try: open("big", "wb").write(bytes(9 << 20))
+except OSError as error: print(error.strerror)`
+
+// A driver may start the first sandbox of an image before it knows the image.
+func (h host) firstJobs(t *testing.T, base layer) {
+	r, _ := h.load(t, false, base, taskLayer(t, "first"))
+	req := limited(python(describeSandbox), schema.Limits{DiskMB: 8})
+	first := r.run(t, req)
+	equal(t, "the disk filled", strings.HasSuffix(first.Stdout, "No space left on device\n"), true)
+	check{stdout: first.Stdout}.verify(t, r.run(t, req))
+}
+
 func (h host) loadedTwice(t *testing.T, base layer) {
 	task := taskLayer(t, "same")
 	stays, _ := h.load(t, true, base, task)
@@ -162,15 +196,34 @@ func (h host) manyImages(t *testing.T, base layer) {
 		count = 2
 	}
 	use(0) // the first may also make what all later ones share
-	before, goroutines := takeInventory(t, h.dir), runtime.NumGoroutine()
+	before := h.census(t, base)
 	for i := range count {
 		use(1 + i)
 	}
 	equal(t, "the cache's bytes", h.cache.Used(), used)
 	eventually(t, func() string {
-		if now := runtime.NumGoroutine(); now > goroutines {
-			return fmt.Sprintf("%d goroutines became %d", goroutines, now)
+		for kind, now := range h.census(t, base) {
+			if now > before[kind] {
+				return fmt.Sprintf("%d %s became %d", before[kind], kind, now)
+			}
 		}
-		return added(before.all(), takeInventory(t, h.dir).all())
+		return ""
 	})
+}
+
+// census counts what the worker holds. Its sandbox takes any that the driver has started ahead, which would come and go.
+func (h host) census(t *testing.T, base layer) map[string]int {
+	r, unload := h.load(t, false, base)
+	defer unload()
+	spec := sandbox.Spec{Image: r.image, Template: forkserver.Plain, Cold: true}
+	spec.Size = r.driver.Size(spec, schema.DefaultLimits())
+	made, err := r.driver.Create(t.Context(), spec)
+	must(t, err)
+	defer func() { must(t, made.Destroy()) }()
+	held := takeInventory(t, h.dir)
+	slices.Sort(held.cgroups)
+	return map[string]int{
+		"goroutines": runtime.NumGoroutine(), "processes, mounts and descriptors": len(held.held),
+		"folders": len(held.folders), "cgroups": len(slices.Compact(held.cgroups)),
+	}
 }
