@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -127,16 +128,30 @@ func (c *Cache) add(ctx context.Context, image *Cached, key string, fill func(di
 }
 
 func (r Remote) apply(ctx context.Context, tree rootfs.Tree, i int) error {
-	layer, err := r.Open(ctx, r.DiffIDs[i])
-	if err == nil {
-		defer layer.Close()
-		err = tree.Apply(ctx, layer)
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	layer, ahead := io.Pipe()
+	var reading sync.WaitGroup
+	// One goroutine checks the digest while this one writes the files.
+	reading.Go(func() { ahead.CloseWithError(r.copy(ctx, ahead, i)) })
+	err := tree.Apply(ctx, layer)
 	if err == nil {
 		_, err = io.Copy(io.Discard, layer) // The digest is known only at the end.
 	}
+	cancel()
+	layer.Close()
+	reading.Wait()
 	if err != nil {
 		return fmt.Errorf("layer %d: %w", i+1, err)
 	}
 	return nil
+}
+
+func (r Remote) copy(ctx context.Context, to io.Writer, i int) error {
+	layer, err := r.Open(ctx, r.DiffIDs[i])
+	if err != nil {
+		return err
+	}
+	defer layer.Close()
+	_, err = io.CopyBuffer(to, layer, make([]byte, 256<<10))
+	return err
 }

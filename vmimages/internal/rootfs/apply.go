@@ -30,12 +30,14 @@ type layer struct {
 	own map[string]bool
 	// unlisted holds the folders that the layer changes but has no entry for.
 	unlisted dirTimes
+	// settled is the folder of the last entry, if that was a regular file. It is there, and its path holds no link.
+	settled string
 }
 
 // Apply lays an uncompressed tar over the tree. Files keep their times, which
 // Python's compiled modules depend on. Devices and pipes are left out.
 func (t Tree) Apply(ctx context.Context, r io.Reader) error {
-	l := layer{t, map[string]bool{}, dirTimes{}}
+	l := &layer{Tree: t, own: map[string]bool{}, unlisted: dirTimes{}}
 	options := []archive.ApplyOpt{archive.WithFilter(func(header *tar.Header) (bool, error) {
 		unpack, err := l.admit(header)
 		if err != nil {
@@ -53,8 +55,10 @@ func (t Tree) Apply(ctx context.Context, r io.Reader) error {
 }
 
 // admit makes way for an entry, and reports whether it is still to be unpacked.
-func (l layer) admit(header *tar.Header) (bool, error) {
+func (l *layer) admit(header *tar.Header) (bool, error) {
 	path, err := l.locate(header.Name)
+	settled := l.settled
+	l.settled = ""
 	if err != nil || path == l.Dir || header.Typeflag == tar.TypeXGlobalHeader {
 		return false, err
 	}
@@ -62,8 +66,13 @@ func (l layer) admit(header *tar.Header) (bool, error) {
 		return false, l.whiteout(path)
 	}
 	l.claim(path, header.Typeflag == tar.TypeDir)
-	if err := makeDir(filepath.Dir(path)); err != nil {
-		return false, err
+	if dir := filepath.Dir(path); dir != settled {
+		if err := makeDir(dir); err != nil {
+			return false, err
+		}
+	}
+	if header.Typeflag == tar.TypeReg {
+		l.settled = filepath.Dir(path)
 	}
 	switch header.Typeflag {
 	case tar.TypeGNUSparse:
@@ -84,17 +93,20 @@ func (l layer) admit(header *tar.Header) (bool, error) {
 }
 
 // locate returns the path for a name from the tar, whose last part may be a link.
-func (l layer) locate(name string) (string, error) {
+func (l *layer) locate(name string) (string, error) {
 	name = filepath.Clean(strings.TrimLeft(name, "/"))
 	if !filepath.IsLocal(name) {
 		return "", errOutside
+	}
+	if path := filepath.Join(l.Dir, name); filepath.Dir(path) == l.settled {
+		return path, nil
 	}
 	dir, err := l.resolve(filepath.Dir(name))
 	return filepath.Join(dir, filepath.Base(name)), err
 }
 
 // claim notes that the layer writes at path.
-func (l layer) claim(path string, listed bool) {
+func (l *layer) claim(path string, listed bool) {
 	for own := path; own != l.Dir && !l.own[own]; own = filepath.Dir(own) {
 		l.own[own] = true
 		l.unlisted.note(own)
@@ -104,7 +116,7 @@ func (l layer) claim(path string, listed bool) {
 	}
 }
 
-func (l layer) link(name, path string) error {
+func (l *layer) link(name, path string) error {
 	target, err := l.locate(name)
 	if err != nil {
 		return err
@@ -112,7 +124,7 @@ func (l layer) link(name, path string) error {
 	return errors.Join(os.RemoveAll(path), os.Link(target, path))
 }
 
-func (l layer) whiteout(path string) error {
+func (l *layer) whiteout(path string) error {
 	dir, base := filepath.Dir(path), filepath.Base(path)
 	if !l.own[dir] {
 		l.unlisted.note(dir)
@@ -130,14 +142,14 @@ func (l layer) whiteout(path string) error {
 }
 
 // hide removes what lower layers put at path or beneath it.
-func (l layer) hide(path string) error {
+func (l *layer) hide(path string) error {
 	if l.own[path] {
 		return l.hideChildren(path)
 	}
 	return os.RemoveAll(path)
 }
 
-func (l layer) hideChildren(dir string) error {
+func (l *layer) hideChildren(dir string) error {
 	if !isDir(dir) {
 		return nil
 	}
