@@ -15,14 +15,14 @@ func (c *Client) Layer(ctx context.Context, tier schema.Tier, digest string) (sc
 	return c.askLayer(ctx, call{op: wire.OpLayerGet, repeatable: true}, tier, digest)
 }
 
-// PutLayer streams an uncompressed tar, whose SHA-256 is digest, to a tier. The fleet
-// keeps it for an hour, unless an image comes to use it.
+// PutLayer streams an uncompressed tar to a tier. Unless digest is empty, the tar must
+// have it. The fleet keeps the layer for an hour, unless an image comes to use it.
 func (c *Client) PutLayer(ctx context.Context, tier schema.Tier, digest string, tar io.Reader) (schema.Layer, error) {
 	return c.askLayer(ctx, call{op: wire.OpLayerPut, content: tar}, tier, digest)
 }
 
 func (c *Client) askLayer(ctx context.Context, call call, tier schema.Tier, digest string) (schema.Layer, error) {
-	if err := schema.CheckDigest("digest", digest); err != nil {
+	if err := schema.CheckDigest("digest", digest); err != nil && (digest != "" || call.content == nil) {
 		return schema.Layer{}, err
 	}
 	call.layer = wire.LayerTarget{Digest: digest, Tier: tier}

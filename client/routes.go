@@ -44,6 +44,9 @@ var routes = map[wire.Op]struct{ method, path string }{
 // route returns the call's HTTP method, and its path with the query.
 func (c call) route() (method, path string) {
 	route := routes[c.op]
+	if c.op == wire.OpLayerPut && c.layer.Digest == "" {
+		route.method, route.path = "POST", "/v1/layers"
+	}
 	path = route.path
 	for name, value := range map[string]string{"{id}": c.id, "{path}": c.path, "{name}": c.image.Name, "{digest}": c.layer.Digest} {
 		path = strings.Replace(path, name, wire.Segment(value), 1)

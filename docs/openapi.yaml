@@ -300,10 +300,23 @@ paths:
             application/x-tar: {}
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/layers:
+    parameters:
+      - $ref: "#/components/parameters/tier"
+    post:
+      operationId: postLayer
+      summary: Upload a tar whose digest the caller does not know
+      parameters:
+        - $ref: "#/components/parameters/encoding"
+      requestBody: { $ref: "#/components/requestBodies/Layer" }
+      responses:
+        "200": { $ref: "#/components/responses/Layer" }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /v1/layers/{digest}:
     parameters:
       - { name: digest, in: path, required: true, description: That of the uncompressed tar., schema: { type: string, pattern: "^sha256:[0-9a-f]{64}$" } }
-      - { name: tier, in: query, description: The default is that of a request that names none., schema: { enum: [process, container, microvm] } }
+      - $ref: "#/components/parameters/tier"
     get:
       operationId: getLayer
       summary: Find out whether a layer must be uploaded; HEAD works too
@@ -314,11 +327,8 @@ paths:
       operationId: putLayer
       summary: Upload a tar of up to 32 GiB, for an image or a build to use within an hour
       parameters:
-        - { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
-      requestBody:
-        required: true
-        content:
-          application/x-tar: {}
+        - $ref: "#/components/parameters/encoding"
+      requestBody: { $ref: "#/components/requestBodies/Layer" }
       responses:
         "200": { $ref: "#/components/responses/Layer" }
         default: { $ref: "#/components/responses/Refusal" }
@@ -358,7 +368,13 @@ components:
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, description: "Slashes may be escaped, and must be in a name that ends in /archive.", schema: { type: string } }
+    tier: { name: tier, in: query, description: The default is that of a request that names none., schema: { enum: [process, container, microvm] } }
+    encoding: { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
   requestBodies:
+    Layer:
+      required: true
+      content:
+        application/x-tar: {}
     Request:
       required: true
       content:

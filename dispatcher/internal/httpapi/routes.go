@@ -50,6 +50,7 @@ func routes() map[string]route {
 		"/v1/images":                        {methods: on{"POST": createImage, "GET": listImages}},
 		"/v1/images/{name}":                 {methods: on{"GET": getImage, "DELETE": deleteImage}},
 		"/v1/images/{name}/archive":         {methods: on{"GET": exportImage}},
+		"/v1/layers":                        {query: "tier", methods: on{"POST": putLayer}},
 		"/v1/layers/{digest}":               {query: "tier", methods: on{"GET": getLayer, "PUT": putLayer}},
 	}
 }

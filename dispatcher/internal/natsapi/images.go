@@ -85,12 +85,5 @@ func putLayer(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.putLayer(body.LayerTarget, bytes.NewReader(body.Bytes))
-}
-
-func (c *call) putLayer(target wire.LayerTarget, tar io.Reader) (any, error) {
-	if err := schema.CheckDigest("digest", target.Digest); err != nil {
-		return nil, err
-	}
-	return c.tenant.PutLayer(c.ctx, target.Tier, target.Digest, tar)
+	return c.tenant.PutLayer(c.ctx, body.Tier, body.Digest, bytes.NewReader(body.Bytes))
 }

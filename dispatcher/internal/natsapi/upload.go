@@ -36,7 +36,7 @@ func upload(c *call) (any, error) {
 		return c.write(wire.FileTarget{Target: wire.Target{ID: body.ID}, Path: body.Path, User: body.User}, content)
 	}
 	if body.To == wire.OpLayerPut {
-		return c.putLayer(body.LayerTarget, content)
+		return c.tenant.PutLayer(c.ctx, body.Tier, body.Digest, content)
 	}
 	if c.body, err = io.ReadAll(io.LimitReader(content, schema.MaxBodyBytes+1)); err != nil {
 		return nil, err
