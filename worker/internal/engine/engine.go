@@ -46,19 +46,8 @@ func (e *Engine) spec(template forkserver.Template, limits schema.Limits, disk, 
 	if !e.image.Runtime.Forks() {
 		template = forkserver.Plain
 	}
-	spec := sandbox.Spec{Image: e.image, Template: template, Disk: disk, Root: disk && root}
+	spec := sandbox.Spec{Image: e.image, Template: template, Disk: disk, Root: disk && root, Cold: e.pools.cold.Load()}
 	spec.Size = e.driver.Size(spec, limits)
-	return spec
-}
-
-// jobSpec is spec for a job. Most cached images serve one job or a few, so the first
-// waits for no template that it can do without, and leaves no sandbox warm.
-func (e *Engine) jobSpec(job Job, limits schema.Limits, disk bool) sandbox.Spec {
-	spec := e.spec(templateFor(job.Request, e.image.Runtime.Preload...), limits, disk, job.AllowRoot)
-	if first := !e.inDemand.Swap(true); first && spec.Template == forkserver.Plain && len(job.Request.Cases) == 0 {
-		spec.Cold = true
-		spec.Size = e.driver.Size(spec, limits)
-	}
 	return spec
 }
 

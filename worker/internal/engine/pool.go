@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -38,6 +39,8 @@ type pools struct {
 	work   sync.WaitGroup
 	// dying bounds the teardowns in progress.
 	dying chan struct{}
+	// cold is set once the image has been found to make no template.
+	cold atomic.Bool
 
 	mu     sync.Mutex
 	bySpec map[sandbox.Spec]*pool
@@ -112,7 +115,7 @@ func (ps *pools) take(ctx context.Context, k sandbox.Spec) (*box, error) {
 		ps.mu.Unlock()
 		return b, nil
 	}
-	if !k.Cold { // which is asked for once
+	if !k.Cold || ps.cold.Load() { // or it is asked for only once
 		p.target, p.fewest = min(p.target+1, max(ps.slots, p.floor)), 0
 	}
 	return ps.await(ctx, k)

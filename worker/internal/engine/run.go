@@ -97,7 +97,7 @@ func (e *Engine) acquire(ctx context.Context, spec sandbox.Spec, limits schema.L
 	}()
 	// Every warm sandbox may have died while it waited, but a new one must work.
 	for range e.pools.slots + 3 {
-		if b, err = e.pools.take(ctx, spec); err != nil {
+		if b, err = e.take(ctx, spec, limits); err != nil {
 			return nil, err
 		}
 		if err = b.setUp(ctx, limits, network); err == nil {

@@ -44,7 +44,9 @@ func (f *Full) start(ctx context.Context, from io.Reader) error {
 	}
 	var template *forkserver.Channel
 	if shared != nil {
-		if template, err = shared.template(ctx, f.spec.Template); err != nil {
+		if template, err = shared.template(ctx, f.spec.Template); err != nil && f.spec.Image.Cached != nil && ctx.Err() == nil {
+			shared = nil // its Python has never been tried, and the agent can do without
+		} else if err != nil {
 			return fmt.Errorf("load the %s template: %w", f.spec.Template, err)
 		}
 	}
