@@ -8,7 +8,7 @@ nats-server:
 
 # ARGS names measures and flags; `make bench ARGS=--help` lists them.
 bench: build nats-server
-	scripts/need-debs bubblewrap python3-pandas python3-matplotlib python3-scipy
+	scripts/need-debs bubblewrap docker-registry python3-pandas python3-matplotlib python3-scipy
 	go build -o bin/bench ./loadtest/bench
 	bin/bench $(ARGS)
 

@@ -26,7 +26,9 @@ type fleet struct {
 	tier               schema.Tier
 	httpAddr, natsAddr string
 	env                []string
-	servers, workers   []*launch.Process
+	// workerArgs, if set, take the place of the tier and its usual image.
+	workerArgs       []string
+	servers, workers []*launch.Process
 }
 
 func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
@@ -87,19 +89,24 @@ func (b *bench) split(ctx context.Context, tier schema.Tier, workers, slots int)
 	if err != nil {
 		return nil, err
 	}
-	config := b.launcher.Path(f.name + ".conf")
-	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, b.launcher.Path(f.name, "nats"))
-	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
-		return nil, err
-	}
-	if err := f.start(&f.servers, "nats", b.launcher.NATS, "--config", config); err != nil {
-		return nil, err
-	}
-	err = f.start(&f.servers, "dispatcher", b.launcher.Sandfleet, "dispatcher", "--nats", "nats://"+f.natsAddr, "--listen", f.httpAddr, "--max-queued", "1000000")
-	if err != nil {
+	if err := f.startServers(); err != nil {
 		return nil, err
 	}
 	return f, f.startWorkers(ctx, workers, slots)
+}
+
+func (f *fleet) startServers(dispatcherArgs ...string) error {
+	l := f.bench.launcher
+	config := l.Path(f.name + ".conf")
+	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, l.Path(f.name, "nats"))
+	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
+		return err
+	}
+	if err := f.start(&f.servers, "nats", l.NATS, "--config", config); err != nil {
+		return err
+	}
+	return f.start(&f.servers, "dispatcher", l.Sandfleet,
+		append([]string{"dispatcher", "--nats", "nats://" + f.natsAddr, "--listen", f.httpAddr, "--max-queued", "1000000"}, dispatcherArgs...)...)
 }
 
 func (f *fleet) dispatcher() *launch.Process { return f.servers[len(f.servers)-1] }
@@ -117,6 +124,9 @@ func (f *fleet) startWorkers(ctx context.Context, count, slots int) error {
 }
 
 func (f *fleet) sandboxArgs(args ...string) []string {
+	if f.workerArgs != nil {
+		return append(args, f.workerArgs...)
+	}
 	args = append(args, "--tiers", string(f.tier))
 	if f.tier == schema.TierProcess {
 		return append(args, "--python", f.bench.python)

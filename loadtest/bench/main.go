@@ -48,6 +48,7 @@ var measures = []measure{
 	{name: "workers", run: (*bench).workers, about: "throughput of 8 workers against 1, with sleeping jobs"},
 	{name: "memory", run: (*bench).memory, about: "growth of a dispatcher and a worker over 50,000 jobs"},
 	{name: "backlog", run: (*bench).backlog, about: "cost of 10,000 jobs from a backlog of 100,000 and of 10,000"},
+	{name: "images", run: (*bench).images, about: "2,000 images on one base, and a first job on a new one against ctr", byName: true},
 	{name: "backlog-full", run: (*bench).fullBacklog, about: "the same, draining all 100,000", byName: true},
 }
 
