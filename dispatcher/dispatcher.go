@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
@@ -73,7 +74,8 @@ type Dispatcher struct {
 	copying   singleflight.Group
 	builds    builds
 	// brought holds the images that were seen on other tiers since the last collection.
-	brought sync.Map
+	brought    sync.Map
+	inspecting *semaphore.Weighted
 	// keyed holds a channel for each idempotency key that is being admitted.
 	keyed sync.Map
 
@@ -86,7 +88,7 @@ type Dispatcher struct {
 // Start listens at once, and refuses work until NATS can be reached.
 func Start(o Options) (_ *Dispatcher, err error) {
 	o.Storage.MaxBytes = o.MaxStoreBytes
-	d := &Dispatcher{o: o, log: o.Log}
+	d := &Dispatcher{o: o, log: o.Log, inspecting: semaphore.NewWeighted(maxInspecting)}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.policy.Store(policy.New(o.Policy))
 	if d.queue, err = queue.ForDispatcher(o.NATS, o.Log); err != nil {
@@ -126,7 +128,10 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.every(queue.Heartbeat, d.survey)
 	d.every(queue.Heartbeat, d.shareSpace)
 	d.every(queue.Heartbeat, newJanitor(d).sweep)
-	d.every(queue.Heartbeat, d.keepDefaultsWarm)
+	d.every(queue.Heartbeat, d.followCatalogue)
+	for _, tier := range schema.Tiers() {
+		d.every(queue.Heartbeat, func(ctx context.Context) { d.keepDefaultWarm(ctx, tier) })
+	}
 	d.every(queue.Heartbeat, d.keeper.tend)
 	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), newCollector(d).collect)
 	return d, nil

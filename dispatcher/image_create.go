@@ -20,6 +20,9 @@ const (
 	maxFleetImages   = 100_000
 )
 
+// maxInspecting bounds the pushes, tags and snapshots that become images at once. Each has its files' names in memory.
+const maxInspecting = 8
+
 // made is an image whose layers are in its owner's store, or the fleet's, and that has no name yet.
 type made struct {
 	image  imagestore.Image
@@ -87,7 +90,12 @@ func (t tenant) makeImage(ctx context.Context, req schema.ImageRequest, emit fun
 		return t.build(ctx, req, emit)
 	case req.Registry != "":
 		return t.importImage(ctx, req, emit)
-	case req.Snapshot != "":
+	}
+	if err := t.d.inspecting.Acquire(ctx, 1); err != nil {
+		return made{}, err
+	}
+	defer t.d.inspecting.Release(1)
+	if req.Snapshot != "" {
 		return t.imageOfSnapshot(ctx, req)
 	}
 	tier, err := t.imageTier(ctx, req.Tier)

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -124,22 +125,27 @@ func (d *Dispatcher) pinned(tier schema.Tier, to target) (_ target, err error) {
 	return to, err
 }
 
-// keepDefaultsWarm is for tiers whose default image is the catalogue's.
-func (d *Dispatcher) keepDefaultsWarm(ctx context.Context) {
-	if !d.queue.Connected() || d.served.ready() != nil || d.catalogue.catchUp(ctx) != nil {
+// followCatalogue keeps the copy fresh, so that no request has much to read.
+func (d *Dispatcher) followCatalogue(ctx context.Context) {
+	if d.queue.Connected() && d.served.ready() == nil {
+		_ = d.catalogue.catchUp(ctx) // Whoever needs it tries again.
+	}
+}
+
+// keepDefaultWarm is for a tier whose default image is the catalogue's.
+func (d *Dispatcher) keepDefaultWarm(ctx context.Context, tier schema.Tier) {
+	entry, found := d.catalogue.find(d.standardFor(d.served.defaultImage(tier)), imagestore.Fleet)
+	if !found {
 		return
 	}
-	for _, tier := range d.served.tiers() {
-		entry, found := d.catalogue.find(d.standardFor(d.served.defaultImage(tier)), imagestore.Fleet)
-		if !found {
-			continue
-		}
-		to, err := d.pinned(tier, target{name: entry.Name, pin: entry.Pin, home: entry.Tier})
-		if err == nil {
-			err = d.bringImage(ctx, to, 0)
-		}
-		if err == nil {
-			d.queue.Workers.KeepWarm(tier, to.name, to.pin)
-		}
+	to, err := d.pinned(tier, target{name: entry.Name, pin: entry.Pin, home: entry.Tier})
+	if err != nil {
+		return // The tier has no worker that could.
+	}
+	if err := d.bringImage(ctx, to, 0); err == nil {
+		d.queue.Workers.KeepWarm(tier, to.name, to.pin)
+	} else if ctx.Err() == nil {
+		d.log.Warn("cannot copy the default image to a tier", "tier", tier, "image", to.name, "error", err)
+		queue.Sleep(ctx, time.Minute)
 	}
 }

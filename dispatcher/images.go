@@ -104,7 +104,7 @@ func (t tenant) DeleteImage(ctx context.Context, name string) error {
 		if err != nil {
 			return nil, err
 		}
-		entry, found := t.d.catalogue.find(image.Name, t.owner())
+		entry, found := t.d.catalogue.find(image.Name, t.Name(), t.owner())
 		switch {
 		case image.Scope == schema.ScopeWorker:
 			return nil, schema.Errorf(schema.CodeConflict, "image %q is not in the catalogue; start its workers without it", image.Name)

@@ -57,7 +57,7 @@ var beyondTenantA = []string{
 
 func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 	t.Parallel()
-	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 2")+tenantBlock("b", ""))
+	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 2\nallow_builds = true")+tenantBlock("b", ""))
 	users, err := exec.Command(fleettest.Binary(t), "nats-permissions", "--config", policy).Output()
 	check(t, err)
 	// The server also finds a variable in the file itself.
@@ -89,9 +89,16 @@ func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 		check(t, err)
 		expect(t, c, id, schema.StatusCanceled)
 	}
+	pushWord(t, c, "app", "own")
+	expectWord(t, c.Run, readWord("app"), "own")
+	second := fleettest.Worker(t, withUser(bus, "worker-process", "secret"))
+	for range 4 { // It hands them over.
+		expectWord(t, c.Run, readWord("app"), "own")
+	}
+	check(t, c.DeleteImage(t.Context(), "app"))
 	_, err = connect(t, dispatcher.URL, client.WithAPIKey("b-key")).Fleet(t.Context())
 	check(t, err)
-	if logs := dispatcher.Log() + worker.Log(); strings.Contains(strings.ToLower(logs), "violation") || strings.Contains(logs, "secret") {
+	if logs := dispatcher.Log() + worker.Log() + second.Log(); strings.Contains(strings.ToLower(logs), "violation") || strings.Contains(logs, "secret") {
 		t.Errorf("the fleet lacks a permission, or logs a password:\n%s", logs)
 	}
 
@@ -104,6 +111,8 @@ func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 		"$JS.API.STREAM.MSG.GET.SANDFLEET_INPUTS_microvm", "$JS.API.STREAM.PURGE.SANDFLEET_RESULTS_process",
 		"$JS.API.CONSUMER.CREATE.SANDFLEET_RESULTS_process.x", "$JS.API.STREAM.CREATE.x",
 		"sandfleet.sessions.microvm.a.x", "$JS.API.STREAM.MSG.GET.SANDFLEET_SESSIONS_microvm",
+		"sandfleet.images._fleet.x", "$JS.API.STREAM.MSG.GET.SANDFLEET_IMAGES", "sandfleet.notes.a.x", "$JS.API.STREAM.MSG.GET.SANDFLEET_NOTES",
+		"sandfleet.notices.process.warm", "sandfleet.questions.microvm.image", "$JS.API.CONSUMER.DELETE.SANDFLEET_JOBS_process.a__any",
 		"sub sandfleet.stored.microvm.>", "sub sandfleet.events.microvm.>", "sub sandfleet.jobs.>", "sub sandfleet.calls.microvm.>",
 		"sub sandfleet.inbox.worker-microvm.>", "sub sandfleet.inbox.dispatcher.>", "sub sandfleet.api.>", "sub _INBOX_a.>")
 }

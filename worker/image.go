@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -46,8 +47,9 @@ func (s *shelf) awaitImage(ctx context.Context, name string, pin queue.Pin) (_ i
 		return ready, false, nil
 	}
 	l, first := s.hold(name, pin)
+	_, span := telemetry.Span(ctx, "fetch")
 	p, err := l.await(ctx)
-	if err != nil {
+	if telemetry.End(span, err); err != nil {
 		s.release(l)
 		return image{}, first, err
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
-	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/tiers"
@@ -32,14 +31,14 @@ func openSupplies(ctx context.Context, o Options) (s supplies, err error) {
 	if len(o.Tiers) > 1 && slices.Contains(o.Tiers, schema.TierProcess) {
 		o.Log.Warn("this worker mixes the process tier with stronger ones: an escape from a process sandbox would reach their jobs too; in production give each tier its own hosts")
 	}
-	s.images = &imageSource{limit: cmp.Or(o.ImageCacheMB, DefaultImageCacheMB) << 20}
+	s.images = &imageSource{dir: filepath.Join(o.Dir, "images"), limit: cmp.Or(o.ImageCacheMB, DefaultImageCacheMB) << 20}
 	for _, tier := range o.Tiers {
 		if err := s.openTier(ctx, o, tier); err != nil {
 			return s, errors.Join(fmt.Errorf("open the %s tier: %w", tier, err), s.close())
 		}
 	}
 	// The drivers have by now ended whatever an earlier life left running on these files.
-	if s.images.cache, err = vmimages.NewCache(filepath.Join(o.Dir, "images"), s.images.limit); err != nil {
+	if err := s.images.open(o); err != nil {
 		return s, errors.Join(err, s.close())
 	}
 	return s, nil

@@ -16,23 +16,11 @@ import (
 	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
-	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
-
-// DefaultImageCacheMB is the default of Options.ImageCacheMB.
-const DefaultImageCacheMB = 20 << 10
-
-// imageSource is where all of a worker's tiers get the catalogue's images.
-type imageSource struct {
-	cache *vmimages.Cache
-	limit int64
-	// store is set once the worker has connected. It caches nothing, since a chunk is needed only until it is unpacked.
-	store *snapshot.Store
-}
 
 // driverLoader is the loader of a real tier. It owns the driver.
 type driverLoader struct {
@@ -52,9 +40,7 @@ type fetched struct {
 	id  string
 }
 
-func (d *driverLoader) Load(ctx context.Context, name string, pin queue.Pin) (_ *pool, err error) {
-	ctx, span := telemetry.Span(ctx, "fetch")
-	defer func() { telemetry.End(span, err) }()
+func (d *driverLoader) Load(ctx context.Context, name string, pin queue.Pin) (*pool, error) {
 	cached, err := d.fetch(ctx, name, pin)
 	if err != nil {
 		return nil, imageRefusal(name, err)
@@ -90,7 +76,7 @@ func (d *driverLoader) fetch(ctx context.Context, name string, pin queue.Pin) (*
 			if err != nil {
 				return nil, err
 			}
-			return layer.Open(ctx)
+			return d.reserve(layer.Size(), func() (io.ReadCloser, error) { return layer.Open(ctx) })
 		},
 	})
 	if err == nil {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/sandfleet/sandfleet/internal/launch"
 )
 
 // build links the binary into the checkout, where the Go tool leaves it alone
@@ -61,4 +63,16 @@ func Earlier(t testing.TB) Release {
 		t.Skip("set SANDFLEET_EARLIER_BIN to the binary of a release that reads only format 1")
 	}
 	return Release{func() (string, error) { return path, nil }}
+}
+
+// Run runs one of the release's commands to its end.
+func (r Release) Run(t testing.TB, args ...string) {
+	t.Helper()
+	path, err := r.binary()
+	if err == nil {
+		err = launch.Run(exec.Command(path, args...))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }

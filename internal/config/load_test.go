@@ -82,6 +82,14 @@ func TestANetworkSetsVariables(t *testing.T) {
 	}
 }
 
+func TestOperatorsAndRegistries(t *testing.T) {
+	file, err := Parse("p.hcl", []byte(`registries = ["GHCR.io", "127.0.0.1:5000"]`+"\n"+`operator "ann" { api_key_sha256 = ["`+strings.Repeat("00", 32)+`"] }`))
+	if err != nil || !reflect.DeepEqual(file.Registries, []string{"ghcr.io", "127.0.0.1:5000"}) ||
+		!reflect.DeepEqual(file.Operators, map[string][]KeyHash{"ann": {{}}}) || !file.Keyless() {
+		t.Errorf("got %+v, %v", file, err)
+	}
+}
+
 func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 	hash := `"` + strings.Repeat("ab", 32) + `"`
 	tenant := func(body string) string { return "tenant \"a\" {\n" + body + "\n}\n" }
@@ -106,6 +114,10 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{tenant("") + tenant(""), "4", "defined twice"},
 		{tenant("max_runnng = 1"), "2", `"max_running"`},
 		{tenant("max_running = 0"), "2", "above 0"},
+		{tenant("max_images = 0"), "2", "max_images must be above 0"},
+		{`operator "ann" {}`, "1", "has no api_key_sha256"},
+		{tenant("api_key_sha256 = ["+hash+"]") + "operator \"a\" { api_key_sha256 = [" + hash + "] }", "4", `tenant "a" has this key already`},
+		{`registries = ["https://ghcr.io/acme"]`, "1", "no scheme, path or wildcard"},
 		{tenant("max_store_mb = 0"), "2", "max_store_mb must be above 0"},
 		{tenant("max_store_mb = 10000000000000"), "2", "in MiB"},
 		{tenant("max_queued = 1.5"), "2", "whole number"},
