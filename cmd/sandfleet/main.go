@@ -42,7 +42,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), sessionCommand(), snapshotCommand(), statusCommand(), versionCommand())
+	root.AddCommand(runCommand(), sessionCommand(), snapshotCommand(), imageCommand(), statusCommand(), versionCommand())
 	root.AddCommand(policyCommand(), keyCommand(), natsPermissionsCommand())
 	root.AddCommand(loadtestCommand(), mcpCommand())
 	root.AddCommand(hostCommands()...)

@@ -38,7 +38,11 @@ func policyCheckCommand() *cobra.Command {
 			for _, tenant := range file.Tenants {
 				keys += len(tenant.KeyHashes)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (tenants: %d, keys: %d, networks: %d)\n", args[0], len(file.Tenants), keys, len(file.Networks))
+			for _, hashes := range file.Operators {
+				keys += len(hashes)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (tenants: %d, keys: %d, networks: %d, operators: %d)\n",
+				args[0], len(file.Tenants), keys, len(file.Networks), len(file.Operators))
 			return err
 		},
 	}
@@ -57,7 +61,8 @@ func keyCommand() *cobra.Command {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"key": key, "sha256": digest})
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(),
-				"Give this to the tenant. It is stored nowhere:\n  SANDFLEET_API_KEY=%s\n\nAdd this to the tenant's block in the policy file:\n  api_key_sha256 = [%q]\n",
+				"Give this to the tenant or operator. It is stored nowhere:\n  SANDFLEET_API_KEY=%s\n\n"+
+					"Add this to the policy file, in their block: tenant \"NAME\" {}, or operator \"NAME\" {} for one who makes the whole fleet's images:\n  api_key_sha256 = [%q]\n",
 				key, digest)
 			return err
 		},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ func printJSON(w io.Writer, v any) error {
 	}
 	return err
 }
+
+func mebibytes(size int64) string { return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20)) }
 
 // printable quotes text that could otherwise steer a terminal.
 func printable(text string) string {

@@ -66,7 +66,7 @@ func snapshotRows(snapshots ...schema.Snapshot) [][]string {
 			keeps = "files,memory"
 		}
 		rows = append(rows, []string{
-			s.ID, s.Name, string(s.Tier), cmp.Or(s.Image, "host"), keeps, fmt.Sprintf("%.1f MiB", float64(s.StoredBytes)/(1<<20)),
+			s.ID, s.Name, string(s.Tier), cmp.Or(s.Image, "host"), keeps, mebibytes(s.StoredBytes),
 			localTime(s.CreatedAt), localTime(s.ExpiresAt),
 		})
 	}
