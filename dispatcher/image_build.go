@@ -152,7 +152,7 @@ func (s buildSession) Save(ctx context.Context) (string, error) {
 }
 
 func (s buildSession) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), queue.Lease)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	if err := s.t.DeleteSession(ctx, s.Ref.ID); err != nil && !wire.HasCode(err, schema.CodeNotFound) {
 		s.t.d.log.Warn("could not delete the session of a build, which will time out", "tenant", s.t.Name(), "session", s.Ref.ID, "error", err)

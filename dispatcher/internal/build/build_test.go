@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -113,6 +114,7 @@ func TestWhatACopySends(t *testing.T) {
 	files := []schema.InputFile{
 		{Path: "a.py"}, {Path: "run", Mode: "0755"}, {Path: "src/x/b.py"}, {Path: "src/x/b.md"}, {Path: "fake.tar.gz", Text: "text"},
 		{Path: "z.tgz", Bytes: zipped}, {Path: "cut.tgz", Bytes: zipped[:len(zipped)-4]},
+		{Path: "z.bz2", Bytes: must(base64.StdEncoding.DecodeString("QlpoOTFBWSZTWYzEmGcAAG77gMiAABBAAPWAACBmIR4AAAggAFRCDQAAxBIoQDQwQfV1gJA4oQh4nmaEskCGDMbxm0SYikBBuNU0RMBDNOuQ1JZiIgHxdyRThQkIzEmGcA=="))},
 		{Path: "z.zst", Bytes: compressed(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) })},
 	}
 	for line, want := range map[string]string{
@@ -126,6 +128,7 @@ func TestWhatACopySends(t *testing.T) {
 		"COPY --parents src/./x/b.py /to":    "into /to x/b.py:644 x:755",
 		"COPY --chmod=600 <<END /to\nx\nEND": "as /to END:600",
 		"COPY z.tgz /to":                     "as /to z.tgz:644",
+		"ADD z.bz2 /to":                      "into /to in/side:644",
 		"ADD z.zst /to":                      "into /to in/side:644",
 		"ADD a.py z.tgz fake.tar.gz /to/":    "into /to a.py:644; into /to in/side:644; into /to fake.tar.gz:644",
 	} {
