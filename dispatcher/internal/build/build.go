@@ -80,10 +80,14 @@ type product struct {
 	base   *Base
 }
 
+func newBuilder(job Job) *builder {
+	scratch := &product{config: &v1.ConfigFile{OS: "linux", Architecture: job.Architecture, RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{}}}}
+	return &builder{Job: job, Result: Result{Steps: []schema.BuildStep{}}, made: map[dockerfile.Source]*product{{}: scratch}}
+}
+
 // Run builds the image. It refuses all that it can before any step runs.
 func Run(ctx context.Context, job Job) (Result, error) {
-	scratch := &product{config: &v1.ConfigFile{OS: "linux", Architecture: job.Architecture, RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{}}}}
-	b := &builder{Job: job, Result: Result{Steps: []schema.BuildStep{}}, made: map[dockerfile.Source]*product{{}: scratch}}
+	b := newBuilder(job)
 	stages, err := b.plan(ctx)
 	if err != nil {
 		return Result{}, err
@@ -97,34 +101,6 @@ func Run(ctx context.Context, job Job) (Result, error) {
 	}
 	b.Image, err = b.store(ctx, last.config, job.Request.Preload)
 	return b.Result, err
-}
-
-func (b *builder) plan(ctx context.Context) ([]*dockerfile.Stage, error) {
-	options := dockerfile.Options{Args: b.Request.BuildArgs, Target: b.Request.Target, Architecture: b.Architecture}
-	options.Image = func(name string) (v1.Config, error) {
-		base, err := b.Fleet.Image(ctx, name)
-		if err != nil {
-			return v1.Config{}, outside{err}
-		}
-		b.made[dockerfile.Source{Image: name}] = &product{base.Config, &base}
-		return base.Config.Config, nil
-	}
-	stages, err := dockerfile.Plan([]byte(b.Request.Dockerfile), options)
-	if err != nil {
-		return nil, refuse(err)
-	}
-	for _, s := range stages {
-		b.total += len(s.Steps)
-		for _, step := range s.Steps {
-			if step.Copy == nil || step.Copy.From.Stage != nil {
-				continue
-			}
-			if _, err := b.parts(ctx, step.Copy); err != nil {
-				return nil, refuse(&dockerfile.Error{Line: step.Line, Err: err})
-			}
-		}
-	}
-	return stages, nil
 }
 
 func (b *builder) store(ctx context.Context, config *v1.ConfigFile, preload []string) (imagestore.Image, error) {

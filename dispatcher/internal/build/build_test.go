@@ -66,6 +66,10 @@ func TestRefusalsComeBeforeAnyStep(t *testing.T) {
 			t.Errorf("%s: got %#v", line, err)
 		}
 	}
+	wordy := job(t, "FROM scratch\nRUN true\nCMD "+strings.Repeat(strings.Repeat("x", 1<<10)+"\\\n", imagestore.MaxConfigBytes>>10))
+	if _, err := Run(t.Context(), wordy); !strings.Contains(fmt.Sprint(err), "its configuration has") {
+		t.Errorf("too large a configuration: got %v", err)
+	}
 	lacking := job(t, "FROM scratch\nCOPY a /")
 	lacking.Request.Context = []string{"sha256:" + strings.Repeat("0", 64)}
 	_, err := Run(t.Context(), lacking)
@@ -91,7 +95,7 @@ func compressed(wrap func(io.Writer) io.WriteCloser) []byte {
 
 // sent describes each tar that the last instruction would send.
 func sent(t *testing.T, line string, files []schema.InputFile) (string, error) {
-	b := &builder{Job: job(t, "FROM scratch\n"+line, files...)}
+	b := newBuilder(job(t, "FROM scratch\n"+line, files...))
 	var words []string
 	for _, p := range must(b.parts(t.Context(), must(b.plan(t.Context()))[0].Steps[0].Copy)) {
 		var out bytes.Buffer

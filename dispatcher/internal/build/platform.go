@@ -38,12 +38,21 @@ var furnished = map[string]furnishing{
 	"proc": {0o755, 0}, "run": {0o755, 0}, "run/sandfleet": {0o755, 0}, "sys": {0o755, 0}, "tmp": {0o1777, 0},
 }
 
-var addsUser = regexp.MustCompile(`\b(useradd|adduser|groupadd|addgroup)\b[^;&|\n]*([\s="']|\s-[ug])(1000|user)([\s"';&|)]|$)`)
+var (
+	addsUser    = regexp.MustCompile(`\b(useradd|adduser|groupadd|addgroup)\b[^;&|\n]*([\s="']|\s-[ug])(1000|user)([\s"';&|)]|$)`)
+	deletesUser = regexp.MustCompile(`\b(userdel|deluser)( +-\S+)* +user([\s;&|)]|$)`)
+)
+
+// dropsUser reports whether a RUN deletes the sandbox's account by itself.
+func dropsUser(run *dockerfile.Run) bool { return deletesUser.MatchString(textOf(run)) }
+
+func textOf(run *dockerfile.Run) string {
+	return strings.ReplaceAll(strings.Join(run.Args, " ")+"\n"+run.Script, "\\\n", " ")
+}
 
 // wantsUser reports whether a RUN makes an account with the name or the id of the sandbox's own.
 func wantsUser(run *dockerfile.Run) bool {
-	text := strings.ReplaceAll(strings.Join(run.Args, " ")+"\n"+run.Script, "\\\n", " ")
-	return addsUser.MatchString(os.Expand(text, func(variable string) string {
+	return addsUser.MatchString(os.Expand(textOf(run), func(variable string) string {
 		name, fallback, _ := strings.Cut(variable, ":-")
 		value := cmp.Or(run.Env[name], fallback)
 		return value[:min(len(value), len("user")+1)] // no more can match

@@ -117,7 +117,7 @@ func (r *stageRun) prepare(ctx context.Context, step dockerfile.Step) (action, e
 
 func (r *stageRun) prepareRun(ctx context.Context, run *dockerfile.Run) (action, error) {
 	step := session.Step{Args: run.Args, Script: run.Script, Env: run.Env, Dir: run.Dir, User: run.User}
-	if !r.userFreed && wantsUser(run) {
+	if r.userFreed = r.userFreed || dropsUser(run); !r.userFreed && wantsUser(run) {
 		own, err := r.ownUser(ctx, "etc/passwd")
 		if err != nil {
 			return action{}, err
