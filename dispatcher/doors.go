@@ -24,17 +24,17 @@ import (
 	"github.com/sandfleet/sandfleet/internal/queue"
 )
 
-// routes mounts every front door that speaks HTTP.
-func routes(g door.Gate, metrics http.Handler, log hclog.Logger) http.Handler {
+// routes mounts every front door that speaks HTTP. stop ends the work that they do between calls.
+func routes(g door.Gate, metrics http.Handler, log hclog.Logger) (handler http.Handler, stop func()) {
 	mux := http.NewServeMux()
 	httpapi.Register(mux, g, log.Named("http"))
 	mcpapi.Register(mux, g, log.Named("mcp"))
-	e2bapi.Register(mux, g, log.Named("e2b"))
+	stop = e2bapi.Register(mux, g, log.Named("e2b"))
 	fusionapi.Register(mux, g, log.Named("fusion"))
 	if metrics != nil {
 		mux.Handle("GET /metrics", httpapi.Keyed(g, metrics))
 	}
-	return httpapi.Guard(g, mux)
+	return httpapi.Guard(g, mux), stop
 }
 
 // doors is the HTTP listener and the NATS subscriptions.
@@ -43,6 +43,7 @@ type doors struct {
 	loopback    bool
 	certificate atomic.Pointer[tls.Certificate]
 	http        *http.Server
+	stopHTTP    func()
 	hangUp      context.CancelCauseFunc
 	nats        *nats.Conn
 	stopNATS    func(context.Context) error
@@ -63,9 +64,10 @@ func openDoors(d *Dispatcher) (*doors, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	calls, hangUp := context.WithCancelCause(context.Background())
-	ds.hangUp = hangUp
+	handler, stop := routes(gate{d}, d.o.Metrics, d.log)
+	ds.hangUp, ds.stopHTTP = hangUp, stop
 	ds.http = &http.Server{
-		Handler:           routes(gate{d}, d.o.Metrics, d.log),
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls },
 		ErrorLog:    d.log.Named("http").StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
@@ -122,6 +124,7 @@ func (ds *doors) loadCertificate(o Options) error {
 func (ds *doors) close(ctx context.Context) {
 	var closing sync.WaitGroup
 	closing.Go(func() { _ = ds.stopNATS(ctx) })
+	closing.Go(ds.stopHTTP)
 	if ds.http.Shutdown(ctx) != nil {
 		// Callers who still wait get a refusal rather than a broken connection.
 		ds.hangUp(errors.New("it is shutting down"))

@@ -1,16 +1,12 @@
 import asyncio
 import datetime
-import pathlib
-import shutil
-import subprocess
-import sys
 import uuid
 from collections.abc import Callable
 
 import e2b
 import pytest
 import requests
-from conftest import KEYS, Fleet, wait_until
+from conftest import KEYS, Fleet, run_node_tests, wait_until
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
 
@@ -157,11 +153,5 @@ def test_the_async_sdk(fleet, point_e2b):
 
 
 def test_the_javascript_sdk(fleet, point_e2b):
-    version = subprocess.check_output(["node", "-p", "process.versions.node"], text=True)
-    if tuple(map(int, version.split(".")[:2])) < (20, 18):
-        pytest.skip(f"E2B's JavaScript SDK needs Node.js 20.18 or later, not {version.strip()}")
     point_e2b(fleet)
-    # The npm packages are installed beside the Python ones.
-    script = shutil.copy(pathlib.Path(__file__).with_name("e2b.test.mjs"), sys.prefix)
-    # After a refused runCode the SDK leaves a timer that would keep Node.js up for a minute.
-    subprocess.run(["node", "--test", "--test-force-exit", script], check=True, timeout=300)
+    run_node_tests("e2b.test.mjs")

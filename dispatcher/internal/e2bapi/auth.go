@@ -83,7 +83,7 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 	if err != nil || subtle.ConstantTimeCompare([]byte(token), []byte(info.Metadata[tokenKey])) != 1 {
 		return sandbox{}, errGone
 	}
-	user, err := userOf(r)
+	user, err := userOf(r, info.Metadata[userKey])
 	if err != nil {
 		return sandbox{}, err
 	}
@@ -92,9 +92,9 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 }
 
 // userOf returns the user inside the sandbox, whom the SDKs name in either of two ways.
-func userOf(r *http.Request) (schema.User, error) {
+func userOf(r *http.Request, usual string) (schema.User, error) {
 	name, _, _ := r.BasicAuth()
-	switch name = cmp.Or(name, r.URL.Query().Get("username")); schema.User(name) {
+	switch name = cmp.Or(name, r.URL.Query().Get("username"), usual); schema.User(name) {
 	case "", schema.Unprivileged:
 		return "", nil
 	case schema.Root:

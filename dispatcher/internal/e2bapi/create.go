@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -20,14 +21,13 @@ const (
 	tokenKey       = ownPrefix + "token"
 	templateKey    = ownPrefix + "template"
 	idempotencyKey = ownPrefix + "idempotency_key"
+	// userKey is the user of a call that names none.
+	userKey = ownPrefix + "user"
 )
 
 // longestCellMS is a cell's timeout where the policy sets no ceiling. The SDKs
 // send no timeout; they hang up when theirs has passed.
 const longestCellMS = 24 * 60 * 60 * 1000
-
-// defaultTemplates are the SDKs' own defaults. Any other template is an image.
-var defaultTemplates = []string{"", "base", "code-interpreter-v1"}
 
 type createRequest struct {
 	timeoutRequest
@@ -50,33 +50,52 @@ func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return err
 	}
-	req, err := call.session(tenant)
+	image, err := call.image(r.Context(), tenant)
 	if err != nil {
 		return err
 	}
-	info, err := createOnce(r.Context(), tenant, req, r.Header.Get("Idempotency-Key"))
+	req, err := call.session(tenant, image)
+	if err != nil {
+		return err
+	}
+	info, err := createOnce(r.Context(), tenant, req, image.Labels[startLabel], r.Header.Get("Idempotency-Key"))
 	if err != nil {
 		return err
 	}
 	return doorhttp.WriteJSON(w, http.StatusCreated, describeWithTokens(info))
 }
 
+// image passes on an unknown name that may be the host's, or that of an image whose workers are away.
+func (c createRequest) image(ctx context.Context, images door.Images) (schema.Image, error) {
+	if parseReference(c.Template).isDefault() {
+		return schema.Image{}, nil
+	}
+	image, err := findTemplate(ctx, images, c.Template)
+	if wire.HasCode(err, schema.CodeNotFound) && !strings.ContainsAny(c.Template, ":/") {
+		return schema.Image{Name: c.Template}, nil
+	}
+	return image, err
+}
+
 // createOnce answers a repeated key with the sandbox that it made, while that lives.
-func createOnce(ctx context.Context, tenant door.Tenant, req schema.SessionRequest, key string) (schema.Session, error) {
+func createOnce(ctx context.Context, tenant door.Tenant, req schema.SessionRequest, startAs, key string) (schema.Session, error) {
 	if key != "" {
 		live, err := tenant.ListSessions(ctx)
 		if err != nil {
 			return schema.Session{}, err
 		}
 		if i := slices.IndexFunc(live, func(s schema.Session) bool { return s.Metadata[idempotencyKey] == key }); i >= 0 {
-			return live[i], nil
+			return live[i], awaitOther(ctx, tenant.Session(live[i].ID), startAs)
 		}
 		req.Metadata[idempotencyKey] = key
 	}
-	return tenant.CreateSession(ctx, req)
+	if startAs == "" {
+		return tenant.CreateSession(ctx, req)
+	}
+	return createStarted(ctx, tenant, req, startAs)
 }
 
-func (c createRequest) session(tenant door.Tenant) (schema.SessionRequest, error) {
+func (c createRequest) session(tenant door.Tenant, image schema.Image) (schema.SessionRequest, error) {
 	lifetimes, err := c.lifetimes()
 	if err = cmp.Or(c.check(), err); err != nil {
 		return schema.SessionRequest{}, err
@@ -87,6 +106,7 @@ func (c createRequest) session(tenant door.Tenant) (schema.SessionRequest, error
 	}
 	req := schema.SessionRequest{
 		Tier:      schema.Tier(c.Metadata["sandfleet.tier"]),
+		Image:     image.Name,
 		Limits:    schema.Limits{TimeoutMS: cmp.Or(tenant.MaxLimits().TimeoutMS, longestCellMS), CPUs: c.CPUs, MemoryMB: c.MemoryMB, DiskMB: diskMB},
 		Env:       c.Env,
 		Metadata:  map[string]string{tokenKey: newToken(tenant), templateKey: c.Template},
@@ -96,8 +116,9 @@ func (c createRequest) session(tenant door.Tenant) (schema.SessionRequest, error
 	if c.Internet == nil || *c.Internet {
 		req.Network = c.Metadata["sandfleet.network"]
 	}
-	if !slices.Contains(defaultTemplates, c.Template) {
-		req.Image = c.Template
+	req.Limits = req.Limits.Or(limitsOf(image, tenant.MaxLimits()))
+	if user, _ := userFor(image.Labels[userLabel]); user != "" {
+		req.Metadata[userKey] = string(user)
 	}
 	return req, nil
 }

@@ -70,8 +70,8 @@ func parseListQuery(values url.Values) (q listQuery, err error) {
 	if values.Get("order") == "asc" {
 		q.direction = 1
 	}
-	if q.limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), "100")); err != nil || q.limit < 1 {
-		return q, invalid("limit must be a positive whole number")
+	if q.limit, err = parseLimit(values); err != nil {
+		return q, err
 	}
 	if after := values.Get("startedAfter"); after != "" {
 		if q.startedAfter, err = time.Parse(time.RFC3339, after); err != nil {
@@ -85,6 +85,14 @@ func parseListQuery(values url.Values) (q listQuery, err error) {
 		q.metadata[templateKey] = template
 	}
 	return q, nil
+}
+
+func parseLimit(values url.Values) (int, error) {
+	limit, err := strconv.Atoi(cmp.Or(values.Get("limit"), "100"))
+	if err != nil || limit < 1 {
+		return 0, invalid("limit must be a positive whole number")
+	}
+	return limit, nil
 }
 
 // parseMetadata reads a query string whose keys and values the SDKs escape twice.
