@@ -71,3 +71,21 @@ func TestALayerThatFailsAtItsVeryEndIsNotCached(t *testing.T) {
 		t.Errorf("got %v, and %d bytes are left", err, cache.Used())
 	}
 }
+
+func TestWhatIsDerivedCountsAndStaysWithItsImage(t *testing.T) {
+	cache, builds := must(NewCache(filepath.Join(t.TempDir(), "cache"), 1<<30))(t), 0
+	base := pythonImage(t, nil)
+	for i, task := range []string{"one", "two", "one"} {
+		image := must(cache.Get(t.Context(), elsewhere(t, withLayer(t, base, map[string]string{"task": task}), new(int))))(t)
+		dir, release, err := image.Derive(t.Context(), "disk", func(dir string) error {
+			builds++
+			return os.WriteFile(filepath.Join(dir, task), make([]byte, 1<<20), 0o600)
+		})
+		check(t, err)
+		if !exists(filepath.Join(dir, task)) || builds != min(i+1, 2) || cache.Used()>>20 != int64(builds) {
+			t.Errorf("after image %d: %d builds, and %d bytes", i+1, builds, cache.Used())
+		}
+		release()
+		image.Release()
+	}
+}

@@ -52,3 +52,13 @@ func TestAnImageKeepsItsWorkDir(t *testing.T) {
 		wantError(t, err, "WORKDIR")
 	}
 }
+
+func TestWhatNoSandboxCouldHoldIsRefused(t *testing.T) {
+	for want, image := range map[string]v1.Image{
+		"variables":             must(mutate.Config(pythonImage(t, nil), v1.Config{Env: []string{"A=" + strings.Repeat("\x01", 10<<10)}}))(t),
+		`account file "passwd"`: pythonImage(t, map[string]string{"etc/passwd": strings.Repeat("x", 5<<20)}),
+	} {
+		_, err := newStore(t).Import(t.Context(), saveLayout(t, image), ImportOptions{Name: "bad"})
+		wantError(t, err, want)
+	}
+}

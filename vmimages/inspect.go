@@ -1,6 +1,7 @@
 package vmimages
 
 import (
+	"encoding/json"
 	"fmt"
 	"path"
 	"regexp"
@@ -14,7 +15,11 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-const longestPath = 4095
+const (
+	longestPath = 4095
+	// mostManifestBytes lets a manifest reach an agent in one environment variable.
+	mostManifestBytes = 48 << 10
+)
 
 var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 
@@ -52,6 +57,9 @@ func Inspect(config *v1.ConfigFile, files Files, preload []string) (Manifest, er
 		m.Preload = findPreload(files)
 	case !hasPython && len(preload) > 0:
 		return m, fmt.Errorf("cannot preload %s: the image has no python3 on its PATH", preload[0])
+	}
+	if encoded, _ := json.Marshal(m); len(encoded) > mostManifestBytes { // plain data always encodes
+		return m, fmt.Errorf("the image's variables, WORKDIR and modules take %d bytes as JSON, and may take %d", len(encoded), mostManifestBytes)
 	}
 	return m, checkPreload(preload)
 }

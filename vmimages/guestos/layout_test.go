@@ -1,6 +1,8 @@
 package guestos
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,5 +44,19 @@ func TestLayoutFollowsTheFilesAndNotTheirTimes(t *testing.T) {
 	}
 	if other := layoutOf(time.Unix(1e9, 0), "a1", "b2"); other == first {
 		t.Error("other contents have the same layout")
+	}
+}
+
+func TestHardLinksCannotSwellADisk(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	err := errors.Join(os.WriteFile(file, nil, 0o644), os.Truncate(file, 1<<30))
+	for i := range 100 {
+		err = errors.Join(err, os.Link(file, fmt.Sprint(file, i)))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if blocks, _, err := measure(filepath.Dir(file)); err != nil || blocks*blockBytes>>30 != 2 {
+		t.Errorf("got %d blocks for 1 GiB with 101 names: %v", blocks, err)
 	}
 }

@@ -92,6 +92,7 @@ func (h host) brokenPython(t *testing.T, base layer) {
 	for _, name := range []string{"/tmp", "/home", "/run", "/dev", "/etc/passwd", "/etc/hosts", "/etc/sudoers.d"} {
 		files[name], links[name] = nil, &tar.Header{Typeflag: tar.TypeSymlink, Linkname: outside + name}
 	}
+	files["/etc/group"] = []byte("crowd:x:7:" + strings.Repeat("member,", 1<<15))
 	r, _ := h.load(t, false, base, taskLayer(t, "task"), packLayer(t, files, links))
 	must(t, r.engine.Ready(t.Context()))
 	check{stdout: "task"}.verify(t, r.run(t, bash("cat /app/task")))
