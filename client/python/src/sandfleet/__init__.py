@@ -9,6 +9,7 @@ What a program did is in its Result. Only a refusal, or a fleet out of reach, ra
 
 from ._async import AsyncClient, AsyncSession
 from ._errors import (
+    BuildFailed,
     Conflict,
     ConnectionFailed,
     Forbidden,
@@ -25,8 +26,11 @@ from ._errors import (
 )
 from ._options import Case, InputFile, Job, Limits
 from ._results import (
+    BuildStep,
     Event,
     FileInfo,
+    Image,
+    Layer,
     Outcome,
     Output,
     ProgramException,
@@ -42,6 +46,8 @@ from ._sync import Client, Session
 __all__ = [
     "AsyncClient",
     "AsyncSession",
+    "BuildFailed",
+    "BuildStep",
     "Case",
     "Client",
     "Conflict",
@@ -49,9 +55,11 @@ __all__ = [
     "Event",
     "FileInfo",
     "Forbidden",
+    "Image",
     "InputFile",
     "InvalidRequest",
     "Job",
+    "Layer",
     "Limits",
     "NotFound",
     "Outcome",

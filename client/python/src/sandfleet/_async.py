@@ -8,17 +8,19 @@ import io
 import itertools
 import os
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from . import _calls, _errors, _options, _protocol
+from . import _calls, _errors, _folder, _options, _protocol
 from ._calls import Call
 from ._errors import SandfleetError
-from ._options import CellOptions, Job, JobOptions
-from ._results import Event, FileInfo, Result, SessionInfo, Snapshot
+from ._options import CellOptions, Job, JobOptions, Tier
+from ._results import Event, FileInfo, Image, Layer, Result, SessionInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -128,6 +130,61 @@ class AsyncClient:
     async def delete_snapshot(self, id: str) -> None:
         await self._send(_calls.delete_snapshot(id))
 
+    async def create_image(
+        self,
+        name: str,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        log: Callable[[str], object] | None = None,
+        **options: Unpack[_options.ImageOptions],
+    ) -> Image:
+        """Cancelling the task stops the build."""
+        place = None if folder is None else Path(folder)
+        text, path = _folder.dockerfile(place, options.get("dockerfile"))
+        request: _options.Json = {**options, "dockerfile": text}
+        if place is not None:
+            digest = await self._send_folder(place, path, options.get("tier"))
+            request["context"] = [*options.get("context", ()), digest]
+        call, tries = _calls.create_image(name, request), itertools.count()
+        while True:
+            reader = _protocol.ImageReader(log)
+            try:
+                async with self._open(call, events=True) as response:
+                    async for chunk in response.aiter_bytes():
+                        if image := reader.feed(chunk):
+                            return image
+                raise _protocol.cut_short()
+            except SandfleetError as error:
+                if reader.begun:
+                    raise
+                await asyncio.sleep(self._endpoint.pause(call, error, next(tries)))
+
+    async def _send_folder(self, folder: Path, dockerfile: Path | None, tier: Tier | None) -> str:
+        with tempfile.TemporaryFile() as tar:
+            digest = await asyncio.to_thread(_folder.pack, folder, dockerfile, tar)
+            with suppress(_errors.NotFound):
+                return (await self.layer(digest, tier=tier)).digest
+            return (await self.put_layer(tar, digest=digest, tier=tier)).digest
+
+    async def images(self) -> list[Image]:
+        return await self._send(_calls.list_images())
+
+    async def image(self, name: str) -> Image:
+        return await self._send(_calls.get_image(name))
+
+    async def delete_image(self, name: str) -> None:
+        await self._send(_calls.delete_image(name))
+
+    async def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+        async with self._open(_calls.export_image(name)) as response:
+            await _save(response, to)
+
+    async def layer(self, digest: str, *, tier: Tier | None = None) -> Layer:
+        return await self._send(_calls.get_layer(digest, tier))
+
+    async def put_layer(self, tar: _options.Content, *, digest: str | None = None, tier: Tier | None = None) -> Layer:
+        return await self._once(_calls.put_layer(digest, tier), _pieces(tar))
+
     @asynccontextmanager
     async def _open(
         self, call: Call[Any], content: object = None, events: bool = False
@@ -171,6 +228,18 @@ class AsyncClient:
                 with suppress(SandfleetError):
                     await self.cancel(reader.id or (await self._send(_calls.submit(call))).id)
             raise
+
+
+async def _pieces(content: _options.Content) -> AsyncIterator[bytes]:
+    source = _options.chunks(content)
+    while piece := await asyncio.to_thread(next, source, b""):
+        yield piece
+
+
+async def _save(response: httpx.Response, to: str | os.PathLike[str] | IO[bytes]) -> None:
+    with _protocol.destination(to) as file:
+        async for chunk in response.aiter_bytes():
+            await asyncio.to_thread(file.write, chunk)
 
 
 class _Opening:
@@ -237,13 +306,7 @@ class AsyncSession:
         return await self._client._send(self._calls.rollback(snapshot))
 
     async def upload(self, path: str, content: _options.Content, *, user: _options.User | None = None) -> FileInfo:
-        source = _options.chunks(content)
-
-        async def pieces() -> AsyncIterator[bytes]:
-            while piece := await asyncio.to_thread(next, source, b""):
-                yield piece
-
-        return await self._client._once(self._calls.write(path, user), pieces())
+        return await self._client._once(self._calls.write(path, user), _pieces(content))
 
     async def download(self, path: str, *, user: _options.User | None = None) -> bytes:
         buffer = io.BytesIO()
@@ -255,9 +318,7 @@ class AsyncSession:
     ) -> None:
         async with self._client._open(self._calls.read(path, user)) as response:
             _protocol.check_type(response, path, "file")
-            with _protocol.destination(to) as file:
-                async for chunk in response.aiter_bytes():
-                    await asyncio.to_thread(file.write, chunk)
+            await _save(response, to)
 
     async def list(self, path: str = "", *, user: _options.User | None = None) -> builtins.list[FileInfo]:
         call = self._calls.read(path, user)

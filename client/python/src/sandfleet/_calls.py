@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
-from ._options import Job, Json, User, encode
-from ._results import FileInfo, Result, SessionInfo, Snapshot, decode
+from ._options import Job, Json, Tier, User, encode
+from ._results import FileInfo, Image, Layer, Result, SessionInfo, Snapshot, decode
 
 T = TypeVar("T")
 
@@ -31,6 +31,8 @@ class Call(Generic[T]):
 _result = partial(decode, Result)
 _session = partial(decode, SessionInfo)
 _snapshot = partial(decode, Snapshot)
+_image = partial(decode, Image)
+_layer = partial(decode, Layer)
 
 
 def _sessions(body: Json) -> list[SessionInfo]:
@@ -111,6 +113,39 @@ def get_snapshot(id: str) -> Call[Snapshot]:
 
 def delete_snapshot(id: str) -> Call[None]:
     return Call("DELETE", f"/v1/snapshots/{_segment(id)}", _nothing, repeatable=False)
+
+
+def create_image(name: str, options: Mapping[str, Any]) -> Call[Image]:
+    return _sending("POST", "/v1/images", _image, {"name": name, **options}, once=True)
+
+
+def list_images() -> Call[list[Image]]:
+    return Call("GET", "/v1/images", lambda body: [_image(item) for item in body["images"]])
+
+
+def get_image(name: str) -> Call[Image]:
+    return Call("GET", f"/v1/images/{_segment(name)}", _image)
+
+
+def delete_image(name: str) -> Call[None]:
+    return Call("DELETE", f"/v1/images/{_segment(name)}", _nothing, repeatable=False)
+
+
+def export_image(name: str) -> Call[None]:
+    return Call("GET", f"/v1/images/{_segment(name)}/archive", _nothing)
+
+
+def _layer_path(digest: str | None, tier: Tier | None) -> str:
+    path = "/v1/layers" if digest is None else f"/v1/layers/{_segment(digest)}"
+    return path + ("?" + urlencode({"tier": tier}) if tier else "")
+
+
+def get_layer(digest: str, tier: Tier | None) -> Call[Layer]:
+    return Call("GET", _layer_path(digest, tier), _layer)
+
+
+def put_layer(digest: str | None, tier: Tier | None) -> Call[Layer]:
+    return Call("POST" if digest is None else "PUT", _layer_path(digest, tier), _layer, repeatable=False)
 
 
 class SessionCalls:

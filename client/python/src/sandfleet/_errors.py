@@ -6,9 +6,14 @@ from typing import Any
 
 
 class SandfleetError(Exception):
-    """A call failed. `field` names the part of the request at fault, and `retry_after` is in seconds."""
+    """A call failed. `field` names the part of the request at fault, and `retry_after` is in seconds.
+
+    `line` is the one at fault in a Dockerfile, and `output` the end of what its step printed.
+    """
 
     code = ""
+    line: int | None = None
+    output: str | None = None
 
     def __init__(self, message: str, field: str | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -35,7 +40,7 @@ class Forbidden(SandfleetError):
 
 
 class NotFound(SandfleetError):
-    """The tenant has no such execution, session, snapshot or file."""
+    """The tenant has no such execution, session, snapshot, image, layer or file."""
 
     code = "not_found"
 
@@ -71,7 +76,7 @@ class Unavailable(SandfleetError):
 
 
 class StoreFull(SandfleetError):
-    """The snapshot does not fit the fleet's store, or the tenant's share of it. The session is as it was."""
+    """The snapshot or image does not fit the fleet's store, or the tenant's share of it. The session is as it was."""
 
     code = "store_full"
 
@@ -80,6 +85,12 @@ class SnapshotDamaged(SandfleetError):
     """A part of the snapshot is missing or corrupt."""
 
     code = "snapshot_damaged"
+
+
+class BuildFailed(SandfleetError):
+    """A step of a Dockerfile was run, and did not succeed. The image's name is as it was."""
+
+    code = "build_failed"
 
 
 class ConnectionFailed(SandfleetError):
@@ -94,5 +105,5 @@ _BY_CODE = {kind.code: kind for kind in SandfleetError.__subclasses__()}
 
 def refusal(error: dict[str, Any], retry_after: float | None = None) -> SandfleetError:
     raised = _BY_CODE.get(error["code"], SandfleetError)(error["message"], error.get("field"), retry_after)
-    raised.code = error["code"]
+    raised.code, raised.line, raised.output = error["code"], error.get("line"), error.get("output")
     return raised

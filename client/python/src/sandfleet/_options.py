@@ -96,11 +96,31 @@ class SessionOptions(Lifetimes, total=False):
     snapshot_every_ms: int
 
 
+class ImageOptions(TypedDict, total=False):
+    # A str is the text itself. To send a local file, pass its pathlib.Path.
+    dockerfile: str | os.PathLike[str]
+    snapshot: str
+    registry: str
+    image: str
+    config: bytes
+    tier: Tier
+    preload: Sequence[str]
+    labels: Mapping[str, str]
+    context: Sequence[str]
+    files: Mapping[str, Content | InputFile]
+    build_args: Mapping[str, str]
+    target: str
+    no_cache: bool
+    network: str
+    limits: Limits
+
+
 def encode(options: Mapping[str, Any]) -> Json:
     """Return a request's body. Unknown options pass through, since the fleet's refusal names the likely one."""
     body = {name: value for name, value in options.items() if value is not None}
-    if isinstance(body.get("stdin"), (bytes, bytearray)):
-        body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
+    for name in ("stdin", "config"):
+        if isinstance(body.get(name), (bytes, bytearray)):
+            body[name + "_base64"] = base64.b64encode(body.pop(name)).decode()
     if isinstance(body.get("files"), Mapping):
         body["files"] = [_encode_file(path, content) for path, content in body["files"].items()]
     if "cases" in body and not isinstance(body["cases"], (str, bytes, Mapping)):

@@ -6,7 +6,7 @@ import json
 import os
 import random
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -17,7 +17,7 @@ import httpx
 from ._calls import Call
 from ._errors import ConnectionFailed, InvalidRequest, QueueFull, SandfleetError, Unavailable, refusal
 from ._options import Json
-from ._results import Event, decode
+from ._results import Event, Image, decode
 
 try:
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -111,6 +111,40 @@ class Endpoint:
         return max(min(error.retry_after or 0, 30), 0.1 * (1 << min(tries, 6))) * random.uniform(1, 1.5)
 
 
+def _event_bodies(pending: bytearray, chunk: bytes) -> Iterator[Json]:
+    """Yield the events that chunk completes, and keep the rest of it in pending. A refusal is raised."""
+    pending += chunk
+    if b"\n" not in chunk:
+        return
+    *lines, pending[:] = pending.split(b"\n")
+    for body in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
+        if "error" in body:
+            raise refusal(body["error"])
+        yield body
+
+
+class ImageReader:
+    """Passes on the log in one try's stream, and finds the image at its end."""
+
+    def __init__(self, log: Callable[[str], object] | None) -> None:
+        self.begun = False
+        self._log = log
+        self._pending = bytearray()
+
+    def feed(self, chunk: bytes) -> Image | None:
+        for body in _event_bodies(self._pending, chunk):
+            self.begun = True
+            if "result" in body:
+                return decode(Image, body["result"])
+            if self._log and body.get("text"):
+                self._log(body["text"])
+        return None
+
+
+def cut_short() -> ConnectionFailed:
+    return ConnectionFailed("the stream ended before the result")
+
+
 class EventReader:
     """Makes events of a stream's bytes, over all the tries of one call."""
 
@@ -126,13 +160,7 @@ class EventReader:
         self._pending.clear()
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
-        self._pending += chunk
-        if b"\n" not in chunk:
-            return
-        *lines, self._pending = self._pending.split(b"\n")
-        for body in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
-            if "error" in body:
-                raise refusal(body["error"])
+        for body in _event_bodies(self._pending, chunk):
             event = decode(Event, body)
             self.id, self.finished = event.id, event.result is not None
             if self.finished or not self._muted:
@@ -140,7 +168,7 @@ class EventReader:
 
     def end(self) -> None:
         if not self.finished:
-            raise ConnectionFailed("the stream ended before the result")
+            raise cut_short()
 
 
 def check_type(response: httpx.Response, path: str, wanted: str) -> None:

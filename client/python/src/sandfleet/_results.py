@@ -115,6 +115,7 @@ class Result(Outcome):
     restored: Restored | None = None
     labels: dict[str, str] = field(default_factory=dict)
     image_changed: bool = False
+    image_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,7 @@ class SessionInfo:
     labels: dict[str, str] = field(default_factory=dict)
     image_changed: bool = False
     restored: Restored | None = None
+    image_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,41 @@ class Snapshot:
     session: str | None = None
     image: str | None = None
     restored: Restored | None = None
+
+
+@dataclass(frozen=True)
+class BuildStep:
+    """An instruction of a Dockerfile that changes files."""
+
+    line: int
+    instruction: str
+    cached: bool
+    wall_ms: float = 0
+
+
+@dataclass(frozen=True)
+class Image:
+    """What a name stands for. Only the answer to a build has `steps`."""
+
+    name: str
+    digest: str
+    scope: Literal["tenant", "fleet", "worker"]
+    languages: list[str] = field(default_factory=list)
+    work_dir: str | None = None
+    size_bytes: int = 0
+    source: str | None = None
+    warm: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    created_at: datetime | None = None
+    steps: list[BuildStep] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An uploaded tar, which an image or a build can use."""
+
+    digest: str
+    size_bytes: int
 
 
 @dataclass(frozen=True)
@@ -201,6 +238,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "outputs": lambda values: [Output(value) for value in values],
     "files": lambda values: {value["path"]: base64.b64decode(value["base64"] or "") for value in values},
     "restored": lambda value: decode(Restored, value),
+    "steps": lambda values: [decode(BuildStep, value) for value in values],
     "taken_at": _time,
     "created_at": _time,
     "expires_at": _time,

@@ -7,22 +7,36 @@ import io
 import itertools
 import os
 import ssl
+import tempfile
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from . import _calls
+from . import _calls, _folder
 from ._calls import Call
 from ._errors import NotFound, SandfleetError, SessionLost
-from ._options import CellOptions, Content, Job, JobOptions, Json, Lifetimes, SessionOptions, User, chunks
-from ._protocol import Endpoint, EventReader, check_type, destination
-from ._results import Event, FileInfo, Result, SessionInfo, Snapshot
+from ._options import (
+    CellOptions,
+    Content,
+    ImageOptions,
+    Job,
+    JobOptions,
+    Json,
+    Lifetimes,
+    SessionOptions,
+    Tier,
+    User,
+    chunks,
+)
+from ._protocol import Endpoint, EventReader, ImageReader, check_type, cut_short, destination
+from ._results import Event, FileInfo, Image, Layer, Result, SessionInfo, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,7 +49,7 @@ class Client:
 
     `url` defaults to $SANDFLEET_URL, else the address of `sandfleet dev`, and `api_key` to $SANDFLEET_API_KEY.
     A call is repeated up to `retries` times while the fleet is out of reach, full or unavailable, and no
-    retry runs a program, forks or snapshots twice. `verify` is for a private certificate authority.
+    retry runs a program, forks, snapshots or builds twice. `verify` is for a private certificate authority.
     """
 
     def __init__(
@@ -154,6 +168,71 @@ class Client:
     def delete_snapshot(self, id: str) -> None:
         """Delete a snapshot. Sessions that started from it go on."""
         self._send(_calls.delete_snapshot(id))
+
+    def create_image(
+        self,
+        name: str,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        log: Callable[[str], object] | None = None,
+        **options: Unpack[ImageOptions],
+    ) -> Image:
+        """Build a `folder` or a `dockerfile`, or give the name to a `snapshot`, an `image` or a `registry`'s image.
+
+        A folder is sent less what its .dockerignore names, unless the fleet has it. `log` gets the
+        build's output as it comes. A step that fails raises BuildFailed, and Ctrl-C stops the build.
+        """
+        place = None if folder is None else Path(folder)
+        text, path = _folder.dockerfile(place, options.get("dockerfile"))
+        request: Json = {**options, "dockerfile": text}
+        if place is not None:
+            request["context"] = [*options.get("context", ()), self._send_folder(place, path, options.get("tier"))]
+        call, tries = _calls.create_image(name, request), itertools.count()
+        while True:
+            reader = ImageReader(log)
+            try:
+                with self._open(call, events=True) as response:
+                    for chunk in response.iter_bytes():
+                        if image := reader.feed(chunk):
+                            return image
+                raise cut_short()
+            except SandfleetError as error:
+                if reader.begun:
+                    raise
+                time.sleep(self._endpoint.pause(call, error, next(tries)))
+
+    def _send_folder(self, folder: Path, dockerfile: Path | None, tier: Tier | None) -> str:
+        with tempfile.TemporaryFile() as tar:
+            digest = _folder.pack(folder, dockerfile, tar)
+            with suppress(NotFound):
+                return self.layer(digest, tier=tier).digest
+            return self.put_layer(tar, digest=digest, tier=tier).digest
+
+    def images(self) -> list[Image]:
+        """List the images that the tenant may run, by name."""
+        return self._send(_calls.list_images())
+
+    def image(self, name: str) -> Image:
+        """Describe what a name stands for now."""
+        return self._send(_calls.get_image(name))
+
+    def delete_image(self, name: str) -> None:
+        """Delete a name. Accepted jobs, sessions and snapshots keep their image."""
+        self._send(_calls.delete_image(name))
+
+    def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Stream an image, as an OCI archive, to a local path or an open file."""
+        with self._open(_calls.export_image(name)) as response, destination(to) as file:
+            file.writelines(response.iter_bytes())
+
+    def layer(self, digest: str, *, tier: Tier | None = None) -> Layer:
+        """Describe an uploaded layer, or raise NotFound."""
+        return self._send(_calls.get_layer(digest, tier))
+
+    def put_layer(self, tar: Content, *, digest: str | None = None, tier: Tier | None = None) -> Layer:
+        """Stream an uncompressed tar, for a `config` or a `context` to use within an hour."""
+        with closing(chunks(tar)) as pieces:
+            return self._once(_calls.put_layer(digest, tier), pieces)
 
     @contextmanager
     def _open(self, call: Call[Any], content: object = None, events: bool = False) -> Iterator[httpx.Response]:
