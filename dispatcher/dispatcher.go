@@ -35,6 +35,8 @@ type Options struct {
 	DefaultTier schema.Tier
 	// DefaultImage is, if empty, the first image of the tier's workers.
 	DefaultImage string
+	// DefaultImages takes its place on the tiers that it has.
+	DefaultImages map[schema.Tier]string
 	// MaxQueued holds for each tenant whose policy sets no cap.
 	MaxQueued int
 	// MaxStoreBytes is what NATS can store, or zero if that is unknown.

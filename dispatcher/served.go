@@ -207,7 +207,7 @@ func (c *served) defaultTier() schema.Tier {
 func (c *served) defaultImage(tier schema.Tier) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return cmp.Or(c.o.DefaultImage, c.defaults[tier], queue.HostImage)
+	return cmp.Or(c.o.DefaultImages[tier], c.o.DefaultImage, c.defaults[tier], queue.HostImage)
 }
 
 func (c *served) knows(pool queue.Pool) bool {

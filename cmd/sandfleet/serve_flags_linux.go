@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -60,8 +61,9 @@ func (f *natsFlags) server() (queue.Server, error) {
 
 type dispatcherFlags struct {
 	dispatcher.Options
-	defaultTier string
-	maxStoreMB  int64
+	defaultTier   string
+	defaultImages []string
+	maxStoreMB    int64
 }
 
 func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
@@ -74,14 +76,23 @@ func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.SnapshotTTL, "snapshot-ttl", defaultSnapshotTTL, "how long the snapshots that tenants take are kept; 0 for ever")
 	flags.DurationVar(&f.CollectEvery, "collect-every", dispatcher.DefaultCollectEvery, "how often the space of deleted snapshots and images is freed")
 	flags.StringVar(&f.defaultTier, "default-tier", "", "`tier` of a request that names none (default: the strongest served)")
-	flags.StringVar(&f.DefaultImage, "default-image", "", "`image` of a request that names none (default: the workers' first, or the catalogue's data or base)")
+	flags.StringSliceVar(&f.defaultImages, "default-image", nil, "`image` of a request that names none, or TIER=IMAGE for one tier; repeatable (default: the workers' first, or the catalogue's data or base)")
 }
 
 func (f *dispatcherFlags) options(d *daemon) (dispatcher.Options, error) {
 	o := f.Options
 	o.MaxStoreBytes, o.DefaultTier = f.maxStoreMB<<20, schema.Tier(f.defaultTier)
 	o.Policy, o.Metrics, o.Log, o.Audit = d.policy, d.telemetry.Metrics, d.log.Named("dispatcher"), d.audit
-	o.BlobStore = d.blobStore
+	o.BlobStore, o.DefaultImages = d.blobStore, map[schema.Tier]string{}
+	for _, setting := range f.defaultImages {
+		if tier, image, forTier := strings.Cut(setting, "="); !forTier {
+			o.DefaultImage = setting
+		} else if _, err := parseTiers([]string{tier}); err != nil {
+			return o, fmt.Errorf("--default-image: %w", err)
+		} else {
+			o.DefaultImages[schema.Tier(tier)] = image
+		}
+	}
 	switch {
 	case o.SnapshotTTL < 0:
 		return o, errors.New("--snapshot-ttl cannot be negative")
