@@ -24,11 +24,17 @@ func RunCached(t *testing.T, s Subject) {
 				t.Run("Sessions", func(t *testing.T) { r.cachedSessions(t, other, name) })
 			})
 		}
-		t.Run("NothingOfAColdImageRunsUnasked", func(t *testing.T) { here.brokenPython(t, base) })
-		t.Run("ATrustedImageGoesOnWithoutATemplate", func(t *testing.T) { here.oldPython(t, base) })
-		t.Run("AFirstJobIsLikeAnyOther", func(t *testing.T) { here.firstJobs(t, base) })
-		t.Run("OneImageLoadedTwice", func(t *testing.T) { here.loadedTwice(t, base) })
-		t.Run("UnloadLeavesNothing", func(t *testing.T) { here.manyImages(t, base) })
+		for name, test := range map[string]func(*testing.T, layer){
+			"NothingOfAColdImageRunsUnasked": here.brokenPython, "ATrustedImageGoesOnWithoutATemplate": here.oldPython,
+			"AFirstJobIsLikeAnyOther": here.firstJobs, "OneImageLoadedTwice": here.loadedTwice, "UnloadLeavesNothing": here.manyImages,
+		} {
+			t.Run(name, func(t *testing.T) {
+				if s.Isolation == "firecracker" && s.Slow > 1 {
+					t.Skip("each image takes a boot, which is too slow in the emulated KVM host; QEMU runs this on the same driver")
+				}
+				test(t, base)
+			})
+		}
 	})(t)
 }
 
