@@ -44,14 +44,14 @@ func buildOK(t *testing.T, c *client.Client, req schema.ImageRequest) (image sch
 	return image, steps
 }
 
-func buildFails(t *testing.T, c *client.Client, req schema.ImageRequest, code schema.Code, line int, says string) *schema.Error {
+func buildFails(t *testing.T, c *client.Client, req schema.ImageRequest, code schema.Code, line int, says string) schema.Error {
 	t.Helper()
 	_, err := c.CreateImage(t.Context(), req)
 	refusal, ok := errors.AsType[*schema.Error](err)
 	if !ok || refusal.Code != code || refusal.Line != line || !strings.Contains(refusal.Message, says) {
 		t.Fatalf("got %#v, want %s at line %d with %q", err, code, line, says)
 	}
-	return refusal
+	return *refusal
 }
 
 // imagePrints runs a script in a session of an image.

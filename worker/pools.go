@@ -34,12 +34,12 @@ func openSupplies(ctx context.Context, o Options) (s supplies, err error) {
 	s.images = &imageSource{dir: filepath.Join(o.Dir, "images"), limit: cmp.Or(o.ImageCacheMB, DefaultImageCacheMB) << 20}
 	for _, tier := range o.Tiers {
 		if err := s.openTier(ctx, o, tier); err != nil {
-			return s, errors.Join(fmt.Errorf("open the %s tier: %w", tier, err), s.close())
+			return s, errors.Join(fmt.Errorf("open the %s tier: %w", tier, err), s.closeSupplies())
 		}
 	}
 	// The drivers have by now ended whatever an earlier life left running on these files.
 	if err := s.images.open(o); err != nil {
-		return s, errors.Join(err, s.close())
+		return s, errors.Join(err, s.closeSupplies())
 	}
 	return s, nil
 }
@@ -95,8 +95,8 @@ func newEngine(o Options, tier schema.Tier, driver sandbox.Driver, image *sandbo
 	return e
 }
 
-// close ends with the shelves, which own the drivers.
-func (s *supplies) close() (err error) {
+// closeSupplies ends with the shelves, which own the drivers.
+func (s *supplies) closeSupplies() (err error) {
 	for _, p := range slices.Backward(s.pools) {
 		err = errors.Join(err, p.Close())
 	}

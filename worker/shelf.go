@@ -60,7 +60,7 @@ type loaded struct {
 
 func newShelf(name queue.Pool, l loader) *shelf {
 	s := &shelf{loader: l, released: make(chan struct{}, 1), suspects: make(chan *loaded, 1), byPin: map[queue.Pin]*loaded{}}
-	s.health.init(name)
+	s.init(name)
 	s.lastProblem.Store(new(""))
 	return s
 }

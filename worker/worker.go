@@ -97,7 +97,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 	w.scheduler = newScheduler(o, w.serve)
 	var err error
 	if w.queue, err = queue.ForWorker(o.NATS, o.Tiers[0], o.Log); err != nil {
-		return nil, errors.Join(err, opened.close())
+		return nil, errors.Join(err, opened.closeSupplies())
 	}
 	w.sessions = newSessions(w)
 	w.snapshots, err = w.openSnapshots()
@@ -120,7 +120,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 	}
 	if err != nil {
 		w.queue.Close()
-		return nil, errors.Join(err, opened.close())
+		return nil, errors.Join(err, opened.closeSupplies())
 	}
 	w.reportAll()
 	for _, p := range w.pools {
@@ -186,5 +186,5 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.reportAll()
 	w.queue.Close()
 	w.loading.Wait()
-	return w.supplies.close()
+	return w.closeSupplies()
 }

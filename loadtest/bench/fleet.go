@@ -21,24 +21,24 @@ const startTimeout = 10 * time.Minute
 // fleet is a running fleet of one tier.
 type fleet struct {
 	*client.Client
-	bench              *bench
-	name               string
-	tier               schema.Tier
-	httpAddr, natsAddr string
-	env                []string
+	bench                           *bench
+	name                            string
+	tier                            schema.Tier
+	httpAddr, natsAddr, monitorAddr string
+	env                             []string
 	// workerArgs, if set, take the place of the tier and its usual image.
 	workerArgs       []string
 	servers, workers []*launch.Process
 }
 
 func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
-	ports, err := launch.FreePorts(2)
+	ports, err := launch.FreePorts(3)
 	if err != nil {
 		return nil, err
 	}
 	f := &fleet{
 		bench: b, name: fmt.Sprintf("%s%d", tier, len(b.fleets)), tier: tier,
-		httpAddr: fmt.Sprint("127.0.0.1:", ports[0]), natsAddr: fmt.Sprint("127.0.0.1:", ports[1]),
+		httpAddr: fmt.Sprint("127.0.0.1:", ports[0]), natsAddr: fmt.Sprint("127.0.0.1:", ports[1]), monitorAddr: fmt.Sprint("127.0.0.1:", ports[2]),
 	}
 	if f.Client, err = client.New("http://"+f.httpAddr, client.WithRetries(0), client.WithAPIKey("")); err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (b *bench) split(ctx context.Context, tier schema.Tier, workers, slots int)
 func (f *fleet) startServers(dispatcherArgs ...string) error {
 	l := f.bench.launcher
 	config := l.Path(f.name + ".conf")
-	settings := fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, l.Path(f.name, "nats"))
+	settings := fmt.Sprintf("listen: %q\nhttp: %q\njetstream { store_dir: %q, sync_interval: always }\n", f.natsAddr, f.monitorAddr, l.Path(f.name, "nats"))
 	if err := os.WriteFile(config, []byte(settings), 0o600); err != nil {
 		return err
 	}

@@ -3,13 +3,15 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strconv"
+	"strings"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandfleet/sandfleet/client"
@@ -144,24 +146,25 @@ func (b *bench) runImages(ctx context.Context, c catalogue, first, end int) (flo
 	return median(mib), nil
 }
 
-// weighStore returns the MiB of the tier's snapshot store, and the consumers of its queue.
+// weighStore returns the MiB in NATS of all tiers' snapshots, and the consumers of the whole fleet.
 func (c catalogue) weighStore(ctx context.Context) (mib, consumers float64, err error) {
-	nc, err := nats.Connect("nats://" + c.natsAddr)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.monitorAddr+"/jsz?streams=true", nil)
 	if err != nil {
 		return 0, 0, err
 	}
-	defer nc.Close()
-	js, err := jetstream.New(nc)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, 0, err
 	}
-	account, err := js.AccountInfo(ctx)
-	if err != nil {
-		return 0, 0, err
+	defer response.Body.Close()
+	var page server.JSInfo
+	err = json.NewDecoder(response.Body).Decode(&page)
+	for _, account := range page.AccountDetails {
+		for _, stream := range account.Streams {
+			if strings.HasPrefix(stream.Name, "SANDFLEET_SNAPSHOTS_") {
+				mib += float64(stream.State.Bytes) / (1 << 20)
+			}
+		}
 	}
-	store, err := js.Stream(ctx, "SANDFLEET_SNAPSHOTS_"+string(c.tier))
-	if err != nil {
-		return 0, 0, err
-	}
-	return float64(store.CachedInfo().State.Bytes) / (1 << 20), float64(account.Consumers), nil
+	return mib, float64(page.Consumers), err
 }
