@@ -39,6 +39,12 @@ func TestPolicyCheckAcceptsANewKeyAndLocatesAFault(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", out, err, want)
 		}
 	}
+	if err := os.WriteFile(path, fmt.Appendf(nil, "operator \"a\" {\napi_key_sha256 = [%q]\n}\n", made.SHA256), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := execute("policy", "check", path); err != nil || !strings.Contains(out, "keys: 1, networks: 0, operators: 1") {
+		t.Errorf("an operator gave %q, %v", out, err)
+	}
 	if _, err := execute("policy", "chek", path); err == nil {
 		t.Error("a mistyped subcommand succeeded")
 	}
