@@ -3,14 +3,16 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"strings"
 
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 // Layer describes a layer that a tier has, or is refused with schema.CodeNotFound.
-// An empty tier is that of a request that names none.
+// An empty tier is that of a build that names none.
 func (c *Client) Layer(ctx context.Context, tier schema.Tier, digest string) (schema.Layer, error) {
 	return c.askLayer(ctx, call{op: wire.OpLayerGet, repeatable: true}, tier, digest)
 }
@@ -44,7 +46,8 @@ func (c *Client) PushImage(ctx context.Context, req schema.ImageRequest, open Op
 		return schema.Image{}, err
 	}
 	image, err := c.StreamImage(ctx, req, emit)
-	if wire.HasCode(err, schema.CodeNotFound) { // A layer that no image used may have expired since it was seen.
+	// A layer that no image used may have expired since it was seen. That is found before any step runs.
+	if refusal, ok := errors.AsType[*schema.Error](err); ok && (len(req.Config) > 0 && refusal.Code == schema.CodeNotFound || strings.HasPrefix(refusal.Field, "context[")) {
 		if uploaded, failure := c.pushLayers(ctx, req.Tier, digests, open); uploaded && failure == nil {
 			return c.StreamImage(ctx, req, emit)
 		}

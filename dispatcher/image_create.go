@@ -98,7 +98,7 @@ func (t tenant) makeImage(ctx context.Context, req schema.ImageRequest, emit fun
 	if req.Snapshot != "" {
 		return t.imageOfSnapshot(ctx, req)
 	}
-	tier, err := t.imageTier(ctx, req.Tier)
+	tier, err := t.layerTier(ctx, req.Tier)
 	if err != nil {
 		return made{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -49,6 +50,15 @@ func (t tenant) imageTier(ctx context.Context, asked schema.Tier) (schema.Tier, 
 		return "", err
 	}
 	return req.Tier, nil
+}
+
+// layerTier is imageTier for uploads. With no tier asked for, they go where a build would look for them.
+func (t tenant) layerTier(ctx context.Context, asked schema.Tier) (schema.Tier, error) {
+	tier, err := t.buildTier(ctx, asked)
+	if wire.HasCode(err, schema.CodeForbidden) {
+		return t.imageTier(ctx, asked)
+	}
+	return tier, err
 }
 
 // bringImage puts an image where its pool's workers can read it. The policy must have admitted the request.
@@ -159,7 +169,7 @@ func (t tenant) layerStore(ctx context.Context, tier schema.Tier, digest string)
 		diffID, _ = v1.NewHash(digest) // It has been checked.
 	}
 	if err == nil {
-		tier, err = t.imageTier(ctx, tier)
+		tier, err = t.layerTier(ctx, tier)
 	}
 	if err == nil {
 		store, err = t.imageStore(ctx, tier)

@@ -368,7 +368,7 @@ components:
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, description: "Slashes may be escaped, and must be in a name that ends in /archive.", schema: { type: string } }
-    tier: { name: tier, in: query, description: The default is that of a request that names none., schema: { enum: [process, container, microvm] } }
+    tier: { name: tier, in: query, description: The default is that of a build that names none., schema: { enum: [process, container, microvm] } }
     encoding: { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
   requestBodies:
     Layer:

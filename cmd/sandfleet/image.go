@@ -65,7 +65,7 @@ type imageFlags struct {
 }
 
 func (o *imageFlags) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&o.tier, "tier", "", "`tier` on which the fleet makes and stores it; it runs on all (default: that of jobs)")
+	flags.StringVar(&o.tier, "tier", "", "`tier` on which the fleet makes and stores it; it runs on all (default: the fleet's choice)")
 	flags.StringArrayVar(&o.labels, "label", nil, "add the label `KEY=VALUE` to its name in the catalogue; repeatable")
 }
 
