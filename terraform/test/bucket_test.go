@@ -35,16 +35,21 @@ func startBucket(t *testing.T, secrets string) (address any) {
 	return "s3://" + snapshottest.BucketName + "?region=us-east-1&endpoint=" + endpoint
 }
 
+func (f *fleet) connect(t *testing.T, key string) *client.Client {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(readFile(t, f.ca))
+	c, err := client.New(fmt.Sprintf("https://127.0.0.1:%d", f.apiPort), client.WithAPIKey(key),
+		client.WithHTTPClient(&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}))
+	check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
 func (f *fleet) testBucket(t *testing.T) {
 	if f.blobStore == nil {
 		t.Skip("SeaweedFS's weed is not on PATH; `make seaweedfs` installs it")
 	}
-	ctx, roots := t.Context(), x509.NewCertPool()
-	roots.AppendCertsFromPEM(readFile(t, f.ca))
-	c, err := client.New(fmt.Sprintf("https://127.0.0.1:%d", f.apiPort), client.WithAPIKey("acme-key"),
-		client.WithHTTPClient(&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}))
-	check(t, err)
-	defer c.Close()
+	ctx, c := t.Context(), f.connect(t, "acme-key")
 	session, err := c.CreateSession(ctx, schema.SessionRequest{Tier: schema.TierProcess})
 	check(t, err)
 	_, err = session.Upload(ctx, "n.txt", strings.NewReader("42"))

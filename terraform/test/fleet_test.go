@@ -35,6 +35,8 @@ type fleet struct {
 	ca                string
 	apiPort, natsPort int
 	blobStore         any
+	// archives has the artifact of each version of the image "own".
+	archives []object
 }
 
 // TestRenderedFleet takes every host from its user data to where systemd would
@@ -46,9 +48,11 @@ func TestRenderedFleet(t *testing.T) {
 		f.hosts[name].start("sandfleet-nats")
 	}
 	dispatcher := f.hosts["dispatcher"].start("sandfleet-dispatcher")
+	t.Run("images before any worker", f.testImagesWait)
 	f.hosts["worker-process"].start("sandfleet-worker")
 
 	f.awaitJob(t, "acme-key")
+	t.Run("images", f.testImages)
 	t.Run("a tenant over NATS", f.testNATS)
 	t.Run("snapshots in a bucket", f.testBucket)
 	t.Run("load report", f.testLoadReport)
@@ -66,14 +70,18 @@ func prepare(t *testing.T) *fleet {
 	check(t, os.WriteFile(secrets+"/nats/password-tenant-acme", []byte(tenantPassword), 0o600))
 	command(t, "../make-secrets", secrets, "*.sandfleet.internal")
 
+	artifacts, serve := serveArtifacts(t, filesCA)
+	f.archives = []object{serve("one.tar", imageArchive(t, "one")), serve("two.tar", imageArchive(t, "two"))}
+	artifacts["images"] = object{"own": f.archives[0]}
+	own := object{"images": []string{"own"}}
 	var servers []object
 	for i := range 3 {
 		servers = append(servers, object{"host": "127.0.0.1", "client_port": ports[i], "cluster_port": ports[3+i]})
 	}
 	for name, userData := range render(t, object{
 		"nats_servers": servers, "bind_address": "127.0.0.1", "dispatcher_port": f.apiPort, "drain_seconds": 5,
-		"workers":         object{"process": object{"images": []string{"host"}, "slots": 2}, "container": object{}, "microvm": object{}},
-		"artifacts":       serveArtifacts(t, filesCA),
+		"workers":         object{"process": object{"images": []string{"host", "own"}, "slots": 2, "disk_gb": 10}, "container": own, "microvm": own},
+		"artifacts":       artifacts,
 		"blob_store":      f.blobStore,
 		"policy":          tenant("acme") + tenant("acme-2"),
 		"secrets_command": `cat "` + secrets + `/$ROLE.json"`,

@@ -46,7 +46,7 @@ func freePorts(t *testing.T, n int) (ports []int) {
 
 // serveArtifacts serves archives laid out as their makers' are. Only sandfleet
 // and nats-server are started, so the other programs just print their names.
-func serveArtifacts(t *testing.T, caFile string) object {
+func serveArtifacts(t *testing.T, caFile string) (artifacts object, serve func(name string, data []byte) object) {
 	natsServer, err := exec.LookPath("nats-server")
 	check(t, err)
 	mux := http.NewServeMux()
@@ -66,7 +66,11 @@ func serveArtifacts(t *testing.T, caFile string) object {
 		return packed.Bytes()
 	}
 	says := func(name string) []byte { return []byte("#!/bin/sh\necho " + name + "\n") }
-	artifacts := object{}
+	serve = func(name string, data []byte) object {
+		mux.HandleFunc("/"+name, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) })
+		return object{"url": server.URL + "/" + name, "sha256": fmt.Sprintf("%X", sha256.Sum256(data))}
+	}
+	artifacts = object{}
 	for name, data := range map[string][]byte{
 		"sandfleet":  archive(map[string][]byte{"sandfleet_1.0.0_linux_amd64/sandfleet": readFile(t, fleettest.Binary(t))}),
 		"nats":       archive(map[string][]byte{"nats-server-v2-linux-amd64/nats-server": readFile(t, natsServer)}),
@@ -77,10 +81,9 @@ func serveArtifacts(t *testing.T, caFile string) object {
 			"release/firecracker_spec-v1.16.1.yaml": nil, "release/jailer-v1.16.1-x86_64": says("jailer"),
 		}),
 	} {
-		mux.HandleFunc("/"+name, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) })
-		artifacts[name] = object{"url": server.URL + "/" + name, "sha256": fmt.Sprintf("%X", sha256.Sum256(data))}
+		artifacts[name] = serve(name, data)
 	}
-	return artifacts
+	return artifacts, serve
 }
 
 // awsFiles returns what the AWS module adds to a dispatcher.

@@ -24,7 +24,7 @@ module "fleet" {
   policy             = file(var.policy_file)
 
   nats        = { instance_type = "t3.medium", disk_gb = 30 }
-  dispatchers = { instance_type = "t3.medium", count = 1 }
+  dispatchers = { instance_type = "t3.medium", count = 1, disk_gb = 30 }
   workers     = { microvm = { instance_type = "m8i.2xlarge", max_size = 2 } }
 }
 

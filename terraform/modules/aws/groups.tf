@@ -16,7 +16,7 @@ resource "aws_autoscaling_group" "this" {
     version = aws_launch_template.host[each.key].latest_version
   }
 
-  # files/lifecycle answers both hooks. Metal is slow to boot, and then builds images.
+  # files/lifecycle answers both hooks. Metal is slow to boot.
   initial_lifecycle_hook {
     name                 = "launch"
     lifecycle_transition = "autoscaling:EC2_INSTANCE_LAUNCHING"

@@ -23,7 +23,7 @@ locals {
 
   nats = { for i in range(3) : "nats-${i + 1}" => i }
   groups = merge(
-    { dispatcher = { kind = "dispatcher", type = var.dispatchers.instance_type, disk_gb = 20, min = var.dispatchers.count, max = var.dispatchers.count * 2 } },
+    { dispatcher = { kind = "dispatcher", type = var.dispatchers.instance_type, disk_gb = var.dispatchers.disk_gb, min = var.dispatchers.count, max = var.dispatchers.count * 2 } },
     { for tier, w in var.workers : "worker-${tier}" => { kind = "worker", type = w.instance_type, disk_gb = w.disk_gb, min = w.min_size, max = w.max_size } },
   )
   hosts = merge(
@@ -54,7 +54,8 @@ module "hosts" {
   source = "../hosts"
 
   artifacts       = var.artifacts
-  workers         = { for tier, w in var.workers : tier => { images = w.images, slots = w.slots } }
+  workers         = { for tier, w in var.workers : tier => { images = w.images, slots = w.slots, disk_gb = w.disk_gb } }
+  image_revision  = var.image_revision
   otlp_endpoint   = var.otlp_endpoint
   drain_seconds   = var.drain_seconds
   store_gb        = floor(var.nats.disk_gb * 0.7)

@@ -1,4 +1,4 @@
-# The bucket of snapshots and paused sessions, whose keys are TIER/TENANT/KIND/NAME.
+# The bucket of snapshots, paused sessions and images, whose keys are TIER/TENANT/KIND/NAME.
 # Dispatchers delete what is no longer needed, so nothing here expires or is versioned.
 
 resource "aws_s3_bucket" "snapshots" {

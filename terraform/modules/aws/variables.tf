@@ -70,10 +70,11 @@ variable "nats" {
 }
 
 variable "dispatchers" {
-  description = "The dispatchers."
+  description = "The dispatchers. Their disks need room for three times the largest image, which they publish."
   type = object({
     instance_type = optional(string, "c7i.large")
     count         = optional(number, 2)
+    disk_gb       = optional(number, 100)
   })
   default = {}
 
@@ -123,6 +124,12 @@ variable "ami_id" {
   description = "A Debian 13 image with cloud-init. Unset, it is Debian's newest, and an apply after a new release rolls the groups."
   type        = string
   default     = null
+}
+
+variable "image_revision" {
+  description = "Any text. Change it to have base and data built again, with Debian's updates."
+  type        = string
+  default     = ""
 }
 
 variable "artifacts" {

@@ -43,7 +43,6 @@ locals {
         NATS_URLS=${local.nats_urls}
         DISK=${host.disk}
         PACKAGES=(${join(" ", ["ca-certificates", "curl", "jq"], host.packages, local.extras[name].packages)})
-        BUILD_IMAGES=(${join(" ", host.build)})
         UNITS=(${join(" ", local.units[name], local.extras[name].units)})
       EOT
     },

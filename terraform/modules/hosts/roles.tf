@@ -14,9 +14,6 @@ locals {
     var.blob_store == null ? [] : ["AWS_SHARED_CREDENTIALS_FILE=${local.secrets}/aws-credentials"],
   )
 
-  # The strongest tier is the default even before one of its workers has started.
-  default_tier = [for tier in ["microvm", "container", "process"] : tier if contains(keys(var.workers), tier)][0]
-
   # A download names an artifact, the file to make, and what to take if it is an archive.
   tier_downloads = {
     process = []
@@ -34,11 +31,12 @@ locals {
   kernel_file = "/var/lib/sandfleet/kernel.deb"
 
   # Every worker makes its sandboxes' disks with mke2fs. Where there is no VMM, CRIU keeps their memory.
-  worker_packages = ["mmdebstrap", "debian-archive-keyring", "e2fsprogs"]
+  # A microVM's worker may fetch its guest kernel from Debian.
+  worker_packages = ["e2fsprogs"]
   tier_packages = {
     process   = ["python3", "criu"]
     container = ["criu"]
-    microvm   = []
+    microvm   = ["debian-archive-keyring"]
   }
 
   nats_hosts = { for i, server in var.nats_servers : "nats-${i + 1}" => {
@@ -48,7 +46,6 @@ locals {
     packages  = ["e2fsprogs"]
     units     = []
     scripts   = []
-    build     = []
     downloads = [{ from = var.artifacts.nats, to = "/usr/bin/nats-server", take = "nats-server" }]
     files = {
       "/etc/sandfleet/nats.conf" = templatefile("${path.module}/templates/nats.conf.tftpl", {
@@ -65,10 +62,9 @@ locals {
     role      = "dispatcher"
     kind      = "dispatcher"
     disk      = ""
-    packages  = []
-    units     = []
-    scripts   = []
-    build     = []
+    packages  = local.builds_images ? ["mmdebstrap", "debian-archive-keyring"] : []
+    units     = ["sandfleet-images.timer"]
+    scripts   = ["publish-images"]
     downloads = []
     files = {
       "/etc/sandfleet/dispatcher.env" = join("\n", concat(local.shared_env, [
@@ -76,30 +72,36 @@ locals {
           "--listen ${var.bind_address}:${var.dispatcher_port}",
           "--tls-cert ${local.secrets}/cert.pem --tls-key ${local.secrets}/key.pem",
           "--replicas 3 --max-store-mb ${var.store_gb * 1024}",
-          "--default-tier ${local.default_tier}",
+          # The strongest tier is the default even before one of its workers has started.
+          "--default-tier ${local.tiers[0]}",
+          "--default-image ${join(",", [for tier in local.tiers : "${tier}=${var.workers[tier].images[0]}"])}",
         ]))
       ]))
+      "/etc/sandfleet/images"                        = local.image_lines
+      "/etc/sandfleet/images.env"                    = <<-EOT
+        export SANDFLEET_URL=https://${local.own_address}:${var.dispatcher_port}
+        TIERS=(${join(" ", local.tiers)})
+      EOT
+      "/etc/systemd/system/sandfleet-images.service" = file("${path.module}/units/sandfleet-images.service")
     }
   }
 
   worker_hosts = { for tier, worker in var.workers : "worker-${tier}" => {
-    role     = "worker-${tier}"
-    kind     = "worker"
-    disk     = ""
-    packages = concat(local.worker_packages, local.tier_packages[tier])
-    units    = concat(["sandfleet-harden.service"], tier == "container" ? ["containerd.service"] : [])
-    scripts  = ["harden"]
-    build    = setsubtract(worker.images, concat(["host"], keys(var.artifacts.images)))
-    downloads = concat(local.tier_downloads[tier], [
-      for name, image in var.artifacts.images : { from = image, to = "/var/lib/sandfleet/archives/${name}", take = "" } if contains(worker.images, name)
-    ])
+    role      = "worker-${tier}"
+    kind      = "worker"
+    disk      = ""
+    packages  = concat(local.worker_packages, local.tier_packages[tier])
+    units     = concat(["sandfleet-harden.service"], tier == "container" ? ["containerd.service"] : [])
+    scripts   = ["harden"]
+    downloads = local.tier_downloads[tier]
     files = {
       "/etc/sandfleet/worker.env" = join("\n", concat(
         local.shared_env,
         tier == "microvm" && var.artifacts.kernel != null ? ["SANDFLEET_KERNEL_DEB=${local.kernel_file}"] : [],
         [format("SANDFLEET_FLAGS=%s\n", join(" ",
           local.shared_flags,
-          ["--tiers ${tier} --image ${join(",", worker.images)}"],
+          ["--tiers ${tier}"],
+          worker.disk_gb == null ? [] : ["--image-cache-mb ${floor(worker.disk_gb * 1024 * 0.4)}"],
           tier == "microvm" ? ["--vmm firecracker"] : [],
           worker.slots == null ? [] : ["--slots ${worker.slots}"],
         ))],

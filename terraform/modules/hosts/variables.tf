@@ -40,10 +40,11 @@ variable "blob_store" {
 }
 
 variable "workers" {
-  description = "Settings for each tier's workers. The first image is the default. Unset slots leave the choice to the worker."
+  description = "Settings for each tier's workers. Dispatchers' hosts publish the images to the catalogue, and the first is the tier's default. Fetched images may take 40% of disk_gb, the size of a worker's disk. Unset, that and slots are the worker's choice."
   type = map(object({
-    images = optional(list(string), ["data"])
-    slots  = optional(number)
+    images  = optional(list(string), ["data"])
+    slots   = optional(number)
+    disk_gb = optional(number)
   }))
 
   validation {
@@ -61,6 +62,10 @@ variable "workers" {
     error_message = "slots must be a whole number above 0."
   }
   validation {
+    condition     = alltrue([for w in var.workers : coalesce(w.disk_gb, 1) >= 1])
+    error_message = "disk_gb must be at least 1."
+  }
+  validation {
     condition     = !contains(keys(var.workers), "microvm") || var.artifacts.firecracker != null
     error_message = "The microvm tier needs artifacts.firecracker."
   }
@@ -68,6 +73,12 @@ variable "workers" {
     condition     = !contains(keys(var.workers), "container") || (var.artifacts.containerd != null && var.artifacts.runc != null)
     error_message = "The container tier needs artifacts.containerd and artifacts.runc."
   }
+}
+
+variable "image_revision" {
+  description = "Any text. Change it to have base and data built again, with Debian's updates."
+  type        = string
+  default     = ""
 }
 
 variable "artifacts" {

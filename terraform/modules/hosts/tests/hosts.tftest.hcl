@@ -10,16 +10,56 @@ variables {
   }
 }
 
-run "images_are_built_or_imported" {
+run "dispatchers_publish_the_images" {
   command = plan
 
   assert {
-    condition     = strcontains(output.files["worker-process"]["/etc/sandfleet/host.env"], "BUILD_IMAGES=(base)")
-    error_message = "Only base is built on the host."
+    condition     = can(regex("^base [0-9a-f]{64}\nown 0{64} https://files.test/own.tar\n$", output.files.dispatcher["/etc/sandfleet/images"]))
+    error_message = "base is built, and the operator's image is downloaded."
   }
   assert {
-    condition     = strcontains(output.files["worker-process"]["/etc/sandfleet/downloads"], "own.tar /var/lib/sandfleet/archives/own")
-    error_message = "The operator's image is downloaded."
+    condition     = can(regex("(?s)PACKAGES=[^\n]* mmdebstrap .*UNITS=\\(sandfleet-images.timer ", output.files.dispatcher["/etc/sandfleet/host.env"]))
+    error_message = "A dispatcher's host needs the tools, and the timer."
+  }
+  assert {
+    condition     = !can(regex("mmdebstrap|own\\.tar|--image|publish-images", output.cloud_init["worker-process"]))
+    error_message = "A worker must get its images from the catalogue."
+  }
+}
+
+run "a_revision_changes_only_what_is_built" {
+  command = plan
+  variables {
+    image_revision = "2"
+  }
+
+  assert {
+    condition = [for i in [0, 1] :
+      split("\n", output.files.dispatcher["/etc/sandfleet/images"])[i] == split("\n", run.dispatchers_publish_the_images.files.dispatcher["/etc/sandfleet/images"])[i]
+    ] == [false, true]
+    error_message = "base must get another setting, and an archive keep its own."
+  }
+}
+
+run "each_tier_has_its_default_image_and_cache" {
+  command = plan
+  variables {
+    workers = { process = { images = ["host"] }, microvm = { images = ["base", "data"], disk_gb = 300 } }
+    artifacts = {
+      sandfleet   = { url = "https://files.test/sandfleet.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+      nats        = { url = "https://files.test/nats.tar.gz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+      firecracker = { url = "https://files.test/firecracker.tgz", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+      kernel      = { url = "https://files.test/kernel.deb", sha256 = "0000000000000000000000000000000000000000000000000000000000000000" }
+    }
+  }
+
+  assert {
+    condition     = strcontains(output.files.dispatcher["/etc/sandfleet/dispatcher.env"], " --default-image microvm=base,process=host")
+    error_message = "A tier's first image is its default."
+  }
+  assert {
+    condition     = can(regex("(?s)SANDFLEET_KERNEL_DEB=.* --image-cache-mb 122880 ", output.files["worker-microvm"]["/etc/sandfleet/worker.env"]))
+    error_message = "A microVM's worker needs its guest kernel, and a cache that suits its disk."
   }
 }
 
