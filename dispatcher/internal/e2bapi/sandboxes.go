@@ -107,7 +107,10 @@ func setTimeout(w http.ResponseWriter, r *http.Request, tenant door.Tenant) erro
 	if err != nil {
 		return err
 	}
-	if _, err := tenant.ExtendSession(r.Context(), info.ID, lifetimes); err != nil {
+	_, err = tenant.ExtendSession(r.Context(), info.ID, lifetimes)
+	// A timeout of zero can end the sandbox before its worker has answered.
+	ended := lifetimes.LifetimeMS == 1 && (wire.HasCode(err, schema.CodeNotFound) || wire.HasCode(err, schema.CodeSessionLost))
+	if err != nil && !ended {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
