@@ -129,7 +129,8 @@ def test_a_failure_names_its_step_and_keeps_the_old_template() -> None:
     template = Template().from_base_image().set_envs({"VERSION": "new"})
     template = template.run_cmd("echo no such $((6 * 7)) >&2; exit 3")
     template = template.run_cmd("true")
-    with pytest.raises(e2b.BuildException, match=r"^RUN echo no such .*exit 3: it ended with exit code 3\nno such 42$") as failure:
+    message = r"^RUN echo no such .*exit 3: it ended with exit code 3\nno such 42$"
+    with pytest.raises(e2b.BuildException, match=message) as failure:
         build(template, "kept")
     assert "exit 3" in (traceback.extract_tb(failure.tb)[-1].line or "")
     assert output("kept", "echo $VERSION") == ["old"]

@@ -109,8 +109,9 @@ def test_sizes_are_defaults_within_the_ceilings() -> None:
 
 def test_a_sandbox_comes_started_and_ready() -> None:
     start = "echo $USER $PWD $WHO >>starts; sleep 0.5; exec python3 -m http.server -b 127.0.0.1 8123 # " + "x" * 9000
-    template = Template().from_base_image().set_user("carol").set_workdir("/site")
-    Template.build(template.set_start_cmd(start, e2b.wait_for_port(8123)), "server:v1")
+    slim = Template().from_base_image().remove(["/bin/ss", "/usr/bin/pgrep"], force=True, user="root")
+    ready = e2b.wait_for_port(8123).get_cmd() + " && " + e2b.wait_for_process("python3").get_cmd()
+    Template.build(slim.set_user("carol").set_workdir("/site").set_start_cmd(start, ready), "server:v1")
     Template.assign_tags("server:v1", "default")
     Template.build(Template().from_template("server").set_user("user").set_workdir("/tmp"), "heir")
     for name in ("server", "heir"):

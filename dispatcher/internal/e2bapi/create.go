@@ -3,6 +3,7 @@ package e2bapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -50,19 +51,29 @@ func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
 		return err
 	}
-	image, err := call.image(r.Context(), tenant)
-	if err != nil {
-		return err
-	}
-	req, err := call.session(tenant, image)
-	if err != nil {
-		return err
-	}
-	info, err := createOnce(r.Context(), tenant, req, image.Labels[startLabel], r.Header.Get("Idempotency-Key"))
+	info, err := call.create(r.Context(), tenant, r.Header.Get("Idempotency-Key"))
 	if err != nil {
 		return err
 	}
 	return doorhttp.WriteJSON(w, http.StatusCreated, describeWithTokens(info))
+}
+
+// create starts again if the template is replaced between the reading of its settings and the start of the session.
+func (c createRequest) create(ctx context.Context, tenant door.Tenant, key string) (schema.Session, error) {
+	for range 5 {
+		image, err := c.image(ctx, tenant)
+		if err != nil {
+			return schema.Session{}, err
+		}
+		req, err := c.session(tenant, image)
+		if err != nil {
+			return schema.Session{}, err
+		}
+		if info, err := createOnce(ctx, tenant, req, image, key); !errors.Is(err, errReplaced) {
+			return info, err
+		}
+	}
+	return schema.Session{}, errReplaced
 }
 
 // image passes on an unknown name that may be the host's, or that of an image whose workers are away.
@@ -78,21 +89,21 @@ func (c createRequest) image(ctx context.Context, images door.Images) (schema.Im
 }
 
 // createOnce answers a repeated key with the sandbox that it made, while that lives.
-func createOnce(ctx context.Context, tenant door.Tenant, req schema.SessionRequest, startAs, key string) (schema.Session, error) {
+func createOnce(ctx context.Context, tenant door.Tenant, req schema.SessionRequest, image schema.Image, key string) (schema.Session, error) {
 	if key != "" {
 		live, err := tenant.ListSessions(ctx)
 		if err != nil {
 			return schema.Session{}, err
 		}
 		if i := slices.IndexFunc(live, func(s schema.Session) bool { return s.Metadata[idempotencyKey] == key }); i >= 0 {
-			return live[i], awaitOther(ctx, tenant.Session(live[i].ID), startAs)
+			return live[i], awaitOther(ctx, tenant.Session(live[i].ID), image.Labels[startLabel])
 		}
 		req.Metadata[idempotencyKey] = key
 	}
-	if startAs == "" {
+	if image.Labels[buildLabel] == "" {
 		return tenant.CreateSession(ctx, req)
 	}
-	return createStarted(ctx, tenant, req, startAs)
+	return createBuilt(ctx, tenant, req, image)
 }
 
 func (c createRequest) session(tenant door.Tenant, image schema.Image) (schema.SessionRequest, error) {

@@ -40,18 +40,26 @@ func starter(account string) schema.User {
 	return schema.Root
 }
 
-// createStarted returns a sandbox that is ready, and whose timeout runs from then. It leaves no other behind.
-func createStarted(ctx context.Context, sessions door.Sessions, req schema.SessionRequest, account string) (schema.Session, error) {
-	lifetimes := req.Lifetimes
-	req.LifetimeMS = max(req.LifetimeMS, readyWithin.Milliseconds())
-	req.IdleTimeoutMS = req.LifetimeMS
+var errReplaced = schema.Errorf(schema.CodeUnavailable, "the template was replaced while its sandbox was being made; try again")
+
+// createBuilt returns a sandbox of this very image that is ready, and whose timeout runs from then. It leaves no other behind.
+func createBuilt(ctx context.Context, sessions door.Sessions, req schema.SessionRequest, image schema.Image) (schema.Session, error) {
+	lifetimes, account := req.Lifetimes, image.Labels[startLabel]
+	if account != "" {
+		req.LifetimeMS = max(req.LifetimeMS, readyWithin.Milliseconds())
+		req.IdleTimeoutMS = req.LifetimeMS
+	}
 	info, err := sessions.CreateSession(ctx, req)
 	if err != nil {
 		return info, err
 	}
 	id := info.ID
-	if err = awaitReady(ctx, sessions.Session(id), account, "start", "ready"); err == nil {
-		info, err = sessions.ExtendSession(ctx, id, lifetimes)
+	if info.ImageDigest != image.Digest {
+		err = errReplaced
+	} else if account != "" {
+		if err = awaitReady(ctx, sessions.Session(id), account, "start", "ready"); err == nil {
+			info, err = sessions.ExtendSession(ctx, id, lifetimes)
+		}
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)

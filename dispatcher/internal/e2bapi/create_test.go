@@ -1,0 +1,45 @@
+package e2bapi
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// rebuilt is a tenant whose template is replaced just after it has first been read.
+type rebuilt struct {
+	door.Tenant
+	now, next schema.Image
+	deleted   []string
+}
+
+func (*rebuilt) Name() string             { return "acme" }
+func (*rebuilt) MaxLimits() schema.Limits { return schema.Limits{} }
+
+func (r *rebuilt) GetImage(context.Context, string) (image schema.Image, err error) {
+	image, r.now = r.now, r.next
+	return image, nil
+}
+
+func (r *rebuilt) CreateSession(_ context.Context, req schema.SessionRequest) (schema.Session, error) {
+	return schema.Session{ID: req.Metadata[tokenKey], ImageDigest: r.now.Digest, Limits: req.Limits}, nil
+}
+
+func (r *rebuilt) DeleteSession(_ context.Context, id string) error {
+	r.deleted = append(r.deleted, id)
+	return nil
+}
+
+func TestASandboxHasTheSettingsOfItsOwnBuild(t *testing.T) {
+	tenant := &rebuilt{
+		now:  schema.Image{Digest: "old", Labels: map[string]string{buildLabel: "1", memoryLabel: "100", startLabel: "user"}},
+		next: schema.Image{Digest: "new", Labels: map[string]string{buildLabel: "2", memoryLabel: "200"}},
+	}
+	info, err := createRequest{Template: "app"}.create(t.Context(), tenant, "")
+	if err != nil || info.Limits.MemoryMB != 200 || len(tenant.deleted) != 1 || slices.Contains(tenant.deleted, info.ID) {
+		t.Errorf("got %+v and %v, and deleted %q", info, err, tenant.deleted)
+	}
+}
