@@ -129,7 +129,7 @@ func (r *registry) pullAndRun(ctx context.Context, t task, local bool) error {
 		return err
 	}
 	output, err := ctr("run", "--rm", "--cgroup", "", "--fifo-dir", r.scratch+"-fifo", "--runc-root", r.scratch+"-runc",
-		r.reference(t), t.name, r.python, "-c", taskProgram).CombinedOutput()
+		r.reference(t), t.name, r.python, "-c", taskProgram).Output()
 	if err != nil || string(output) != t.name+"\n" {
 		return errors.Join(err, fmt.Errorf("ctr run printed %q", output))
 	}
