@@ -19,9 +19,9 @@ type catalogue struct {
 	life  context.Context
 
 	reads singleflight.Group
-	// The next three belong to the read in progress.
+	// The next four belong to the read in progress.
 	mark, connection uint64
-	read             time.Time
+	read, created    time.Time
 
 	mu      sync.RWMutex
 	byOwner map[string]map[string]queue.Entry
@@ -44,10 +44,16 @@ func (c *catalogue) catchUp(ctx context.Context) error {
 	}
 }
 
-// follow starts again if it may have missed a deletion, or the server may be another.
+// follow starts again if it may have missed a deletion, or NATS has another catalogue.
 func (c *catalogue) follow() error {
-	began, connection, mark := time.Now(), c.queue.Connections(), c.mark
-	anew := connection != c.connection || began.Sub(c.read.Round(0)) > queue.DeletedFor/2
+	began, connection, mark, created, last := time.Now(), c.queue.Connections(), c.mark, c.created, c.mark
+	if connection != c.connection {
+		var err error
+		if created, last, err = c.queue.Catalogue.Extent(c.life); err != nil {
+			return err
+		}
+	}
+	anew := !created.Equal(c.created) || last < mark || began.Sub(c.read.Round(0)) > queue.DeletedFor/2
 	if anew {
 		mark = 0
 	}
@@ -55,7 +61,7 @@ func (c *catalogue) follow() error {
 	if err != nil {
 		return err
 	}
-	c.mark, c.connection, c.read = mark, connection, began
+	c.mark, c.connection, c.read, c.created = mark, connection, began, created
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if anew {

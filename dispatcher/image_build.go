@@ -119,13 +119,14 @@ func (s buildSite) Image(ctx context.Context, name string) (build.Base, error) {
 		return s.pull(ctx, name)
 	}
 	pin, image, err := s.t.storedImage(ctx, s.req.Tier, name, basis{})
+	image.Name = name // The policy is asked about it again if the session moves.
 	return build.Base{Image: image, Owner: pin.Owner}, err
 }
 
 // Open trusts no image, since a template would be of no use, and could write to the layer.
 func (s buildSite) Open(ctx context.Context, base build.Base, from snapshot.Manifest) (build.Sandbox, error) {
 	p, err := s.t.admitPinned(ctx, schema.SessionRequest{
-		Tier: s.req.Tier, Image: s.req.Name, Snapshot: from.ID, Network: s.req.Network, Limits: s.req.Limits, Labels: map[string]string{"build": s.req.Name},
+		Tier: s.req.Tier, Image: cmp.Or(base.Name, s.req.Name), Snapshot: from.ID, Network: s.req.Network, Limits: s.req.Limits, Labels: map[string]string{"build": s.req.Name},
 		Lifetimes: schema.Lifetimes{IdleTimeoutMS: buildIdleTime.Milliseconds(), LifetimeMS: maxBuildTime.Milliseconds()},
 	}, queue.Pin{Owner: base.Owner, Digest: base.Digest})
 	if err = cmp.Or(err, s.t.checkSessions(ctx, 1)); err != nil {

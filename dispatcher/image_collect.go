@@ -36,8 +36,8 @@ func (d *Dispatcher) imageUses(ctx context.Context, tier schema.Tier) (*imagesto
 	if !d.catalogue.each(func(e queue.Entry) {
 		uses.Image(e.Owner, e.Digest)
 		uses.Steps(e.Builder, e.Holds)
-	}) {
-		return nil, errors.New("no image is collected by this release, since a later one has written to the catalogue")
+	}) || d.keeper.metNewer.Load() {
+		return nil, errors.New("this dispatcher collects no image, since a later release has written names or sessions; upgrade it")
 	}
 	return uses, nil
 }

@@ -107,7 +107,11 @@ func (t tenant) makeImage(ctx context.Context, req schema.ImageRequest, emit fun
 			return made{}, err
 		}
 		_, image, err := t.storedImage(ctx, tier, req.Image, basis{})
-		return made{image: image, tier: tier, source: "image " + req.Image}, err
+		m := made{image: image, tier: tier, source: "image " + req.Image}
+		if first, _ := t.d.catalogue.find(schema.ImageName(req.Image), t.owner()); first.Digest == image.Digest && first.Builder == t.Name() {
+			m.holds = first.Holds
+		}
+		return m, err
 	}
 	store, err := t.imageStore(ctx, tier)
 	if err != nil {

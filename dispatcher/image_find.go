@@ -94,12 +94,10 @@ func (d *Dispatcher) staysWithWorkers(own queue.Pool, entry queue.Entry, from ba
 	switch {
 	case !d.served.knows(all):
 		return true
-	case !d.roster.serves(own):
-		return false
 	case from.digest != "" && from.digest != entry.Digest:
-		return true
+		return !d.roster.deserted(own)
 	}
-	return !d.roster.serves(all)
+	return d.roster.serves(own) && !d.roster.serves(all)
 }
 
 // keepImage goes on with a pin that a worker has recorded. Its word holds only on its own tier.
@@ -143,7 +141,7 @@ func (d *Dispatcher) keepDefaultWarm(ctx context.Context, tier schema.Tier) {
 		return // The tier has no worker that could.
 	}
 	if err := d.bringImage(ctx, to, 0); err == nil {
-		d.queue.Workers.KeepWarm(tier, to.name, to.pin)
+		d.queue.Workers.KeepWarm(tier, to.pin)
 	} else if ctx.Err() == nil {
 		d.log.Warn("cannot copy the default image to a tier", "tier", tier, "image", to.name, "error", err)
 		queue.Sleep(ctx, time.Minute)

@@ -200,7 +200,7 @@ func imageRefusal(err error) error {
 	case errors.Is(err, snapshot.ErrNotFound):
 		return schema.Errorf(schema.CodeNotFound, "%v; upload it to this tier, or make the image again", err)
 	case errors.Is(err, snapshot.ErrMissing), errors.Is(err, snapshot.ErrDamaged):
-		return schema.Errorf(schema.CodeSnapshotDamaged, "%v; push or build the image again", err)
+		return imagestore.NotWhole(err)
 	}
 	return err
 }

@@ -16,7 +16,7 @@ const closeAfter = 3 * trimDelay
 
 // deserted reports whether a lane is for an image that workers were started with, and none has now.
 func (j *janitor) deserted(lane queue.Lane) bool {
-	return lane.Image != queue.AnyImage && j.d.roster.sure() && !j.d.roster.serves(lane.Pool)
+	return lane.Image != queue.AnyImage && j.d.roster.deserted(lane.Pool)
 }
 
 // movable reports whether the fleet has an image of a pool's name, and a worker to run it.
@@ -50,19 +50,29 @@ func (j *janitor) migrate(ctx context.Context, lane queue.LaneState) error {
 		if err != nil || job == nil {
 			return err
 		}
-		switch record, err := d.queue.Results.Record(ctx, job.Ref()); {
-		case err != nil:
+		if err := j.move(ctx, job, to.pin, job.Seq <= lane.Delivered); err != nil {
 			return err
-		case record.State == queue.Done:
-			d.queue.Jobs.Withdraw(ctx, job)
-		default:
-			if err := d.queue.Jobs.Move(ctx, job, to.pin); err != nil {
-				return err
-			}
 		}
 		seq = job.Seq
 	}
 	return nil
+}
+
+func (j *janitor) move(ctx context.Context, job *queue.Job, pin queue.Pin, delivered bool) error {
+	q := j.d.queue
+	record, err := q.Results.Record(ctx, job.Ref())
+	if err == nil && delivered && record.State == queue.Unrecorded && !job.RecordsFirstStart() {
+		// On its new lane nothing would show that it has had an attempt.
+		record, _, err = q.Results.Replace(ctx, job.Ref(), record, queue.Record{State: queue.Started, Attempts: 1})
+	}
+	switch {
+	case err != nil:
+		return err
+	case record.State == queue.Done:
+		q.Jobs.Withdraw(ctx, job)
+		return nil
+	}
+	return q.Jobs.Move(ctx, job, pin)
 }
 
 func (j *janitor) open(ctx context.Context, lane queue.Lane) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -28,6 +29,8 @@ type keeper struct {
 	following  sync.Mutex
 	connection uint64
 	marks      map[schema.Tier]uint64
+	// metNewer is set once it has passed over a record of a later release.
+	metNewer atomic.Bool
 	// moving holds since when each session has been seen to wait for a worker.
 	moving map[string]time.Time
 	room   *semaphore.Weighted
@@ -73,9 +76,12 @@ func (k *keeper) follow(ctx context.Context) (err error) {
 		k.d.ledger.forget()
 	}
 	for _, tier := range k.d.served.tiers() {
-		records, mark, failure := k.d.queue.Sessions.Since(ctx, tier, k.marks[tier])
+		records, mark, newer, failure := k.d.queue.Sessions.Since(ctx, tier, k.marks[tier])
 		for _, record := range records {
 			k.d.ledger.note(record)
+		}
+		if newer {
+			k.metNewer.Store(true)
 		}
 		k.marks[tier], err = mark, errors.Join(err, failure)
 	}

@@ -41,7 +41,7 @@ func notFound(id string) error {
 
 func pending(job *queue.Job, status schema.Status) schema.Result {
 	traceID := telemetry.TraceID(telemetry.Continue(context.Background(), job.Trace))
-	return schema.Result{ID: job.ID, Tier: job.Lane.Tier, TraceID: traceID, Labels: job.Labels, Outcome: schema.Outcome{Status: status}}
+	return schema.Result{ID: job.ID, Tier: job.Lane.Tier, TraceID: traceID, Labels: job.Labels, ImageDigest: job.Pin.Digest, Outcome: schema.Outcome{Status: status}}
 }
 
 func (t tenant) Result(ctx context.Context, id string, wait bool) (schema.Result, error) {

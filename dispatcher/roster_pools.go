@@ -54,6 +54,9 @@ func (r *roster) offering(pool queue.Pool) []entry {
 
 func (r *roster) serves(pool queue.Pool) bool { return r.reads(pool, 0) }
 
+// deserted reports whether a pool is known to have no live worker.
+func (r *roster) deserted(pool queue.Pool) bool { return r.sure() && !r.serves(pool) }
+
 // reads reports whether a live worker of a pool reads a format above the first.
 func (r *roster) reads(pool queue.Pool, format queue.Format) bool {
 	return r.some(pool.Tier, func(e entry) bool { _, has := e.pool(pool); return has && e.Format >= format })

@@ -73,7 +73,7 @@ func (t tenant) admitLike(ctx context.Context, s schema.Session, asked schema.Se
 	if s.ImageDigest == "" {
 		return t.admitOn(ctx, asked, func(req schema.SessionRequest) (target, error) {
 			pool, err := t.d.served.pool(req.Tier, req.Image)
-			if err == nil && !t.d.roster.serves(pool) && t.d.movable(pool) {
+			if err == nil && t.d.roster.deserted(pool) && t.d.movable(pool) {
 				return t.findImage(ctx, req.Tier, req.Image, basis{tier: s.Tier})
 			}
 			return target{pool: pool, name: pool.Image}, cmp.Or(t.rules.CheckImage(req.Image), err)
@@ -208,7 +208,7 @@ func (p placement) broken(e entry) bool {
 }
 
 func (p placement) keepsImage(e entry) bool {
-	return p.pin.Set() || p.from.ImageDigest == "" || e.Digests[p.pool.Image] == p.from.ImageDigest
+	return p.from.ImageDigest == "" || p.from.ImageDigest == cmp.Or(p.pin.Digest, e.Digests[p.pool.Image])
 }
 
 // keepsMemory also holds for a worker that has yet to say.

@@ -43,6 +43,16 @@ func TestAnotherTierCannotReportAWorkerGone(t *testing.T) {
 	}
 }
 
+func TestASessionIsNotMovedUnaskedToAnotherDigestOfTheCatalogues(t *testing.T) {
+	p := placement{target: target{pin: queue.Pin{Digest: "new"}}, from: queue.Saved{ImageDigest: "old"}}
+	if p.keepsImage(entry{}) {
+		t.Error("another digest counts as its image")
+	}
+	if p.from.ImageDigest = "new"; !p.keepsImage(entry{}) {
+		t.Error("its own digest does not")
+	}
+}
+
 func TestSessionGoesToAWorkingWorkerWithItsImage(t *testing.T) {
 	d := alone(t)
 	p := placement{target: target{pool: queue.Pool{Tier: schema.TierMicroVM, Image: "base"}}, from: queue.Saved{ID: "s", ImageDigest: "old"}}

@@ -40,8 +40,8 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 	case e.job.Seq <= lane.Acked:
 		return d.reread(ctx, e)
 	case e.record.Attempts == 0 && !unrecorded:
-		return d.conclude(ctx, e, schema.StatusExpired, queue.ReasonExpired)
-	case d.roster.sure() && !d.roster.serves(e.job.Lane.Pool) && !d.movable(e.job.Lane.Pool):
+		return d.conclude(ctx, e, schema.StatusExpired, e.record.WhyExpired())
+	case d.roster.deserted(e.job.Lane.Pool) && !d.movable(e.job.Lane.Pool):
 		return d.conclude(ctx, e, schema.StatusLost, "its worker failed, and no other was there before queue_timeout_ms had passed")
 	}
 	return nil

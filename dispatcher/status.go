@@ -70,7 +70,7 @@ func tierStatus(tier schema.Tier, reports []entry) schema.TierStatus {
 		working := false
 		for _, pool := range e.pools() {
 			status.Warm += pool.Warm
-			working = working || pool.Problem == ""
+			working = working || pool.Problem == "" && (pool.Image != queue.AnyImage || len(e.Status.Pools) == 0)
 		}
 		if working && !e.Status.Draining {
 			status.Slots += e.Status.Slots

@@ -102,7 +102,7 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 		return refusedResult(err), nil
 	}
 	if ctx.Err() == nil && !errors.Is(err, errUnclaimed) && job.From == nil {
-		t.image.tell(err)
+		t.image.failed(err)
 	}
 	return result, err
 }

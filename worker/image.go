@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
@@ -42,11 +44,11 @@ func (s *shelf) readyImage(pin queue.Pin) image {
 }
 
 // awaitImage also reports whether it was this call that had the image loaded.
-func (s *shelf) awaitImage(ctx context.Context, name string, pin queue.Pin) (_ image, first bool, _ error) {
+func (s *shelf) awaitImage(ctx context.Context, pin queue.Pin) (_ image, first bool, _ error) {
 	if ready := s.readyImage(pin); ready.pool != nil {
 		return ready, false, nil
 	}
-	l, first := s.hold(name, pin)
+	l, first := s.hold(pin)
 	_, span := telemetry.Span(ctx, "fetch")
 	p, err := l.await(ctx)
 	if telemetry.End(span, err); err != nil {
@@ -56,10 +58,19 @@ func (s *shelf) awaitImage(ctx context.Context, name string, pin queue.Pin) (_ i
 	return image{p, pin, s, l}, first, nil
 }
 
-// sessionImage waits for the image of a session.
-func (w *Worker) sessionImage(ctx context.Context, tier schema.Tier, name string, pin queue.Pin) (image, error) {
+// sessionImage waits for the image of a session. A tenant's sessions fetch as many at once as its jobs.
+func (w *Worker) sessionImage(ctx context.Context, ref queue.SessionRef, name string, pin queue.Pin) (image, error) {
+	tier := ref.Tier
 	if s := w.shelf(tier); s != nil && pin.Set() {
-		held, _, err := s.awaitImage(ctx, name, pin)
+		if !s.isHere(pin) && w.startedWith(tier, pin) == nil {
+			known, _ := s.fetchers.LoadOrStore(ref.Tenant, semaphore.NewWeighted(maxFetchingImages))
+			turns := known.(*semaphore.Weighted)
+			if err := turns.Acquire(ctx, 1); err != nil {
+				return image{}, err
+			}
+			defer turns.Release(1)
+		}
+		held, _, err := s.awaitImage(ctx, pin)
 		return held, err
 	}
 	if p := w.pool(queue.Pool{Tier: tier, Image: name}); p != nil && !pin.Set() {
@@ -74,14 +85,17 @@ func (i image) release() {
 	}
 }
 
-// tell takes note of whether a sandbox could be made, unless the error is a refusal.
-func (i image) tell(err error) {
-	switch _, refused := errors.AsType[*schema.Error](err); {
-	case refused:
-	case err == nil:
-		i.worked.Store(true)
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*schema.Error](err)
+	return refused
+}
+
+// failed takes note of a sandbox that could not be made. It ignores nil and refusals.
+func (i image) failed(err error) {
+	switch {
+	case err == nil || isRefusal(err):
 	case i.shelf != nil:
-		i.shelf.fault(i.pin, err)
+		i.shelf.suspect(i.pin)
 	default:
 		i.fault(err)
 	}
@@ -116,7 +130,7 @@ func (w *Worker) fetch(t *task) (_ image, first bool, _ error) {
 		ctx, stop = context.WithDeadlineCause(ctx, t.Deadline, errFetchExpired)
 		defer stop()
 	}
-	return t.lane.shelf.awaitImage(ctx, t.Name, t.Pin)
+	return t.lane.shelf.awaitImage(ctx, t.Pin)
 }
 
 var errFetchExpired = errors.New("its image was still being fetched when queue_timeout_ms had passed")

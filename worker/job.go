@@ -125,7 +125,7 @@ func (w *Worker) awaitImage(t *task) (_ disposition, ready bool) {
 		return leave, false
 	}
 	held, first, err := w.fetch(t)
-	_, refused := errors.AsType[*schema.Error](err)
+	_, passing := errors.AsType[unfetched](err)
 	switch {
 	case err == nil:
 		if w.scheduler.fetched(t, held); w.awaitSlot(t, t.firstWait(first || t.Handed)) {
@@ -133,14 +133,34 @@ func (w *Worker) awaitImage(t *task) (_ disposition, ready bool) {
 		}
 	case errors.Is(err, errFetchExpired):
 		return w.endUnstarted(t, schema.StatusExpired, err.Error()), false
-	case refused:
+	case isRefusal(err):
 		w.scheduler.finish(t)
 		return w.store(t, refusedResult(err)), false
-	case t.ctx.Err() == nil && w.draining.Err() == nil:
+	case t.ctx.Err() != nil || w.draining.Err() != nil:
+	case passing && (t.record.Attempts == 0 || time.Now().Before(t.Deadline)):
+		return w.putOff(t, err), false
+	default:
 		w.scheduler.finish(t)
 		return w.storeFault(t, schema.Result{Attempt: t.record.Attempts + 1}, err), false
 	}
 	return w.decline(t), false
+}
+
+// putOff gives back a job whose image could not be fetched, which costs it no attempt. It
+// may well come straight back, so the older it is, the longer it first waits here.
+func (w *Worker) putOff(t *task, failure error) disposition {
+	w.log.Warn("could not fetch a job's image", "id", t.ID, "error", failure)
+	next := queue.Record{State: queue.Waiting, Attempts: t.record.Attempts, Excused: t.record.Excused, Fault: failure.Error()}
+	now, won, _ := w.queue.Results.Replace(w.life, t.Ref(), t.record, next)
+	if won {
+		t.record = now
+	}
+	select {
+	case <-time.After(min(max(time.Since(t.Accepted)/4, slotWait), 30*time.Second)):
+	case <-t.ctx.Done():
+	case <-w.draining.Done():
+	}
+	return w.decline(t)
 }
 
 // awaitSeat holds a job to its tenant's max_running. Waiting takes no slot.
@@ -175,7 +195,7 @@ func (w *Worker) decline(t *task) disposition {
 	if errors.Is(context.Cause(t.ctx), errCanceled) {
 		return w.endUnstarted(t, schema.StatusCanceled, queue.ReasonCanceled)
 	}
-	if t.First && !t.RecordsFirstStart() {
+	if t.First && !t.RecordsFirstStart() && t.record.State == queue.Unrecorded {
 		// Without this the next worker would count a first attempt.
 		if _, _, err := w.queue.Results.Replace(w.life, t.Ref(), queue.Record{}, queue.Record{State: queue.Waiting}); err != nil {
 			w.log.Debug("gave a job back without a record", "id", t.ID, "error", err)

@@ -97,9 +97,8 @@ type pool struct {
 	sharing sync.Mutex
 	// offered is nil until the languages are known.
 	offered atomic.Pointer[schema.LanguageSet]
-	// worked is set by each sandbox that was made, and tried closed after the first try at one.
-	worked atomic.Bool
-	tried  chan struct{}
+	// tried is closed after the first try at a sandbox.
+	tried chan struct{}
 }
 
 func newPool(name queue.Pool, r runner) *pool {

@@ -41,7 +41,7 @@ func (t *task) reasonNotToStart() (schema.Status, string) {
 	case r.Attempts-r.Excused >= maxAttempts:
 		return schema.StatusLost, fmt.Sprintf("all %d attempts failed; in the last, %s", maxAttempts, r.Fault)
 	case r.Attempts == 0 && time.Now().After(t.Deadline):
-		return schema.StatusExpired, queue.ReasonExpired
+		return schema.StatusExpired, r.WhyExpired()
 	}
 	return "", ""
 }

@@ -116,7 +116,7 @@ func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continue
 		b.liveSandbox = sandbox
 	}
 	if ctx.Err() == nil {
-		h.image.tell(err)
+		h.image.failed(err)
 	}
 	return b, err
 }

@@ -39,13 +39,19 @@ func newSessions(w *Worker) *sessions {
 	}
 }
 
+var errNoRoom = &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
+	Message: "the workers have no room for another session; delete one, ask for less memory_mb, or try again"}
+
 // reserve fetches a session's image, and makes room for it. The caller starts it or closes it.
 func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.Opening) (_ *hosted, err error) {
 	w := ss.w
 	if w.draining.Err() != nil {
 		return nil, w.shuttingDown()
 	}
-	held, err := w.sessionImage(ctx, ref.Tier, o.Request.Image, o.Pin)
+	if o.Pin.Set() && len(ss.list()) >= w.o.MaxSessions && ss.get(ref.ID) == nil {
+		return nil, errNoRoom
+	}
+	held, err := w.sessionImage(ctx, ref, o.Request.Image, o.Pin)
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +77,7 @@ func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.O
 	case ss.all[ref.ID] != nil:
 		return nil, h.absent()
 	case len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0):
-		return nil, &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Second,
-			Message: "the workers have no room for another session; delete one, ask for less memory_mb, or try again"}
+		return nil, errNoRoom
 	}
 	h.life, h.die = context.WithCancel(w.life)
 	ss.all[ref.ID] = h

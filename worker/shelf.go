@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,7 +19,10 @@ const idleFor = 10 * time.Minute
 // loader makes pools of the catalogue's images on one tier. Tests put something lighter behind it.
 type loader interface {
 	// Load fetches what the cache lacks. Closing the pool gives the image back to the cache.
-	Load(ctx context.Context, name string, pin queue.Pin) (*pool, error)
+	// Its errors are for all who wait, so they have no tenant's name for the image.
+	Load(ctx context.Context, pin queue.Pin) (*pool, error)
+	// Check makes a sandbox of an image that has no files.
+	Check(ctx context.Context) error
 	// Cached returns images that would load with nothing fetched, the latest first.
 	Cached() []queue.Pin
 	// Usage returns the bytes in the cache, and whether those are too many.
@@ -28,6 +32,9 @@ type loader interface {
 	Close() error
 }
 
+// unfetched is the error of a Load that could not get the image's files, and may later.
+type unfetched struct{ error }
+
 // shelf holds the pools of the catalogue's images that are in demand on one tier.
 // Each image is loaded once, however many wait for it.
 type shelf struct {
@@ -36,12 +43,17 @@ type shelf struct {
 	w *Worker
 	// maxIdle bounds the images that stay loaded with no job or session.
 	maxIdle int
-	// released wakes the goroutine that unloads, and suspects the one that looks into faults.
+	// released wakes the goroutine that unloads.
 	released chan struct{}
-	suspects chan *loaded
+	// fetchers holds a semaphore for each tenant's sessions.
+	fetchers sync.Map
 
 	mu    sync.Mutex
 	byPin map[queue.Pin]*loaded
+	// suspects are the images that have failed since the host was checked, and blamed when each
+	// was found to fail on a host that works.
+	suspects []queue.Pin
+	blamed   map[queue.Pin]time.Time
 }
 
 // loaded is an image on a shelf, or on its way there.
@@ -59,14 +71,13 @@ type loaded struct {
 }
 
 func newShelf(name queue.Pool, l loader) *shelf {
-	s := &shelf{loader: l, released: make(chan struct{}, 1), suspects: make(chan *loaded, 1), byPin: map[queue.Pin]*loaded{}}
+	s := &shelf{loader: l, released: make(chan struct{}, 1), byPin: map[queue.Pin]*loaded{}, blamed: map[queue.Pin]time.Time{}}
 	s.init(name)
-	s.lastProblem.Store(new(""))
 	return s
 }
 
 // hold keeps an image loaded until release, and begins to load it if need be. It does not wait.
-func (s *shelf) hold(name string, pin queue.Pin) (l *loaded, begun bool) {
+func (s *shelf) hold(pin queue.Pin) (l *loaded, begun bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l, known := s.byPin[pin]
@@ -74,7 +85,7 @@ func (s *shelf) hold(name string, pin queue.Pin) (l *loaded, begun bool) {
 		ctx, cancel := context.WithCancel(s.w.life)
 		l = &loaded{pin: pin, done: make(chan struct{}), cancel: cancel}
 		s.byPin[pin] = l
-		s.w.loading.Go(func() { s.load(ctx, name, l) })
+		s.w.loading.Go(func() { s.load(ctx, l) })
 	}
 	l.users++
 	return l, !known
@@ -92,9 +103,12 @@ func (s *shelf) holdIfLoaded(pin queue.Pin) *loaded {
 	return l
 }
 
-func (s *shelf) load(ctx context.Context, name string, l *loaded) {
+func (s *shelf) load(ctx context.Context, l *loaded) {
 	defer l.cancel()
-	p, err := s.Load(ctx, name, l.pin)
+	p, err := s.Load(ctx, l.pin)
+	if _, passing := errors.AsType[unfetched](err); err != nil && !passing && !isRefusal(err) && ctx.Err() == nil {
+		s.suspect(l.pin)
+	}
 	s.mu.Lock()
 	wanted := s.byPin[l.pin] == l
 	if err != nil && wanted {
@@ -194,12 +208,15 @@ func (s *shelf) pools() (pools []*pool, pins []queue.Pin) {
 	return pools, slices.Collect(maps.Keys(s.byPin))
 }
 
+func (s *shelf) isHere(pin queue.Pin) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byPin[pin] != nil
+}
+
 // has reports whether a job on an image would cause no fetch.
 func (s *shelf) has(pin queue.Pin) bool {
-	s.mu.Lock()
-	_, here := s.byPin[pin]
-	s.mu.Unlock()
-	return here || slices.ContainsFunc(s.Cached(), func(other queue.Pin) bool { return other.Owner == pin.Owner && other.Digest == pin.Digest })
+	return s.isHere(pin) || slices.ContainsFunc(s.Cached(), func(other queue.Pin) bool { return other.Owner == pin.Owner && other.Digest == pin.Digest })
 }
 
 // close is for when nothing holds an image, and none is being loaded.

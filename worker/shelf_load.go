@@ -5,6 +5,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"runtime"
 	"slices"
@@ -40,11 +41,30 @@ type fetched struct {
 	id  string
 }
 
-func (d *driverLoader) Load(ctx context.Context, name string, pin queue.Pin) (*pool, error) {
-	cached, err := d.fetch(ctx, name, pin)
+func (d *driverLoader) Load(ctx context.Context, pin queue.Pin) (*pool, error) {
+	cached, err := d.fetch(ctx, pin)
 	if err != nil {
-		return nil, imageRefusal(name, err)
+		return nil, fetchFailure(err)
 	}
+	return d.open(ctx, cached, pin)
+}
+
+func (d *driverLoader) Check(ctx context.Context) error {
+	empty := vmimages.Identify([]byte("{}"), vmimages.Manifest{})
+	empty.Name = "empty"
+	cached, err := d.cache.Get(ctx, vmimages.Remote{Image: empty})
+	if err != nil {
+		return err
+	}
+	p, err := d.open(ctx, cached, queue.Pin{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.Ready(ctx), p.Close())
+}
+
+// open takes the cached image over.
+func (d *driverLoader) open(ctx context.Context, cached *vmimages.Cached, pin queue.Pin) (*pool, error) {
 	image := sandbox.CachedImage(cached, pin.Trusted)
 	unload := func() error {
 		defer cached.Release()
@@ -53,22 +73,22 @@ func (d *driverLoader) Load(ctx context.Context, name string, pin queue.Pin) (*p
 	if err := d.driver.Load(ctx, image); err != nil {
 		return nil, errors.Join(err, unload())
 	}
-	p := newPool(queue.Pool{Tier: d.tier, Image: name}, engineRunner{newEngine(d.o, d.tier, d.driver, image, d.log), unload})
+	p := newPool(queue.Pool{Tier: d.tier, Image: cached.Name}, engineRunner{newEngine(d.o, d.tier, d.driver, image, d.log), unload})
 	p.digest, p.cold = pin.Digest, !pin.Trusted
 	p.offered.Store(new(schema.NewLanguageSet(p.Languages()...)))
 	return p, nil
 }
 
-func (d *driverLoader) fetch(ctx context.Context, name string, pin queue.Pin) (*vmimages.Cached, error) {
+func (d *driverLoader) fetch(ctx context.Context, pin queue.Pin) (*vmimages.Cached, error) {
 	store := imagestore.Store{Snapshots: d.store, Scope: snapshot.Scope{Tenant: pin.Owner, Tier: d.tier}}
 	image, err := store.Image(ctx, pin.Digest)
 	if err != nil {
 		return nil, err
 	}
 	if arch := image.Config.Architecture; arch != runtime.GOARCH && arch != "" {
-		return nil, schema.Errorf(schema.CodeInvalidRequest, "image %q is for %.20q, and worker %s is %s; make it for that", name, arch, d.o.Name, runtime.GOARCH)
+		return nil, schema.Errorf(schema.CodeInvalidRequest, "the image is for %.20q, and worker %s is %s; make it for that", arch, d.o.Name, runtime.GOARCH)
 	}
-	image.Name = name
+	image.Name = fmt.Sprintf("%.19s", pin.Digest)
 	cached, err := d.cache.Get(ctx, vmimages.Remote{
 		Image: image.Image, DiffIDs: image.Config.RootFS.DiffIDs,
 		Open: func(ctx context.Context, diffID v1.Hash) (io.ReadCloser, error) {
@@ -87,14 +107,17 @@ func (d *driverLoader) fetch(ctx context.Context, name string, pin queue.Pin) (*
 	return cached, err
 }
 
-// imageRefusal returns a refusal for what no worker would fare better with, and any other error as it is.
-func imageRefusal(name string, err error) error {
+// fetchFailure returns a refusal for what no worker would fare better with.
+func fetchFailure(err error) error {
 	for _, lasting := range []error{snapshot.ErrNotFound, snapshot.ErrMissing, snapshot.ErrDamaged, imagestore.ErrDigest} {
 		if errors.Is(err, lasting) {
-			return schema.Errorf(schema.CodeSnapshotDamaged, "image %q is not whole in the store (%v); push or build it again", name, err)
+			return imagestore.NotWhole(err)
 		}
 	}
-	return err
+	if isRefusal(err) {
+		return err
+	}
+	return unfetched{err}
 }
 
 func (d *driverLoader) Cached() (pins []queue.Pin) {

@@ -37,9 +37,16 @@ type unloading struct {
 
 func (u unloading) Close() error { u.count.Add(1); return nil }
 
-func (l *stubLoader) Load(ctx context.Context, name string, pin queue.Pin) (*pool, error) {
+// pushed holds the name of each digest.
+var pushed sync.Map
+
+func (l *stubLoader) Check(ctx context.Context) error { return l.stub.Ready(ctx) }
+
+func (l *stubLoader) Load(ctx context.Context, pin queue.Pin) (*pool, error) {
+	known, _ := pushed.Load(pin.Digest)
+	name := known.(string)
 	if l.loads.Add(1); l.failing.Load() {
-		return nil, errors.New("the disk is full")
+		return nil, unfetched{errors.New("the disk is full")}
 	}
 	if strings.HasPrefix(name, "slow") {
 		select {
@@ -50,7 +57,7 @@ func (l *stubLoader) Load(ctx context.Context, name string, pin queue.Pin) (*poo
 		}
 	}
 	s := &stub{started: l.stub.started}
-	s.broken.Store(strings.HasPrefix(name, "broken"))
+	s.broken.Store(strings.HasPrefix(name, "broken") || l.stub.broken.Load())
 	l.stubs.Store(name, s)
 	p := newPool(queue.Pool{Tier: schema.TierProcess, Image: name}, unloading{s, &l.unloads})
 	p.digest = pin.Digest
@@ -84,6 +91,7 @@ func (c caller) push(name string, content ...string) schema.Image {
 	layer := fleettest.Layer(c.r, map[string]string{"usr/bin/python3": fmt.Sprint(name, content)})
 	image, err := fleettest.PushLayers(c.r, c.Client, schema.ImageRequest{Name: name}, layer)
 	c.r.must(err)
+	pushed.Store(image.Digest, name)
 	return image
 }
 
@@ -143,7 +151,9 @@ func TestAJobThatWaitsForItsImageCanEnd(t *testing.T) {
 	r.eventually("the job waits", func() bool { return inStage(fetching, w) == 1 })
 	_, err := a.Cancel(t.Context(), canceled)
 	r.must(err)
-	a.expect(canceled, schema.StatusCanceled)
+	if a.expect(canceled, schema.StatusCanceled).ImageDigest == "" {
+		t.Error("the result has no digest")
+	}
 
 	moved := a.on("slow")
 	r.eventually("the next job waits", func() bool { return l.loads.Load() == 4 })
@@ -226,23 +236,71 @@ func TestIdleImagesAreUnloaded(t *testing.T) {
 	}
 }
 
-func TestAFaultStopsPullsOnlyIfTheImageHasWorked(t *testing.T) {
+func TestABrokenImageCostsOnlyItsOwnJobs(t *testing.T) {
 	r, a := catalogueRig(t)
-	w, l := r.fetcher(Options{})
+	r.fetcher(Options{})
 	a.expect(a.on(a.push("broken").Name), schema.StatusLost)
 	a.expect(a.on(a.push("app").Name), schema.StatusOK)
+}
 
-	l.failing.Store(true)
-	if result := a.expect(a.on(a.push("unfetched").Name), schema.StatusLost); !strings.Contains(result.Reason, "the disk is full") {
-		t.Errorf("the reason is %q", result.Reason)
+func TestAWorkerThatCannotRunImagesLosesNoJob(t *testing.T) {
+	for _, fault := range []string{"sandboxes", "fetches"} {
+		t.Run(fault, func(t *testing.T) {
+			r, a := catalogueRig(t)
+			r.fetcher(Options{Name: "healthy", Slots: 1})
+			a.hold("busy")
+			busy := r.next()
+			w, l := r.fetcher(Options{Name: "broken"})
+			l.stub.broken.Store(fault == "sandboxes")
+			l.failing.Store(fault == "fetches")
+			var ids []string
+			for n := range 20 {
+				ids = append(ids, a.on(a.push(fmt.Sprint("app", n%4)).Name))
+			}
+			r.eventually("it has found out, or has tried each job often", func() bool {
+				return w.shelves[0].problem() == errBroken.Error() || l.loads.Load() > 16
+			})
+			close(busy.release)
+			for _, id := range ids {
+				a.expect(id, schema.StatusOK)
+			}
+			l.stub.broken.Store(false)
+			r.eventually("it takes jobs again", func() bool { return w.shelves[0].problem() == "" })
+		})
 	}
-	found, _ := l.stubs.Load("app")
-	app := found.(*stub)
-	app.broken.Store(true)
-	id := a.on("app")
-	r.eventually("the worker takes no jobs", func() bool { return w.shelves[0].problem() != "" && app.failedChecks.Load() > 0 })
-	app.broken.Store(false)
-	a.expect(id, schema.StatusOK)
+}
+
+func TestAJobWhoseImageNobodyCanFetchSaysWhy(t *testing.T) {
+	r, a := catalogueRig(t)
+	_, l := r.fetcher(Options{})
+	a.expect(a.on(a.push("other").Name), schema.StatusOK)
+	l.failing.Store(true)
+	id := a.submit(schema.Request{Code: "1", Image: a.push("app").Name, QueueTimeoutMS: 2000})
+	if result := a.expect(id, schema.StatusExpired); !strings.Contains(result.Reason, "the disk is full") || result.Attempt != 0 {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestSessionsFetchABoundedNumberOfImages(t *testing.T) {
+	r, a := catalogueRig(t)
+	_, l := r.fetcher(Options{})
+	var opening sync.WaitGroup
+	for n := range maxFetchingImages + 4 {
+		name := a.push(fmt.Sprint("slow", n)).Name
+		opening.Go(func() {
+			if _, err := a.CreateSession(t.Context(), schema.SessionRequest{Image: name}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	r.eventually("they fetch", func() bool { return l.loads.Load() >= maxFetchingImages })
+	b := r.as("b")
+	_, err := b.CreateSession(t.Context(), schema.SessionRequest{Image: b.push("quick").Name})
+	if err != nil || l.loads.Load() != maxFetchingImages+1 {
+		t.Errorf("there were %d loads, and another tenant got %v", l.loads.Load(), err)
+	}
+	close(l.arrived)
+	opening.Wait()
 }
 
 func TestQueuedJobsMoveToTheCatalogueWhenTheirWorkersAreGone(t *testing.T) {
@@ -255,13 +313,15 @@ func TestQueuedJobsMoveToTheCatalogueWhenTheirWorkersAreGone(t *testing.T) {
 	r.dispatcher() // Two janitors race.
 
 	w, l := r.fetcher(Options{})
-	image := r.as("o").push("data")
+	r.as("o").push("data-to-be")
+	image, err := r.as("o").CreateImage(t.Context(), schema.ImageRequest{Name: "data", Image: "data-to-be"})
+	r.must(err)
 	for i, id := range ids {
 		if result := a.expect(id, schema.StatusOK); result.ImageDigest != image.Digest || result.Attempt != 1 || len(result.Stdout) != i*len(large.Stdin) {
 			t.Errorf("job %d gave %.300v", i, result)
 		}
 	}
-	if found, _ := l.stubs.Load("data"); a.submit(large) != ids[1] || found.(*stub).runs.Load() != 2 {
+	if found, _ := l.stubs.Load("data-to-be"); a.submit(large) != ids[1] || found.(*stub).runs.Load() != 2 {
 		t.Errorf("two jobs ran %d times", found.(*stub).runs.Load())
 	}
 	r.eventually("the old lane is closed", func() bool {

@@ -17,17 +17,19 @@ import (
 func imagePushCommand() *cobra.Command {
 	var (
 		name  string
+		force bool
 		flags imageFlags
 	)
 	cmd := fleetCommand("push NAME", "Publish an installed image to the fleet, uploading the layers that it lacks", oneArg("installed image", "data"),
-		func(f fleetCall, args []string) error { return f.push(args[0], cmp.Or(name, args[0]), flags) })
+		func(f fleetCall, args []string) error { return f.push(args[0], cmp.Or(name, args[0]), force, flags) })
 	cmd.Example = "  sandfleet image push data\n  sandfleet image push reports --name team/reports:v2"
 	cmd.Flags().StringVar(&name, "name", "", "its name in the catalogue (default: the same)")
+	cmd.Flags().BoolVar(&force, "force", false, "upload every layer, which mends any that is damaged in the store")
 	flags.bind(cmd.Flags())
 	return cmd
 }
 
-func (f fleetCall) push(installed, name string, flags imageFlags) error {
+func (f fleetCall) push(installed, name string, force bool, flags imageFlags) error {
 	store, err := openImageStore()
 	if err != nil {
 		return err
@@ -36,7 +38,7 @@ func (f fleetCall) push(installed, name string, flags imageFlags) error {
 	if err != nil {
 		return err
 	}
-	config, _, open, err := store.Content(local)
+	config, diffIDs, open, err := store.Content(local)
 	if err != nil {
 		return err
 	}
@@ -45,7 +47,7 @@ func (f fleetCall) push(installed, name string, flags imageFlags) error {
 	if err != nil {
 		return err
 	}
-	pushed, err := f.makeImage(req, func(digest string) (io.ReadCloser, error) {
+	openLayer := func(digest string) (io.ReadCloser, error) {
 		diffID, err := v1.NewHash(digest)
 		if err != nil {
 			return nil, err
@@ -55,7 +57,18 @@ func (f fleetCall) push(installed, name string, flags imageFlags) error {
 			return nil, err
 		}
 		return showUpload(f.cmd.ErrOrStderr(), fmt.Sprintf("layer %.19s", digest), sizeOf(tar), tar), nil
-	})
+	}
+	for i := 0; force && i < len(diffIDs); i++ {
+		tar, err := openLayer(diffIDs[i].String())
+		if err != nil {
+			return err
+		}
+		_, err = f.PutLayer(f.ctx, req.Tier, diffIDs[i].String(), tar)
+		if tar.Close(); err != nil {
+			return err
+		}
+	}
+	pushed, err := f.makeImage(req, openLayer)
 	if err == nil && pushed.Digest != local.Digest {
 		fmt.Fprintf(f.cmd.ErrOrStderr(), "sandfleet: its digest here is %.19s, since this store has it flattened or as an earlier release read it\n", local.Digest)
 	}

@@ -50,11 +50,8 @@ func (s Store) protect(ctx context.Context, image Image, use func(size int64) er
 func (s Store) Copy(ctx context.Context, image Image, tier schema.Tier, quota int64) (copied bool, err error) {
 	there, id := Store{Snapshots: s.Snapshots, Scope: snapshot.Scope{Tenant: s.Scope.Tenant, Tier: tier}}, imageID(image.Digest)
 	for _, diffID := range image.Config.RootFS.DiffIDs {
-		_, err := there.Layer(ctx, diffID)
-		if errors.Is(err, snapshot.ErrNotFound) {
-			copied, err = true, s.copyLayer(ctx, diffID, tier, quota)
-		}
-		if err != nil {
+		written, err := s.copyLayer(ctx, diffID, tier, quota)
+		if copied = copied || written; err != nil {
 			return false, err
 		}
 	}
@@ -72,22 +69,26 @@ func (s Store) Copy(ctx context.Context, image Image, tier schema.Tier, quota in
 	return err == nil, err
 }
 
-// copyLayer checks the digest and makes the index anew, since any worker of the first
-// tier could have written both, and all who use the layer on the other would share it.
-func (s Store) copyLayer(ctx context.Context, diffID v1.Hash, tier schema.Tier, quota int64) error {
+// copyLayer checks the digest and makes the index anew, since any worker of the first tier could
+// have written both. A layer that was uploaded again since it was copied is copied again.
+func (s Store) copyLayer(ctx context.Context, diffID v1.Hash, tier schema.Tier, quota int64) (copied bool, err error) {
 	layer, err := s.Layer(ctx, diffID)
 	if err != nil {
-		return err
+		return false, err
 	}
 	there := Store{Snapshots: s.Snapshots, Scope: snapshot.Scope{Tenant: layer.stored.Tenant, Tier: tier}}
 	if layer.stored.Scope == s.Scope {
 		there.Quota = quota
 	}
+	have, absent := there.Layer(ctx, diffID)
+	if absent == nil && (have.stored.Scope != there.Scope || !have.stored.CreatedAt.Before(layer.stored.CreatedAt)) {
+		return false, nil
+	}
 	tar, err := layer.Open(ctx)
 	if err != nil {
-		return about(diffID, err)
+		return false, about(diffID, err)
 	}
 	defer tar.Close()
-	_, err = there.putLayer(ctx, tar, layer.stored.Chunks(tarPart))
-	return about(diffID, err)
+	_, err = there.putLayer(ctx, tar, putting{layer.stored.Chunks(tarPart), !errors.Is(absent, snapshot.ErrNotFound), layer.stored.CreatedAt})
+	return true, about(diffID, err)
 }

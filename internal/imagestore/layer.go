@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/sandfleet/sandfleet/internal/filetree"
 	"github.com/sandfleet/sandfleet/internal/snapshot"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // The parts of a layer's snapshot.
@@ -40,23 +42,40 @@ const Fleet = "_fleet"
 
 func layerID(diffID v1.Hash) string { return "l-" + diffID.Hex }
 
-// PutLayer stores an uncompressed tar that can be unpacked safely, and returns its
-// digest. Unless want is zero, it must have that one.
+// NotWhole is the refusal of an image that has lost a part in the store.
+func NotWhole(cause error) error {
+	return schema.Errorf(schema.CodeSnapshotDamaged, "the image is not whole in the store (%v); push it again with --force, or build it with no_cache", cause)
+}
+
+// PutLayer stores an uncompressed tar that can be unpacked safely, and returns its digest. Unless
+// want is zero, it must have that one, and a layer that is there already is then written anew.
 func (s Store) PutLayer(ctx context.Context, want v1.Hash, tar io.Reader) (v1.Hash, error) {
 	if want == (v1.Hash{}) {
-		return s.putLayer(ctx, tar, nil)
+		return s.putLayer(ctx, tar, putting{})
 	}
-	_, err := s.putLayer(ctx, verify(tar, want), nil)
+	_, absent := s.Snapshots.Describe(ctx, s.Scope, layerID(want))
+	_, err := s.putLayer(ctx, verify(tar, want), putting{rewrite: !errors.Is(absent, snapshot.ErrNotFound)})
 	return want, about(want, err)
 }
 
-// putLayer cuts the tar as the given chunks are cut, and after those at every MiB.
-func (s Store) putLayer(ctx context.Context, tar io.Reader, like []snapshot.Chunk) (v1.Hash, error) {
+// putting says how to store a layer.
+type putting struct {
+	// The tar is cut as these chunks are cut, and after those at every MiB.
+	like    []snapshot.Chunk
+	rewrite bool
+	// created is that of the layer which this is a copy of.
+	created time.Time
+}
+
+func (s Store) putLayer(ctx context.Context, tar io.Reader, how putting) (v1.Hash, error) {
 	w := s.Snapshots.Begin(s.Scope)
 	defer w.Abort()
+	if how.rewrite {
+		w.Rewrite()
+	}
 	w.SetQuota(s.Quota)
 
-	stored, index, sum := &cutter{ctx: ctx, part: w.Part(tarPart), like: like}, &cutter{ctx: ctx, part: w.Part(indexPart)}, sha256.New()
+	stored, index, sum := &cutter{ctx: ctx, part: w.Part(tarPart), like: how.like}, &cutter{ctx: ctx, part: w.Part(indexPart)}, sha256.New()
 	if err := filetree.WriteIndex(index, io.TeeReader(tar, io.MultiWriter(sum, stored))); err != nil {
 		return v1.Hash{}, err
 	}
@@ -64,7 +83,7 @@ func (s Store) putLayer(ctx context.Context, tar io.Reader, like []snapshot.Chun
 		return v1.Hash{}, err
 	}
 	diffID := v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(sum.Sum(nil))}
-	_, _, err := w.Commit(ctx, snapshot.Manifest{ID: layerID(diffID)})
+	_, _, err := w.Commit(ctx, snapshot.Manifest{ID: layerID(diffID), CreatedAt: how.created})
 	return diffID, err
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/iotest"
 
@@ -113,4 +115,43 @@ func TestALayerThatWasSwappedFailsAtItsEnd(t *testing.T) {
 	if _, err := io.Copy(io.Discard, content); !errors.Is(err, ErrDigest) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestUploadingALayerAgainMendsItOnEveryTier(t *testing.T) {
+	dir := t.TempDir()
+	store := Store{Snapshots: snapshottest.Open(t, dir), Scope: scope}
+	diffID, data := layerOf(t, "last")
+	send := func() {
+		_, err := store.PutLayer(t.Context(), diffID, bytes.NewReader(data))
+		must(t, err)
+		image, err := store.PutImage(t.Context(), configOf(nil, diffID), nil)
+		must(t, err)
+		_, err = store.Copy(t.Context(), image, schema.TierMicroVM, 0)
+		must(t, err)
+	}
+	read := func(tier schema.Tier) error {
+		layer, err := Store{Snapshots: snapshottest.Open(t, dir), Scope: snapshot.Scope{Tenant: scope.Tenant, Tier: tier}}.Layer(t.Context(), diffID)
+		if err != nil {
+			return err
+		}
+		content, err := layer.Open(t.Context())
+		if err == nil {
+			defer content.Close()
+			_, err = io.Copy(io.Discard, content)
+		}
+		return err
+	}
+	send()
+	chunks, err := filepath.Glob(filepath.Join(dir, "*", "*", "chunks", "*"))
+	must(t, err)
+	for i, chunk := range chunks {
+		if must(t, os.Remove(chunk)); i%2 == 0 {
+			must(t, os.WriteFile(chunk, []byte("damaged"), 0o600))
+		}
+	}
+	if read(scope.Tier) == nil || read(schema.TierMicroVM) == nil {
+		t.Fatal("the damage went unnoticed")
+	}
+	send()
+	must(t, errors.Join(read(scope.Tier), read(schema.TierMicroVM)))
 }

@@ -38,7 +38,7 @@ func (s Store) PutChanges(ctx context.Context, snap *snapshot.Snapshot, editors 
 	}
 	defer files.Close()
 	layer := io.MultiReader(changes.apply(io.LimitReader(files, end)), bytes.NewReader(make([]byte, 2*tarBlock)))
-	return s.putLayer(ctx, layer, changes.resize(snap.Chunks(saved.FilesPart)))
+	return s.putLayer(ctx, layer, putting{like: changes.resize(snap.Chunks(saved.FilesPart))})
 }
 
 // endOfRoot returns the offset of /dev/shm, which comes last, and the edits to what is before it.

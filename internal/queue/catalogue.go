@@ -70,6 +70,19 @@ func (c Catalogue) Since(ctx context.Context, mark uint64) (entries []Entry, nex
 	return entries, next, unread, err
 }
 
+// Extent returns when the catalogue was made, and its highest mark. Those tell one from another.
+func (c Catalogue) Extent(ctx context.Context) (created time.Time, last uint64, err error) {
+	stream, err := Retry(ctx, func() (jetstream.Stream, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return c.store.js.Stream(ctx, imagesStream)
+	})
+	if err != nil {
+		return time.Time{}, 0, err
+	}
+	return stream.CachedInfo().Created, stream.CachedInfo().State.LastSeq, nil
+}
+
 // Making says that an image is being made, from what may no longer have a name.
 type Making struct {
 	Tenant string    `json:"tenant"`

@@ -81,11 +81,11 @@ func (w Workers) fetchHanded(tier schema.Tier, h handover) *Delivery {
 }
 
 // KeepWarm asks a tier's workers to have sandboxes of an image ready, for the next Lease.
-func (w Workers) KeepWarm(tier schema.Tier, name string, pin Pin) {
-	_ = w.peers.nc.Publish(subject("notices", tier, "warm"), pack(Entry{Name: name, Pin: pin}, nil))
+func (w Workers) KeepWarm(tier schema.Tier, pin Pin) {
+	_ = w.peers.nc.Publish(subject("notices", tier, "warm"), pack(pin, nil))
 }
 
 // OnKeepWarm passes on what dispatchers ask with KeepWarm.
-func (w Workers) OnKeepWarm(tier schema.Tier, keep func(name string, pin Pin)) error {
-	return listen(w.peers.Conn, subject("notices", tier, "warm"), func(_ *nats.Msg, e Entry) { keep(e.Name, e.Pin) })
+func (w Workers) OnKeepWarm(tier schema.Tier, keep func(Pin)) error {
+	return listen(w.peers.Conn, subject("notices", tier, "warm"), func(_ *nats.Msg, pin Pin) { keep(pin) })
 }

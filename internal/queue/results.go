@@ -71,6 +71,14 @@ type Record struct {
 	body []byte
 }
 
+// WhyExpired is the reason of a job that was never started.
+func (r Record) WhyExpired() string {
+	if r.Fault != "" {
+		return ReasonExpired + "; the last that tried failed: " + r.Fault
+	}
+	return ReasonExpired
+}
+
 // Small reports whether the result fits in any one message, with room to spare.
 func (r Record) Small() bool { return r.Blob == nil && len(r.body) <= 32<<10 }
 

@@ -61,7 +61,7 @@ func (s Sessions) Write(ctx context.Context, next SessionRecord) (now SessionRec
 
 // List returns a tenant's records on a tier.
 func (s Sessions) List(ctx context.Context, tier schema.Tier, tenant string) ([]SessionRecord, error) {
-	written, _, err := s.scan(ctx, tier, tenant, 0)
+	written, _, _, err := s.scan(ctx, tier, tenant, 0)
 	// A record that changed during the scan was met twice.
 	var list []SessionRecord
 	at := map[string]int{}
@@ -76,20 +76,20 @@ func (s Sessions) List(ctx context.Context, tier schema.Tier, tenant string) ([]
 }
 
 // Since returns a tier's records that were written after a mark, in the order of
-// writing, and the mark for the next call. The first mark is zero.
-func (s Sessions) Since(ctx context.Context, tier schema.Tier, mark uint64) ([]SessionRecord, uint64, error) {
+// writing, and the mark for the next call. The first mark is zero. Newer is set if some were of a later release.
+func (s Sessions) Since(ctx context.Context, tier schema.Tier, mark uint64) (records []SessionRecord, next uint64, newer bool, err error) {
 	return s.scan(ctx, tier, "*", mark)
 }
 
-func (s Sessions) scan(ctx context.Context, tier schema.Tier, tenant string, after uint64) (records []SessionRecord, last uint64, err error) {
+func (s Sessions) scan(ctx context.Context, tier schema.Tier, tenant string, after uint64) (records []SessionRecord, last uint64, newer bool, err error) {
 	last, err = s.store.scan(ctx, sessionsStream(tier), subject("sessions", tier, tenant, "*"), after, func(msg *jetstream.RawStreamMsg) error {
 		record, err := decodeSession(msg.Subject, msg.Sequence, msg.Data)
-		if err == nil {
+		if newer = newer || errors.Is(err, ErrNewer); err == nil {
 			records = append(records, record)
 		}
 		return err
 	})
-	return records, last, err
+	return records, last, newer, err
 }
 
 // decodeSession takes the session's name from the subject, which permissions protect.

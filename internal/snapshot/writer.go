@@ -20,6 +20,7 @@ type Writer struct {
 	guard   guard
 	quota   int64
 	urgency Urgency
+	rewrite bool
 
 	// ctx bounds the uploads, which outlast the calls that start them. Its cause is the first failure.
 	ctx  context.Context
@@ -106,6 +107,10 @@ func (w *Writer) claim(c Chunk) bool {
 	return !had
 }
 
+// Rewrite has Add store even the chunks that the scope has, which mends any that
+// are damaged. Call it before writing anything.
+func (w *Writer) Rewrite() { w.rewrite = true }
+
 // upload stores a chunk, unless the scope has it.
 func (w *Writer) upload(c Chunk, data []byte) error {
 	if !w.claim(c) {
@@ -115,7 +120,7 @@ func (w *Writer) upload(c Chunk, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if found {
+	if found && !w.rewrite {
 		return w.admit(w.ctx, r)
 	}
 	buffer := borrow(len(data))
