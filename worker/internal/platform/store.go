@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,12 +31,7 @@ type Store struct {
 // Open empties dir and copies this binary there, so that an upgrade in place cannot change what sandboxes start.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir, own: map[string]*Folder{}}
-	files, err := selfexe.Files()
-	err = cmp.Or(err, s.Close(), os.MkdirAll(s.binary(), 0o700), os.Mkdir(s.Scratch(), 0o700))
-	for name, source := range files {
-		err = cmp.Or(err, copyFile(source, filepath.Join(s.binary(), name)))
-	}
-	if err != nil {
+	if err := cmp.Or(s.Close(), os.MkdirAll(s.binary(), 0o700), os.Mkdir(s.Scratch(), 0o700), selfexe.Install(s.binary())); err != nil {
 		return nil, errors.Join(fmt.Errorf("install the agent: %w", err), s.Close())
 	}
 	return s, nil
@@ -90,18 +84,4 @@ func forgetTimes(dir string) error {
 	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		return cmp.Or(err, unix.Lutimes(path, []unix.Timeval{fixed, fixed}))
 	})
-}
-
-func copyFile(source, target string) error {
-	from, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.Create(target)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
 }

@@ -64,7 +64,7 @@ func Files() (map[string]string, error) {
 
 // Command returns the arguments that run the binary once its Files are in dir.
 func Command(dir string) []string {
-	if loader() == "" {
+	if loader() == "" && loaderDir() == "" {
 		return []string{filepath.Join(dir, binaryName)}
 	}
 	return throughLoader(dir)
@@ -72,10 +72,18 @@ func Command(dir string) []string {
 
 // Again returns the arguments that run the binary in the present root.
 func Again() []string {
-	if path, _ := os.Readlink(running); filepath.Base(path) == loaderName {
-		return throughLoader(filepath.Dir(path))
+	if dir := loaderDir(); dir != "" {
+		return throughLoader(dir)
 	}
 	return []string{running}
+}
+
+// loaderDir is empty unless this process was started through a loader, which then passes for a static binary.
+func loaderDir() string {
+	if path, _ := os.Readlink(running); filepath.Base(path) == loaderName {
+		return filepath.Dir(path)
+	}
+	return ""
 }
 
 func throughLoader(dir string) []string {

@@ -27,6 +27,7 @@ func RunCached(t *testing.T, s Subject) {
 		for name, test := range map[string]func(*testing.T, layer){
 			"NothingOfAColdImageRunsUnasked": here.brokenPython, "ATrustedImageGoesOnWithoutATemplate": here.oldPython,
 			"AFirstJobIsLikeAnyOther": here.firstJobs, "OneImageLoadedTwice": here.loadedTwice, "UnloadLeavesNothing": here.manyImages,
+			"PreloadsReachOnlyPrograms": here.preloaded, "AnImageGivesNoRoot": here.noRoot,
 		} {
 			t.Run(name, func(t *testing.T) {
 				if s.Isolation == "firecracker" && s.Slow > 1 {

@@ -97,3 +97,16 @@ func remote(layers ...layer) vmimages.Remote {
 	}
 	return image
 }
+
+// named returns the content of a file, in whichever folder.
+func (l layer) named(t testing.TB, name string) []byte {
+	for files := tar.NewReader(bytes.NewReader(l.tar)); ; {
+		header, err := files.Next()
+		hosttest.Need(t, err)
+		if filepath.Base(header.Name) == name {
+			content, err := io.ReadAll(files)
+			must(t, err)
+			return content
+		}
+	}
+}
