@@ -94,17 +94,17 @@ func (t *Tree) Glob(pattern string) ([]string, error) {
 	if _, err := path.Match(pattern, ""); err != nil {
 		return nil, fmt.Errorf("%.200q: %w", pattern, err)
 	}
-	matches, seen := []string{"/"}, 0
+	matches, seen, size := []string{"/"}, 0, 0
 	for part := range strings.SplitSeq(pattern[1:], "/") {
 		var deeper []string
 		for _, dir := range matches {
 			for _, name := range t.list(dir) {
 				// Links can make a small tree endless.
-				if seen++; seen > 2*MaxEntries {
+				if seen++; seen > 2*MaxEntries || size > MaxNames {
 					return nil, fmt.Errorf("%.200q leads to too many files", pattern)
 				}
 				if ok, _ := path.Match(part, name); ok {
-					deeper = append(deeper, path.Join(dir, name))
+					deeper, size = append(deeper, path.Join(dir, name)), size+len(dir)+len(name)
 				}
 			}
 		}

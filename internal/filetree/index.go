@@ -23,8 +23,8 @@ const (
 	MaxEntries = 1_000_000
 	// MaxPath is Linux's.
 	MaxPath = 4095
-	// maxNames bounds the bytes of all paths together.
-	maxNames = 256 << 20
+	// MaxNames bounds the bytes of all paths together.
+	MaxNames = 256 << 20
 )
 
 const (
@@ -42,6 +42,8 @@ type entry struct {
 	Link []byte `json:"link,omitempty"`
 	Type byte   `json:"type"`
 	Mode int64  `json:"mode"`
+	// Size is that of the content, holes included, and of the attributes.
+	Size int64 `json:"size,omitempty"`
 	// At is where the entry's first header starts in the tar.
 	At int64 `json:"at"`
 	// Sum covers a file's content, owner and attributes, and not its name or times.
@@ -112,7 +114,7 @@ func WriteIndex(index io.Writer, layer io.Reader) error {
 }
 
 func describe(h *tar.Header, content io.Reader, buffer []byte) (entry, error) {
-	e := entry{Name: []byte(clean(h.Name)), Link: []byte(h.Linkname), Type: h.Typeflag, Mode: h.Mode & 0o7777}
+	e := entry{Name: []byte(clean(h.Name)), Link: []byte(h.Linkname), Type: h.Typeflag, Mode: h.Mode & 0o7777, Size: max(h.Size, 0)}
 	switch e.Type {
 	case tar.TypeGNUSparse:
 		e.Type = tar.TypeReg
@@ -127,6 +129,7 @@ func describe(h *tar.Header, content io.Reader, buffer []byte) (entry, error) {
 	kept := attributes(h)
 	for _, name := range slices.Sorted(maps.Keys(kept)) {
 		fmt.Fprintf(sum, "%q %q\n", name, kept[name])
+		e.Size += int64(len(name) + len(kept[name]))
 	}
 	_, err := io.CopyBuffer(sum, content, buffer)
 	e.Sum = sum.Sum(nil)
@@ -138,6 +141,8 @@ func (e entry) check() error {
 	switch {
 	case len(e.Name) > MaxPath || len(e.Link) > MaxPath:
 		return fmt.Errorf("a path may have %d bytes", MaxPath)
+	case e.Size < 0 || e.Size > MaxBytes:
+		return errTooLarge
 	case !inside(e.Name), e.Type == tar.TypeLink && !inside(e.Link):
 		return errors.New("it points outside the image's root")
 	case whiteout && (hidden == "" || hidden == "." || hidden == ".."):

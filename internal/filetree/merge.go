@@ -3,6 +3,7 @@ package filetree
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -23,6 +24,9 @@ type Tree struct {
 	root   *node
 	// entries and names count towards the limits.
 	entries, names int
+	// room has the bytes of disk that each layer takes, and allRoom their sum.
+	room    []int64
+	allRoom int64
 }
 
 // node is a name in a folder.
@@ -31,12 +35,15 @@ type node struct {
 	children map[string]*node
 	// layer is the last that wrote here or beneath, whose whiteouts spare the node.
 	layer int
+	// counted is the last layer whose room includes this folder, from 1.
+	counted int
 }
 
 // file is shared by hard links.
 type file struct {
 	kind byte
 	mode int64
+	size int64
 	link string
 	sum  []byte
 	// from is the layer with its header, or -1 for a folder that none lists.
@@ -50,7 +57,7 @@ func newFolder() *node { return &node{file: unlisted, children: map[string]*node
 
 // Merge lays each layer over those before it.
 func Merge(ctx context.Context, layers ...Layer) (*Tree, error) {
-	t := &Tree{layers: layers, root: newFolder()}
+	t := &Tree{layers: layers, root: newFolder(), room: make([]int64, len(layers))}
 	for i := range layers {
 		if err := t.merge(ctx, i); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
@@ -74,7 +81,7 @@ func (t *Tree) merge(ctx context.Context, layer int) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := t.add(e, layer); err != nil {
+		if err := cmp.Or(t.add(e, layer), t.checkLimits()); err != nil {
 			return fmt.Errorf("%w: entry %.200q: %w", ErrUnusable, e.Name, err)
 		}
 	}
@@ -85,15 +92,18 @@ func (t *Tree) add(e entry, layer int) error {
 	if err := e.check(); err != nil || string(e.Name) == "." {
 		return err
 	}
-	t.entries, t.names = t.entries+1, t.names+len(e.Name)+len(e.Link)
-	if t.entries > MaxEntries || t.names > maxNames {
-		return fmt.Errorf("an image may have %d entries, with %d MiB of paths", MaxEntries, maxNames>>20)
-	}
 	dir, name := path.Split(string(e.Name))
 	names, parent, err := t.resolve(dir)
 	if err != nil {
 		return err
 	}
+	length := len(path.Join(names...)) + len(name) // which links may have made longer
+	if length > MaxPath {
+		return fmt.Errorf("a path may have %d bytes", MaxPath)
+	}
+	t.entries, t.names = t.entries+1, t.names+length+len(e.Link)
+	defer t.countFolders(names, layer)
+	t.count(e.Size, layer)
 	if hidden, whiteout := strings.CutPrefix(name, whiteoutPrefix); whiteout {
 		if name == opaqueWhiteout {
 			parent.hideChildren(layer)
@@ -102,15 +112,26 @@ func (t *Tree) add(e entry, layer int) error {
 		}
 		return nil
 	}
-	f := &file{kind: e.Type, mode: e.Mode, link: string(e.Link), sum: e.Sum, from: layer, at: e.At}
+	f := &file{kind: e.Type, mode: e.Mode, size: e.Size, link: string(e.Link), sum: e.Sum, from: layer, at: e.At}
 	if e.Type == tar.TypeLink {
 		if f = t.lstat(f.link); f == nil || f.kind == tar.TypeDir {
 			return fmt.Errorf("it is a hard link to %.200q, which is no file", e.Link)
 		}
+		t.countLinked(string(e.Link), f, layer)
 	}
 	parent, made := t.root.makeFolders(names, layer)
 	t.entries += made
-	parent.put(strings.Clone(name), f, layer)
+	parent.put(strings.Clone(name), f, layer).counted = layer + 1
+	return nil
+}
+
+func (t *Tree) checkLimits() error {
+	switch {
+	case t.entries > MaxEntries || t.names > MaxNames:
+		return fmt.Errorf("an image may have %d entries, with %d MiB of paths", MaxEntries, MaxNames>>20)
+	case t.allRoom > MaxBytes:
+		return fmt.Errorf("the layers may unpack to %d GiB, with their holes and a copy of each lower file that a hard link names", MaxBytes>>30)
+	}
 	return nil
 }
 

@@ -13,13 +13,19 @@ import (
 
 // Selection is some of a Tree's files under new names.
 type Selection struct {
-	tree    *Tree
-	root    *node
-	entries int
+	tree *Tree
+	root *node
+	// entries and names count towards the limits.
+	entries, names int
 }
 
 // Select starts with no files.
 func (t *Tree) Select() *Selection { return &Selection{tree: t, root: newFolder()} }
+
+// Next starts with no files, and with only what s has left of the limits.
+func (s *Selection) Next() *Selection {
+	return &Selection{tree: s.tree, root: newFolder(), entries: s.entries, names: s.names}
+}
 
 // Add copies the file that from leads to, or the contents of that folder, to a path under the
 // top of the selection, which a file needs. Links in the folder stay links. Excluded names are
@@ -73,15 +79,16 @@ func (s *Selection) addContents(folder *node, dir, to string, excluded *patternm
 }
 
 func (s *Selection) put(name string, f *file) error {
-	if s.entries++; s.entries > MaxEntries || len(name) > MaxPath {
-		return fmt.Errorf("one copy may have %d entries, with paths of %d bytes", MaxEntries, MaxPath)
+	if s.entries, s.names = s.entries+1, s.names+len(name); s.entries > MaxEntries || s.names > MaxNames || len(name) > MaxPath {
+		return fmt.Errorf("one copy may have %d entries, with paths of %d bytes each and %d MiB in all", MaxEntries, MaxPath, MaxNames>>20)
 	}
 	names := strings.Split(path.Join("/", name)[1:], "/")
 	last := len(names) - 1
 	if names[last] == "" {
 		return fmt.Errorf("a file cannot be copied to %q", name)
 	}
-	parent, _ := s.root.makeFolders(names[:last], 0)
+	parent, made := s.root.makeFolders(names[:last], 0)
+	s.entries += made
 	parent.put(names[last], f, 0)
 	return nil
 }

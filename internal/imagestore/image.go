@@ -35,6 +35,8 @@ type Image struct {
 	// RawConfig is the OCI configuration as it came, and Config the same, parsed.
 	RawConfig []byte
 	Config    *v1.ConfigFile
+	// room is what each layer unpacks to, if PutImage has worked that out.
+	room []int64
 }
 
 // descriptionFormat is the version of the descriptions that this release writes.
@@ -45,6 +47,7 @@ type description struct {
 	Format   int               `json:"format"`
 	Config   []byte            `json:"config"`
 	Manifest vmimages.Manifest `json:"manifest"`
+	Room     []int64           `json:"room,omitempty"`
 }
 
 func imageID(digest string) string { return "i-" + strings.TrimPrefix(digest, "sha256:") }
@@ -63,7 +66,7 @@ func (s Store) PutImage(ctx context.Context, rawConfig []byte, preload []string)
 	if err != nil {
 		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	image := Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}
+	image := Image{vmimages.Identify(rawConfig, manifest), rawConfig, config, files.Room()}
 	return image, s.describe(ctx, image)
 }
 
@@ -73,7 +76,7 @@ func NewImage(rawConfig []byte, manifest vmimages.Manifest) (Image, error) {
 	if err != nil {
 		return Image{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return Image{vmimages.Identify(rawConfig, manifest), rawConfig, config}, nil
+	return Image{vmimages.Identify(rawConfig, manifest), rawConfig, config, nil}, nil
 }
 
 // Languages returns those that the image can run.
@@ -81,12 +84,23 @@ func (i Image) Languages() schema.LanguageSet {
 	return schema.NewLanguageSet(slices.Collect(maps.Keys(i.Manifest.Languages))...)
 }
 
+// Room returns the bytes of disk to set aside for unpacking one of its layers.
+func (i Image) Room(layer Layer) int64 {
+	most := layer.Size()
+	for n, room := range i.room {
+		if i.Config.RootFS.DiffIDs[n] == layer.DiffID {
+			most = max(most, min(room, filetree.MaxBytes))
+		}
+	}
+	return most
+}
+
 func (s Store) describe(ctx context.Context, image Image) error {
 	return s.describeAt(ctx, image, time.Now().UTC())
 }
 
 func (s Store) describeAt(ctx context.Context, image Image, at time.Time) error {
-	state, err := json.Marshal(description{descriptionFormat, image.RawConfig, image.Manifest})
+	state, err := json.Marshal(description{descriptionFormat, image.RawConfig, image.Manifest, image.room})
 	if err != nil {
 		return err
 	}
@@ -141,6 +155,9 @@ func readDescription(stored snapshot.Manifest) (Image, error) {
 	image, err := NewImage(d.Config, d.Manifest)
 	if err != nil || imageID(image.Digest) != stored.ID { // Any worker of the tier could have written it.
 		return Image{}, errNotItsDigest
+	}
+	if len(d.Room) == len(image.Config.RootFS.DiffIDs) {
+		image.room = d.Room
 	}
 	return image, nil
 }

@@ -17,7 +17,11 @@ import (
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 )
 
-const tarBlock = 512
+const (
+	tarBlock = 512
+	// mostEditBytes bounds the edits of one layer, which are held in memory.
+	mostEditBytes = 64 << 20
+)
 
 // beyondOCI has the records of docs/layers.md that other tools would misread.
 var beyondOCI = map[string]string{
@@ -49,6 +53,7 @@ func endOfRoot(ctx context.Context, snap *snapshot.Snapshot, editors []Editor) (
 	}
 	defer files.Close()
 	source := &io.LimitedReader{R: files, N: filetree.MaxBytes}
+	held := 0
 	for archive, size := tar.NewReader(source), int64(0); ; {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -79,6 +84,9 @@ func endOfRoot(ctx context.Context, snap *snapshot.Snapshot, editors []Editor) (
 		start := end
 		size, end = size+max(h.Size, 0), (filetree.MaxBytes-source.N+tarBlock-1)/tarBlock*tarBlock
 		if edit != nil {
+			if held += tarBlock + len(edit.With); held > mostEditBytes {
+				return 0, nil, fmt.Errorf("%w: with %.200q, over %d MiB of it must be rewritten", filetree.ErrUnusable, name, mostEditBytes>>20)
+			}
 			edit.from, edit.to, changes = start, end, append(changes, edit)
 		}
 	}

@@ -89,14 +89,14 @@ func choose(ctx context.Context, files *filetree.Tree, c *dockerfile.Copy) (part
 		return nil, err
 	}
 	where := session.Destination{Path: c.To, Owner: c.Owner}
-	var chosen *filetree.Selection
+	chosen, pending := files.Select(), false
 	flush := func() {
-		if done := chosen; done != nil {
+		if done := chosen; pending {
 			parts = append(parts, part{where, done.Sum(), func(ctx context.Context, to *tar.Writer) error {
 				return done.WriteTar(ctx, to, func(h *tar.Header) { adjust(h, c) })
 			}})
 		}
-		chosen = nil
+		chosen, pending = chosen.Next(), false
 	}
 	for _, m := range matches {
 		isFolder := files.IsFolder(m.from)
@@ -109,10 +109,7 @@ func choose(ctx context.Context, files *filetree.Tree, c *dockerfile.Copy) (part
 				continue
 			}
 		}
-		if chosen == nil {
-			chosen = files.Select()
-		}
-		if isFolder {
+		if pending = true; isFolder {
 			err = chosen.AddFolder(m.from, m.to)
 		}
 		if err := cmp.Or(err, chosen.Add(m.from, m.to, c.Exclude)); err != nil {
@@ -125,6 +122,7 @@ func choose(ctx context.Context, files *filetree.Tree, c *dockerfile.Copy) (part
 }
 
 func find(files *filetree.Tree, c *dockerfile.Copy) (matches []match, err error) {
+	size := 0
 	for _, pattern := range c.Patterns {
 		names, err := files.Glob(pattern)
 		switch {
@@ -138,6 +136,9 @@ func find(files *filetree.Tree, c *dockerfile.Copy) (matches []match, err error)
 			return nil, mistake("one copy may have %d entries", filetree.MaxEntries)
 		}
 		for _, name := range names {
+			if size += len(name); size > filetree.MaxNames {
+				return nil, mistake("one copy may have %d MiB of paths", filetree.MaxNames>>20)
+			}
 			m := match{name, path.Base(name)}
 			if c.Parents {
 				m.to = below(pattern, name)
