@@ -96,13 +96,14 @@ func (t Tree) withUser(name, root, user string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		data, err = []byte(root), nil
 	}
-	accounts := withEntry(data, user, func(fields []string) bool { return fields[0] == "user" || fields[2] == "1000" })
+	var accounts strings.Builder
+	accounts.WriteString(withEntry(data, user, func(fields []string) bool { return fields[0] == "user" || fields[2] == "1000" }))
 	for line := range strings.SplitSeq(string(data), "\n") {
 		if fields := strings.Split(line, ":"); t.KeepOwners && len(fields) > 2 && fields[0] != "user" && fields[2] == "1000" {
-			accounts += line + "\n"
+			accounts.WriteString(line + "\n")
 		}
 	}
-	return accounts, err
+	return accounts.String(), err
 }
 
 // readAccounts bounds a file that workers hold in memory, and copy for each sandbox.
