@@ -167,6 +167,10 @@ func TestHowTheFileWasSavedChangesNothing(t *testing.T) {
 
 func TestARefusalNamesItsLine(t *testing.T) {
 	big := "FROM base\nENV a=" + strings.Repeat("x", 10_000) + "\n"
+	ports := make([]int, mostSettings+1)
+	for i := range ports {
+		ports[i] = i
+	}
 	for _, c := range []struct {
 		text string
 		line int
@@ -174,6 +178,9 @@ func TestARefusalNamesItsLine(t *testing.T) {
 	}{
 		{"FROM base\n\nRUNN a", 3, "unknown instruction: RUNN"},
 		{"RUN a\nFROM base", 1, "only ARG"},
+		{"FROM base" + strings.Repeat("\nWORKDIR "+strings.Repeat("d", 200), 30), 22, "a path of 4095 bytes"},
+		{"FROM base\nEXPOSE " + strings.Trim(fmt.Sprint(ports), "[]"), 2, "10000 labels, ports and volumes"},
+		{"FROM base\nSHELL [" + strings.Repeat(`"a",`, mostShell) + `"a"]`, 2, "100 words"},
 		{"FROM base\nONBUILD RUN a\nFROM base", 2, "ONBUILD is not supported"},
 		{"FROM triggers", 1, "ONBUILD"},
 		{"FROM base\nRUN --mount=type=cache,target=/x a", 2, "RUN --mount is not"},

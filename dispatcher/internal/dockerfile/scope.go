@@ -14,6 +14,13 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// These bound what later steps and stages each get a copy of.
+const (
+	longestPath  = 4095
+	mostSettings = 10_000
+	mostShell    = 100
+)
+
 // scope is a stage part of the way through its instructions.
 type scope struct {
 	*Stage
@@ -32,9 +39,9 @@ func (s *scope) inherit(base v1.Config, variables map[string]string) error {
 	}
 	maps.Copy(s.variables, variables)
 	if _, ok := s.variables["PATH"]; !ok {
-		return s.setEnv("PATH", defaultPath)
+		return cmp.Or(s.setEnv("PATH", defaultPath), s.checkSettings())
 	}
-	return nil
+	return s.checkSettings()
 }
 
 func (s *scope) apply(command instructions.Command) error {
@@ -56,13 +63,25 @@ func (s *scope) apply(command instructions.Command) error {
 	case *instructions.AddCommand:
 		step.Copy, err = s.add(c)
 	case *instructions.WorkdirCommand:
-		s.Config.WorkingDir = s.absolute(c.Path)
+		if s.Config.WorkingDir = s.absolute(c.Path); len(s.Config.WorkingDir) > longestPath {
+			return fmt.Errorf("WORKDIR may be a path of %d bytes", longestPath)
+		}
 		step.Folder = &Folder{Path: s.Config.WorkingDir, User: s.Config.User}
 	default:
-		return s.configure(command)
+		return cmp.Or(s.configure(command), s.checkSettings())
 	}
 	s.Steps = append(s.Steps, step)
 	return err
+}
+
+func (s *scope) checkSettings() error {
+	switch c := &s.Config; {
+	case len(c.Labels)+len(c.ExposedPorts)+len(c.Volumes) > mostSettings:
+		return fmt.Errorf("an image may have %d labels, ports and volumes", mostSettings)
+	case len(c.Shell) > mostShell:
+		return fmt.Errorf("SHELL may have %d words", mostShell)
+	}
+	return nil
 }
 
 func (s *scope) absolute(name string) string {
@@ -132,6 +151,9 @@ func (s *scope) configure(command instructions.Command) error {
 	case *instructions.ExposeCommand:
 		ports, err := s.expand(strings.Join(c.Ports, " "))
 		for port := range strings.FieldsSeq(strings.ToLower(ports)) {
+			if len(config.ExposedPorts) > mostSettings {
+				break
+			}
 			number, protocol, _ := strings.Cut(port, "/")
 			put(&config.ExposedPorts, number+"/"+cmp.Or(protocol, "tcp"), struct{}{})
 		}
