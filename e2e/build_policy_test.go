@@ -67,8 +67,9 @@ func TestBuildUnderAPolicy(t *testing.T) {
 		buildFails(t, b, req, schema.CodeForbidden, 0, "networks")
 		buildOK(t, a, req)
 		imagePrints(t, a, "own", "cat /page; env | grep -ci proxy", "fetched\n0\n")
-		// Another tenant has neither the image nor its cached step.
+		// The cached step is not another network's, and neither it nor the image is another tenant's.
 		req.Network = ""
+		buildFails(t, a, req, schema.CodeBuildFailed, 2, "exit code 1")
 		buildFails(t, b, req, schema.CodeBuildFailed, 2, "exit code 1")
 		buildFails(t, b, own("FROM own"), schema.CodeInvalidRequest, 1, "no image")
 	})

@@ -124,7 +124,7 @@ func (r *stageRun) prepareRun(ctx context.Context, run *dockerfile.Run) (action,
 		}
 		step.FreeUser, r.userFreed = own == "", own == ""
 	}
-	return action{content: step, do: func(ctx context.Context, sandbox Sandbox) error {
+	return action{content: []any{step, r.Request.Network}, do: func(ctx context.Context, sandbox Sandbox) error {
 		outcome, err := sandbox.RunStep(ctx, step, func(e schema.Event) { r.Emit(schema.Event{Type: e.Type, Text: e.Text, Bytes: e.Bytes}) })
 		if dropped := outcome.StdoutDroppedBytes + outcome.StderrDroppedBytes; dropped > 0 {
 			r.say("\nThe log lacks %d bytes of this step's output, which passed limits.output_bytes", dropped)
