@@ -69,7 +69,11 @@ func (c createRequest) create(ctx context.Context, tenant door.Tenant, key strin
 		if err != nil {
 			return schema.Session{}, err
 		}
-		if info, err := createOnce(ctx, tenant, req, image, key); !errors.Is(err, errReplaced) {
+		info, err := createOnce(ctx, tenant, req, image, key)
+		if refusal, ok := errors.AsType[*schema.Error](err); ok && refusal.Code == schema.CodeUnavailable && refusal.Field == "image" && image.Name != "" {
+			return info, noTemplate(c.Template) // The tier has had workers, and none had this image.
+		}
+		if !errors.Is(err, errReplaced) {
 			return info, err
 		}
 	}

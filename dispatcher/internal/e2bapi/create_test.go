@@ -43,3 +43,29 @@ func TestASandboxHasTheSettingsOfItsOwnBuild(t *testing.T) {
 		t.Errorf("got %+v and %v, and deleted %q", info, err, tenant.deleted)
 	}
 }
+
+// lacking is a tenant that has no image, and whose sessions are refused for one field.
+type lacking struct {
+	*rebuilt
+	field string
+}
+
+func (lacking) GetImage(context.Context, string) (schema.Image, error) {
+	return schema.Image{}, schema.Errorf(schema.CodeNotFound, "no image")
+}
+
+func (l lacking) CreateSession(context.Context, schema.SessionRequest) (schema.Session, error) {
+	return schema.Session{}, &schema.Error{Code: schema.CodeUnavailable, Field: l.field}
+}
+
+func TestOnlyAnUnknownTemplateIsNotFound(t *testing.T) {
+	for _, c := range []struct {
+		template, field string
+		want            int
+	}{{"absent", "image", 404}, {"absent", "", 503}, {"absent", "tier", 503}, {"base", "image", 503}} {
+		_, err := createRequest{Template: c.template}.create(t.Context(), lacking{&rebuilt{}, c.field}, "")
+		if status, _, message := classify(err); status != c.want {
+			t.Errorf("%+v: got %d, %s", c, status, message)
+		}
+	}
+}
