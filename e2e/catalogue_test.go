@@ -6,11 +6,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"testing"
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -192,4 +194,38 @@ func TestSessionsAndSnapshotsKeepTheirImage(t *testing.T) {
 	expectWord(t, c.Run, schema.Request{Image: "named", Disk: true, Command: []string{"/bin/busybox", "cat", "/word", "/home/user/made"}}, "oldmade")
 	check(t, c.DeleteImage(t.Context(), "named"))
 	eventually(t, "the store is empty", func() bool { return len(objects(t, store, "*/*/chunks/*")) == 0 })
+}
+
+func TestABuildThatLosesItsWorkerOrDispatcherLeavesTheOldName(t *testing.T) {
+	hosttest.Long(t)
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("a build needs a worker that is root")
+	}
+	bus := fleettest.NATS(t)
+	doomed, c := fleettest.Dispatcher(t, bus), connect(t, fleettest.Dispatcher(t, bus).URL)
+	worker := emptyWorker(t, bus)
+	pushWord(t, c, "app", "old")
+	const shell = "\nRUN [\"/bin/busybox\", \"sh\", \"-c\", \"%s\"]"
+	first := "FROM app" + fmt.Sprintf(shell, "printf new >/word")
+	for through, victim := range map[*client.Client]**fleettest.Process{c: &worker, connect(t, doomed.URL): &doomed.Process} {
+		req := schema.ImageRequest{Name: "app", Dockerfile: first + fmt.Sprintf(shell, "echo waiting; /bin/busybox sleep 60")}
+		_, err := through.StreamImage(t.Context(), req, func(e schema.Event) {
+			if e.Text == "waiting\n" {
+				(*victim).Kill()
+			}
+		})
+		if err == nil || is(err, schema.CodeBuildFailed) {
+			t.Fatalf("the build gave %v", err)
+		}
+		if t.Log(err); victim == &worker {
+			worker = emptyWorker(t, bus)
+		}
+		expectWord(t, c.Run, readWord("app"), "old")
+	}
+	built, err := c.CreateImage(t.Context(), schema.ImageRequest{Name: "app", Dockerfile: first})
+	if err != nil || !built.Steps[0].Cached {
+		t.Errorf("the step that had ended gave %+v and %v", built, err)
+	}
+	expectWord(t, c.Run, readWord("app"), "new")
 }

@@ -124,7 +124,8 @@ func TestAnEmptyWorkerRunsAnImageBuiltElsewhere(t *testing.T) {
 	}
 }
 
-// The emulated KVM host takes calls and makes none, so it is there that NATS and the dispatcher run.
+// The emulated KVM host is too slow a member for a fleet outside it, so it has its own. That gets
+// a small image, which another fleet has built and exported.
 func TestAnEmptyFirecrackerWorkerRunsAnImageBuiltElsewhere(t *testing.T) {
 	hosttest.Long(t)
 	if _, err := exec.LookPath("firecracker"); err != nil {
@@ -139,13 +140,13 @@ func TestAnEmptyFirecrackerWorkerRunsAnImageBuiltElsewhere(t *testing.T) {
 	install := exec.Command(fleettest.Binary(t), "image", "import", "--name", "unused", home.Layout(base))
 	install.Env = env
 	check(t, errors.Join(launch.Run(install), launch.Run(exec.Command("go", "build", "-o", kvmhost, "../vmimages/internal/kvmhost"))))
-	ports, err := launch.FreePorts(2)
+	ports, err := launch.FreePorts(1)
 	check(t, err)
-	api, bus := fmt.Sprint("127.0.0.1:", ports[0]), fmt.Sprint("127.0.0.1:", ports[1])
+	api := fmt.Sprint("127.0.0.1:", ports[0])
 	launcher, err := launch.New("sf", launch.Programs{})
 	check(t, err)
-	host := exec.Command(kvmhost, "-image", "unused", "-forward", api, "-forward", bus, fleettest.Binary(t),
-		"dev", "--name", "joined", "--tiers", "microvm", "--vmm", "firecracker", "--listen", api, "--nats-listen", bus)
+	host := exec.Command(kvmhost, "-image", "unused", "-forward", api, fleettest.Binary(t),
+		"dev", "--tiers", "microvm", "--vmm", "firecracker", "--listen", api)
 	host.Env = env
 	running, err := launcher.Start("kvmhost", host)
 	check(t, err)
@@ -157,10 +158,35 @@ func TestAnEmptyFirecrackerWorkerRunsAnImageBuiltElsewhere(t *testing.T) {
 		check(t, launcher.Close(false))
 	})
 	c := connect(t, "http://"+api)
-	check(t, launch.Await(t.Context(), "the emulated host", 10*time.Minute, func(ctx context.Context) error {
-		return cmp.Or(running.Err(), failure(c.Fleet(ctx)))
+	check(t, launch.Await(t.Context(), "the emulated host's worker", 10*time.Minute, func(ctx context.Context) error {
+		fleet, err := c.Fleet(ctx)
+		return cmp.Or(running.Err(), err, launch.CheckWorkers(fleet, 1))
 	}))
-	builtElsewhere(t, c, "nats://"+bus, schema.TierMicroVM, 2, func() {})
+
+	outside := connect(t, fleettest.Dev(t).URL)
+	pushWord(t, outside, "busybox", "")
+	carry := func(word string) schema.Image {
+		built, err := outside.CreateImage(t.Context(), schema.ImageRequest{
+			Name: "app", Dockerfile: `FROM busybox` + "\n" + `RUN ["/bin/busybox", "sh", "-c", "printf ` + word + ` >/word"]`,
+		})
+		check(t, err)
+		archive, err := os.Create(filepath.Join(t.TempDir(), "app.tar"))
+		check(t, err)
+		check(t, errors.Join(outside.ExportImage(t.Context(), "app", archive), archive.Close()))
+		for _, args := range [][]string{{"import", archive.Name()}, {"push", "app"}} {
+			cli := exec.Command(fleettest.Binary(t), append([]string{"image"}, args...)...)
+			cli.Env = append(env, "SANDFLEET_URL=http://"+api)
+			check(t, launch.Run(cli))
+		}
+		return built
+	}
+	req := readWord("app")
+	req.Limits.TimeoutMS = 600_000
+	built := carry("first")
+	if result := expectWord(t, c.Run, req, "first"); result.Isolation != "firecracker" || result.ImageDigest != built.Digest {
+		t.Errorf("got %+v", result)
+	}
+	replaceUnderLoad(t, c, req, 2, 1, carry)
 }
 
 func awaitTier(t *testing.T, c *client.Client, tier schema.Tier) {

@@ -16,6 +16,11 @@ func CheckWorkers(fleet schema.Fleet, workers int) error {
 				takesJobs, problems = false, fmt.Sprintf("%s; %s: %s", problems, w.Name, pool.Problem)
 			}
 		}
+		for _, pool := range w.Catalogue {
+			if pool.Problem != "" {
+				takesJobs, problems = false, fmt.Sprintf("%s; %s: %s", problems, w.Name, pool.Problem)
+			}
+		}
 		if takesJobs {
 			ready++
 		}
