@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,8 @@ type layer struct {
 	own map[string]bool
 	// unlisted holds the folders that the layer changes but has no entry for.
 	unlisted dirTimes
+	// listed holds its entries for folders, whose times archive sets by their names at the very end.
+	listed map[string][]*tar.Header
 	// settled is the folder of the last entry, if that was a regular file. It is there, and its path holds no link.
 	settled string
 }
@@ -37,7 +40,7 @@ type layer struct {
 // Apply lays an uncompressed tar over the tree. Files keep their times, which
 // Python's compiled modules depend on. Devices and pipes are left out.
 func (t Tree) Apply(ctx context.Context, r io.Reader) error {
-	l := &layer{Tree: t, own: map[string]bool{}, unlisted: dirTimes{}}
+	l := &layer{Tree: t, own: map[string]bool{}, unlisted: dirTimes{}, listed: map[string][]*tar.Header{}}
 	options := []archive.ApplyOpt{archive.WithFilter(func(header *tar.Header) (bool, error) {
 		unpack, err := l.admit(header)
 		if err != nil {
@@ -64,6 +67,12 @@ func (l *layer) admit(header *tar.Header) (bool, error) {
 	}
 	if strings.HasPrefix(filepath.Base(path), whiteoutPrefix) {
 		return false, l.whiteout(path)
+	}
+	// archive must meet no link, since for a link to a link it would read the host's.
+	if header.Name = path[len(l.Dir):]; header.Typeflag == tar.TypeDir {
+		l.listed[path] = append(l.listed[path], header)
+	} else if l.own[path] {
+		l.forget(path)
 	}
 	l.claim(path, header.Typeflag == tar.TypeDir)
 	if dir := filepath.Dir(path); dir != settled {
@@ -103,6 +112,17 @@ func (l *layer) locate(name string) (string, error) {
 	}
 	dir, err := l.resolve(filepath.Dir(name))
 	return filepath.Join(dir, filepath.Base(name)), err
+}
+
+// forget is for the folders at path and beneath it, which are about to be replaced. Their times go to the root.
+func (l *layer) forget(path string) {
+	_ = filepath.WalkDir(path, func(dir string, _ fs.DirEntry, _ error) error {
+		for _, header := range l.listed[dir] {
+			header.Name = "."
+		}
+		delete(l.listed, dir)
+		return nil
+	})
 }
 
 // claim notes that the layer writes at path.

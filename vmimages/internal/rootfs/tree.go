@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	continuity "github.com/containerd/continuity/fs"
+	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
 // Tree is a root file system in a folder, which may be an Overlay's mount.
@@ -44,7 +44,7 @@ func (t Tree) Folders(visit func(name string) bool) {
 
 // resolve follows links as a process inside the root would. The result is a
 // path on the host, which holds no link and need not exist.
-func (t Tree) resolve(name string) (string, error) { return continuity.RootPath(t.Dir, name) }
+func (t Tree) resolve(name string) (string, error) { return securejoin.SecureJoin(t.Dir, name) }
 
 // makeDir makes a resolved path a folder, whatever it was.
 func makeDir(path string) error {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -62,5 +63,15 @@ func TestAHugeFolderIsReadInParts(t *testing.T) {
 	}
 	if left, _ := names(root, "."); len(left) > 0 {
 		t.Errorf("emptying it left %d", len(left))
+	}
+}
+
+func TestALinkToALinkReadsNoneOfTheHosts(t *testing.T) {
+	dir, outside := t.TempDir(), t.TempDir()
+	if err := errors.Join(os.Symlink("/marker", outside+"/private"), os.Symlink("second", dir+"/first"), os.Symlink(outside, dir+"/second")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := newFiles(folderWall{dir: dir}).resolve("/first/private", true); err != nil || "/"+got != outside+"/private" {
+		t.Errorf("got %q and %v", got, err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"syscall"
 
-	rootfs "github.com/containerd/continuity/fs"
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/schema"
@@ -110,10 +110,7 @@ func (f *files) resolve(name string, follow bool) (string, error) {
 	if !follow {
 		name, last = path.Split(strings.TrimRight(name, "/"))
 	}
-	resolved, err := rootfs.RootPath(f.wall.Root(), name)
-	if _, known := errors.AsType[syscall.Errno](err); err != nil && !known {
-		err = syscall.ELOOP
-	}
+	resolved, err := securejoin.SecureJoin(f.wall.Root(), name)
 	resolved = path.Join("/", strings.TrimPrefix(resolved, f.wall.Root()), last)
 	if strings.HasPrefix(resolved+"/", "/proc/") {
 		return "", errProc
