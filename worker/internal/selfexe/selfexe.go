@@ -62,9 +62,12 @@ func Files() (map[string]string, error) {
 	return files, nil
 }
 
+// Static reports whether the binary needs no C library.
+func Static() bool { return loader() == "" && loaderDir() == "" }
+
 // Command returns the arguments that run the binary once its Files are in dir.
 func Command(dir string) []string {
-	if loader() == "" && loaderDir() == "" {
+	if Static() {
 		return []string{filepath.Join(dir, binaryName)}
 	}
 	return throughLoader(dir)

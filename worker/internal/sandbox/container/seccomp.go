@@ -8,6 +8,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/worker/internal/agent/pid1"
+	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 	"github.com/sandfleet/sandfleet/worker/internal/syscalls"
 )
 
@@ -21,11 +23,16 @@ var programProfile = sync.OnceValue(commonProfile)
 
 // agentProfile is for one with its own kernel, whose agent makes and joins user namespaces, and
 // may have to mount. The filter that it gives each program takes that away again.
-func agentProfile(mounts bool) *specs.LinuxSeccomp {
+func agentProfile(config pid1.Config) *specs.LinuxSeccomp {
 	profile := *programProfile()
 	userOnly := specs.LinuxSeccompArg{Value: syscalls.NamespaceFlags, ValueTwo: unix.CLONE_NEWUSER, Op: specs.OpMaskedEqual}
 	profile.Syscalls = append(slices.Clip(profile.Syscalls), allow([]string{"clone"}, userOnly), allow([]string{"setns"}, equal(1, unix.CLONE_NEWUSER)))
-	if mounts {
+	// runsc answers EPERM where a rule says ENOSYS, and the C library then starts no thread.
+	if config.GVisor && !selfexe.Static() {
+		profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool { return slices.Equal(rule.Names, syscalls.Hidden) })
+		profile.Syscalls = append(profile.Syscalls, allow(syscalls.Hidden))
+	}
+	if config.ScratchMB > 0 {
 		profile.Syscalls = append(profile.Syscalls, allow([]string{"mount"}))
 	}
 	return &profile

@@ -80,7 +80,7 @@ func (b *box) fullSpec() *specs.Spec {
 	spec.Root = &specs.Root{Path: b.volume.Root(), Readonly: !b.spec.Disk}
 	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities}
 	spec.Process.NoNewPrivileges = !b.spec.Root
-	spec.Linux.Seccomp = agentProfile(config.ScratchMB > 0)
+	spec.Linux.Seccomp = agentProfile(config)
 	spec.Mounts = append(append(spec.Mounts, bind(b.platformMount(), languages.PlatformDir, "ro")), folders...)
 	mapping := []specs.LinuxIDMapping{{HostID: uint32(b.ids.ID), Size: ids.Span}}
 	if kind == runc {

@@ -44,4 +44,7 @@ func (h host) noRoot(t *testing.T, base layer) {
 		job := engine.Job{Request: schema.Request{Language: schema.Bash, Code: showRights, Disk: disk}}
 		check{stdout: "same same 0\nsame same 0\n"}.verify(t, r.runJob(t.Context(), t, job))
 	}
+	// With this call, which an agent may have, a program could make itself root in a new namespace.
+	const clone3 = "import ctypes, errno; ctypes.CDLL(None, use_errno=True).syscall(435, 0, 0); print(errno.errorcode[ctypes.get_errno()])"
+	check{stdout: "ENOSYS\n"}.verify(t, r.run(t, python(clone3)))
 }
