@@ -12,8 +12,10 @@ host-runtime:
 		sudo e2fsprogs default-jdk-headless busybox-static
 	command -v node >/dev/null || scripts/need-debs nodejs
 
+# A build with cgo has a loader, which an image must not steer. Compiling all again is slow.
 test-go:
 	go test -count=1 -vet=off $(if $(LONG),-timeout 60m,-short -timeout 25m) ./...
+	$(if $(LONG),CGO_ENABLED=1 go test -count=1 -vet=off ./worker/internal/sandbox/process -run TestCachedImages/Preloads)
 
 # conda-forge's build spares two minutes of compiling.
 $(TOOLS_DIR)/bin/golangci-lint:

@@ -176,6 +176,8 @@ func TestARefusalNamesItsLine(t *testing.T) {
 		line int
 		says string
 	}{
+		{"FROM\u00a0base", 1, `"FROM\u00a0base" is no instruction`},
+		{"FROM base\nRUN <<EOT\ntrue\nEOT \n", 2, "no space before or after"},
 		{"FROM base\n\nRUNN a", 3, "unknown instruction: RUNN"},
 		{"RUN a\nFROM base", 1, "only ARG"},
 		{"FROM base" + strings.Repeat("\nWORKDIR "+strings.Repeat("d", 200), 30), 22, "a path of 4095 bytes"},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -55,6 +56,9 @@ func parse(raw []byte) (*file, error) {
 	}
 	tree, err := parser.Parse(bytes.NewReader(text))
 	if placed, ok := errors.AsType[*parser.LocationError](err); ok {
+		if strings.Contains(err.Error(), "unterminated heredoc") {
+			err = fmt.Errorf("%w; the word that ends it must be alone on its line, with no space before or after", err)
+		}
 		return nil, at(placed.Locations[0], err)
 	} else if err != nil {
 		return nil, err
@@ -75,6 +79,9 @@ func parse(raw []byte) (*file, error) {
 }
 
 func (f *file) add(node *parser.Node) error {
+	if strings.ContainsFunc(node.Value, func(r rune) bool { return r > '~' || r <= ' ' }) {
+		return fmt.Errorf("%+.60q is no instruction; retype it without the characters that are escaped here", node.Value)
+	}
 	parsed, err := instructions.ParseInstruction(node)
 	if err != nil {
 		return err
