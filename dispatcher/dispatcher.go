@@ -116,7 +116,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.space = newSpace(o.MaxStoreBytes, func(ctx context.Context) (int64, int64, error) {
 		return d.queue.Streams.Usage(ctx, o.Storage, d.served.tiers())
 	})
-	if err := d.queue.Workers.OnReport(d.roster.add); err != nil {
+	if err := errors.Join(d.queue.Workers.OnReport(d.roster.add), d.queue.Snapshots().PassOnReads()); err != nil {
 		return nil, err
 	}
 	if d.meters, err = newMeters(d); err != nil {

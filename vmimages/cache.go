@@ -1,6 +1,7 @@
 package vmimages
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,9 @@ func NewCache(dir string, limit int64) (*Cache, error) {
 
 // Used returns the bytes of disk that the cache takes.
 func (c *Cache) Used() int64 { return c.folders.Used() }
+
+// Settle returns once the images that have left the cache have left the disk too.
+func (c *Cache) Settle() { c.folders.Settle() }
 
 // Has reports whether the image with that ID would need no fetch. Its lower layers outlast its top one.
 func (c *Cache) Has(id string) bool {
@@ -134,9 +138,9 @@ func (r Remote) apply(ctx context.Context, tree rootfs.Tree, i int) error {
 	// One goroutine checks the digest while this one writes the files.
 	reading.Go(func() { ahead.CloseWithError(r.copy(ctx, ahead, i)) })
 	err := tree.Apply(ctx, layer)
-	if err == nil {
-		_, err = io.Copy(io.Discard, layer) // The digest is known only at the end.
-	}
+	// The digest is known only at the end, and a wrong one explains any other failure.
+	_, damage := io.Copy(io.Discard, layer)
+	err = cmp.Or(damage, err)
 	cancel()
 	layer.Close()
 	reading.Wait()

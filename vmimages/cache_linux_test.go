@@ -32,6 +32,7 @@ func TestCachedImagesShareLayersWhereTheyKeepOwners(t *testing.T) {
 	}{"root": {rootsStore, 4}, "user": {usersStore, 6}} {
 		t.Run(name, func(t *testing.T) {
 			cache := must(NewCache(filepath.Join(t.TempDir(), "cache"), 0))(t)
+			t.Cleanup(cache.Settle)
 			cache.keepsOwners = c.store(t).canKeepOwners(t.TempDir())
 			base, fetched := pythonImage(t, map[string]string{".wh.gone": ""}), 0
 			var held []*Cached
@@ -58,6 +59,7 @@ func TestCachedImagesShareLayersWhereTheyKeepOwners(t *testing.T) {
 
 func TestALayerThatFailsAtItsVeryEndIsNotCached(t *testing.T) {
 	cache := must(NewCache(filepath.Join(t.TempDir(), "cache"), 0))(t)
+	t.Cleanup(cache.Settle)
 	image := elsewhere(t, pythonImage(t, nil), new(int))
 	open := image.Open
 	image.Open = func(ctx context.Context, diffID v1.Hash) (io.ReadCloser, error) {

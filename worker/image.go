@@ -108,6 +108,9 @@ const (
 	anyHolderWait   = queue.NoAnswerWithin
 )
 
+// freshFor is how long it holds that a dispatcher knew of no worker with a job's image. Workers report each fetch at once.
+const freshFor = 100 * time.Millisecond
+
 // handOver reports whether a job has gone to a worker that need not fetch its image.
 func (w *Worker) handOver(t *task) bool {
 	if !t.First || t.Handed || t.lane.shelf.has(t.Pin) {
@@ -116,6 +119,8 @@ func (w *Worker) handOver(t *task) bool {
 	wait := anyHolderWait
 	if t.Cached {
 		wait = knownHolderWait
+	} else if time.Since(t.Accepted) < freshFor {
+		return false
 	}
 	return w.queue.Workers.HandOver(t.ctx, t.Delivery, w.instance, wait)
 }

@@ -103,5 +103,8 @@ func (s *supplies) closeSupplies() (err error) {
 	for _, shelf := range slices.Backward(s.shelves) {
 		err = errors.Join(err, shelf.close())
 	}
+	if s.images.cache != nil {
+		s.images.cache.Settle()
+	}
 	return err
 }

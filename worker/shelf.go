@@ -105,6 +105,7 @@ func (s *shelf) holdIfLoaded(pin queue.Pin) *loaded {
 
 func (s *shelf) load(ctx context.Context, l *loaded) {
 	defer l.cancel()
+	go s.w.report(s.Tier)
 	p, err := s.Load(ctx, l.pin)
 	if _, passing := errors.AsType[unfetched](err); err != nil && !passing && !isRefusal(err) && ctx.Err() == nil {
 		s.suspect(l.pin)

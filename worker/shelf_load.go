@@ -96,7 +96,7 @@ func (d *driverLoader) fetch(ctx context.Context, pin queue.Pin) (*vmimages.Cach
 			if err != nil {
 				return nil, err
 			}
-			return d.reserve(image.Room(layer), func() (io.ReadCloser, error) { return layer.Open(ctx) })
+			return d.reserve(image.Room(layer), func() (io.ReadCloser, error) { return layer.OpenQuickly(ctx) })
 		},
 	})
 	if err == nil {

@@ -150,7 +150,15 @@ func (l Layer) Size() (size int64) {
 // Open reads the whole tar. Any worker of the tier could have written it, so it ends
 // with ErrDigest in place of io.EOF if it is not what its digest names.
 func (l Layer) Open(ctx context.Context) (io.ReadCloser, error) {
-	content, err := l.stored.Open(ctx, tarPart)
+	return l.checked(l.stored.Open(ctx, tarPart))
+}
+
+// OpenQuickly is Open with no check of each chunk, so damage may show only at the end.
+func (l Layer) OpenQuickly(ctx context.Context) (io.ReadCloser, error) {
+	return l.checked(l.stored.OpenUnverified(ctx, tarPart))
+}
+
+func (l Layer) checked(content io.ReadCloser, err error) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,14 @@ func newPeers(conn *Conn) *peers {
 
 // request sends a message to a peer and returns the first answer.
 func (p *peers) request(ctx context.Context, tier schema.Tier, to string, data []byte, wait time.Duration) ([]byte, error) {
+	msg, err := p.exchange(ctx, tier, to, data, wait)
+	if err != nil {
+		return nil, err
+	}
+	return msg.Data, nil
+}
+
+func (p *peers) exchange(ctx context.Context, tier schema.Tier, to string, data []byte, wait time.Duration) (*nats.Msg, error) {
 	inbox, answer, err := p.expect(tier)
 	if err != nil {
 		return nil, err
@@ -48,7 +56,7 @@ func (p *peers) request(ctx context.Context, tier schema.Tier, to string, data [
 		if len(msg.Data) == 0 && msg.Header.Get("Status") == "503" {
 			return nil, nats.ErrNoResponders
 		}
-		return msg.Data, nil
+		return msg, nil
 	case <-time.After(wait):
 		return nil, nats.ErrTimeout
 	case <-ctx.Done():

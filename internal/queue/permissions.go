@@ -28,7 +28,7 @@ func TenantGrant(tenant string) Grant {
 // DispatcherGrant covers the fleet's own streams and the tenants' inboxes.
 func DispatcherGrant(tenants []string) Grant {
 	g := Grant{User: dispatcherUser, Subscribe: []string{inbox(dispatcherUser) + ".>"}, Publish: []string{"$JS.API.INFO", makingSubject("*")}}
-	for _, kind := range []string{"api", "stored", "events", "reports", "replies"} {
+	for _, kind := range []string{"api", "stored", "events", "reports", "replies", "reads"} {
 		g.Subscribe = append(g.Subscribe, "sandfleet."+kind+".>")
 	}
 	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "pools", "images", "notes", "notices", "questions", "calls", "replies"} {
@@ -75,7 +75,7 @@ func WorkerGrant(tier schema.Tier) Grant {
 	for _, stream := range []string{jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier), seatsStream} {
 		g.Publish = append(g.Publish, "$JS.API.STREAM.INFO."+stream)
 	}
-	for _, kind := range []string{"results", "outputs", "sessions", "events", "reports", "questions", "replies"} {
+	for _, kind := range []string{"results", "outputs", "sessions", "events", "reports", "questions", "replies", "reads"} {
 		g.Publish = append(g.Publish, subject(kind, tier, ">"))
 	}
 	for _, kind := range []string{"notices", "questions", "calls", "replies"} {

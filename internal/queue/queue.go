@@ -48,7 +48,7 @@ func open(s Server, role string, log hclog.Logger) (*Queue, error) {
 	}
 	conn := &Conn{nc}
 	store, peers := &store{Conn: conn, js: js}, newPeers(conn)
-	store.snapshots = newSnapshots(store, role)
+	store.snapshots = newSnapshots(store, peers, role)
 	return &Queue{
 		Conn:    conn,
 		Streams: Streams{store}, Pools: Pools{store}, Lanes: Lanes{store}, Jobs: Jobs{store}, Results: Results{store}, Seats: Seats{store},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -31,16 +32,19 @@ const (
 // is a digest of the object, so two writers of one name never mix their slices.
 type Snapshots struct {
 	store *store
-	// direct is whether this process may use direct gets.
-	direct    bool
-	transfers chan struct{}
-	rooms     map[schema.Tier]*room
+	peers *peers
+	// direct is whether this process may use direct gets. Another asks a dispatcher to,
+	// but not before indirectUntil once none has answered.
+	direct        bool
+	indirectUntil atomic.Int64
+	transfers     chan struct{}
+	rooms         map[schema.Tier]*room
 }
 
 var _ snapshot.Backend = (*Snapshots)(nil)
 
-func newSnapshots(store *store, role string) *Snapshots {
-	s := &Snapshots{store: store, direct: role == dispatcherUser, transfers: make(chan struct{}, maxTransfers), rooms: map[schema.Tier]*room{}}
+func newSnapshots(store *store, peers *peers, role string) *Snapshots {
+	s := &Snapshots{store: store, peers: peers, direct: role == dispatcherUser, transfers: make(chan struct{}, maxTransfers), rooms: map[schema.Tier]*room{}}
 	for _, tier := range schema.Tiers() {
 		s.rooms[tier] = &room{store: store, tier: tier}
 	}

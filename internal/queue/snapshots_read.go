@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,11 +28,16 @@ const (
 
 // Get implements snapshot.Backend.
 func (s *Snapshots) Get(ctx context.Context, key snapshot.Key) ([]byte, error) {
+	return s.GetInto(ctx, key, nil)
+}
+
+// GetInto implements snapshot.Filler.
+func (s *Snapshots) GetInto(ctx context.Context, key snapshot.Key, room []byte) ([]byte, error) {
 	head, o, err := s.head(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	data := append(make([]byte, 0, o.size), head.Data...)
+	data := append(slices.Grow(room[:0], o.size), head.Data...)
 	for n := 0; n < o.slices && len(data) <= o.size; n++ {
 		slice, err := s.readSlice(ctx, key.Tier, o.slice(key, n))
 		if errors.Is(err, snapshot.ErrNotFound) {
@@ -107,11 +113,8 @@ func (s *Snapshots) head(ctx context.Context, key snapshot.Key) (*snapshotMessag
 // readSlice tries a direct get first, which any replica answers. A slice never
 // changes, but a replica may not have it yet.
 func (s *Snapshots) readSlice(ctx context.Context, tier schema.Tier, subject string) ([]byte, error) {
-	if s.direct {
-		reply, err := s.request(ctx, "$JS.API.DIRECT.GET."+snapshotsStream(tier)+"."+subject, nil)
-		if err == nil && reply.Header.Get(objectHeader) != "" {
-			return reply.Data, nil
-		}
+	if data := s.getDirectly(ctx, tier, subject); data != nil {
+		return data, nil
 	}
 	msg, err := s.read(ctx, tier, oldest, subject)
 	if err != nil {
@@ -156,15 +159,4 @@ func (s *Snapshots) read(ctx context.Context, tier schema.Tier, which pick, filt
 		return nil, snapshot.ErrNotFound
 	}
 	return msg, nil
-}
-
-func (s *Snapshots) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
-	done, err := s.transfer(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return s.store.nc.RequestWithContext(ctx, subject, body)
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,6 +59,34 @@ func TestSnapshotsOutliveTheLeaderOfACluster(t *testing.T) {
 	r.check(r.save(worker, weakScope, "after", after))
 	r.expect(weakScope, "before", before)
 	r.expect(weakScope, "after", after)
+}
+
+func TestADispatcherPassesOnOnlyAWorkersOwnReads(t *testing.T) {
+	t.Parallel()
+	r, data := newSnapshotRig(t, 1, 1<<30), snapshottest.Noise(1, 100<<10)
+	r.check(r.dispatcher.Snapshots().PassOnReads())
+	r.dispatcher.Flush()
+	weak, slice := r.connect(workerUser(schema.TierProcess)), map[snapshot.Scope]string{}
+	for _, scope := range []snapshot.Scope{weakScope, strongScope} {
+		key := snapshot.Key{Scope: scope, Kind: snapshot.Chunks, Name: "a"}
+		r.check(r.dispatcher.Snapshots().Put(t.Context(), key, data))
+		o, _ := weak.Snapshots().cut(data)
+		slice[scope] = o.slice(key, 0)
+	}
+	seen, err := r.dispatcher.nc.SubscribeSync("sandfleet.replies.>")
+	r.check(err)
+	r.dispatcher.Flush()
+	reads := subject("reads", schema.TierProcess, "slice")
+	r.check(errors.Join(
+		weak.nc.PublishRequest(reads, subject("replies", schema.TierProcess, "foreign"), []byte(slice[strongScope])),
+		weak.nc.PublishRequest(reads, subject("replies", schema.TierMicroVM, "astray"), []byte(slice[weakScope]))))
+	if got := weak.Snapshots().getDirectly(t.Context(), schema.TierProcess, slice[weakScope]); !bytes.Equal(got, data) {
+		t.Errorf("its own slice came as %d bytes", len(got))
+	}
+	// They are passed on in order, so the other two would have been answered by now.
+	if first, err := seen.NextMsg(time.Minute); err != nil || strings.HasSuffix(first.Subject, "foreign") || strings.HasSuffix(first.Subject, "astray") {
+		t.Errorf("got %.100v and %v", first, err)
+	}
 }
 
 func TestAWorkerReachesNoSnapshotOfAnotherTier(t *testing.T) {
@@ -197,7 +226,7 @@ func TestStoredSnapshotObjectsKeepTheirShape(t *testing.T) {
 	backend, key := r.dispatcher.Snapshots(), snapshot.Key{Scope: weakScope, Kind: snapshot.Chunks, Name: "a"}
 	r.check(backend.Put(t.Context(), key, make([]byte, 512<<10+1)))
 	for last, want := range map[string]string{"head": "1 524289 2 eda6e9fb7e8b, 0 bytes", "eda6e9fb7e8b-0": "slice, 524288 bytes", "eda6e9fb7e8b-1": "slice, 1 bytes"} {
-		msg, err := backend.request(t.Context(), "$JS.API.DIRECT.GET.SANDFLEET_SNAPSHOTS_process.sandfleet.snapshots.process.acme.chunks.a."+last, nil)
+		msg, err := backend.store.nc.RequestWithContext(t.Context(), "$JS.API.DIRECT.GET.SANDFLEET_SNAPSHOTS_process.sandfleet.snapshots.process.acme.chunks.a."+last, nil)
 		r.check(err)
 		if got := fmt.Sprintf("%s, %d bytes", msg.Header.Get("Sandfleet-Object"), len(msg.Data)); got != want {
 			t.Errorf("%s has %q, want %q", last, got, want)

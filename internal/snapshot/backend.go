@@ -80,3 +80,8 @@ type Backend interface {
 	// tenant is empty. It includes what interrupted calls of Put have left.
 	List(ctx context.Context, scope Scope, kind Kind) ([]Key, error)
 }
+
+// Filler is a Backend whose Get can use the caller's memory, if that is enough.
+type Filler interface {
+	GetInto(ctx context.Context, key Key, room []byte) ([]byte, error)
+}

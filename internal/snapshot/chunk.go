@@ -106,17 +106,24 @@ func borrow(n int) *[]byte {
 	return b
 }
 
-// download returns a chunk's verified bytes from the back end.
-func (s *Store) download(ctx context.Context, scope Scope, r ref) ([]byte, error) {
-	packed, err := s.backend.Get(ctx, scope.key(Chunks, r.name()))
+// download returns a chunk's bytes from the back end, in the room of into.
+func (s *Store) download(ctx context.Context, scope Scope, r ref, into []byte, verify bool) (_ []byte, err error) {
+	var packed []byte
+	if filler, ok := s.backend.(Filler); ok {
+		room := borrow(int(r.Size))
+		defer buffers.Put(room)
+		packed, err = filler.GetInto(ctx, scope.key(Chunks, r.name()), *room)
+	} else {
+		packed, err = s.backend.Get(ctx, scope.key(Chunks, r.name()))
+	}
 	if errors.Is(err, ErrNotFound) {
 		return nil, fmt.Errorf("%w: %s", ErrMissing, r.name())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read chunk %s: %w", r.name(), err)
 	}
-	data, err := decoder().DecodeAll(packed, make([]byte, 0, r.Size))
-	if err != nil || (Chunk{sha256.Sum256(data), int64(len(data))}) != r.Chunk {
+	data, err := decoder().DecodeAll(packed, into[:0])
+	if err != nil || int64(len(data)) != r.Size || verify && sha256.Sum256(data) != r.Sum {
 		return nil, fmt.Errorf("%w: chunk %s does not match its name", ErrDamaged, r.name())
 	}
 	return data, nil

@@ -15,9 +15,10 @@ import (
 // Snapshot is a stored snapshot, and a Source.
 type Snapshot struct {
 	Manifest
-	store *Store
-	head  head
-	rows  map[string][]ref
+	store      *Store
+	unverified bool
+	head       head
+	rows       map[string][]ref
 }
 
 var _ Source = (*Snapshot)(nil)
@@ -84,6 +85,13 @@ func (s *Snapshot) Open(ctx context.Context, name string) (io.ReadCloser, error)
 	return s.stream(ctx, rows), nil
 }
 
+// OpenUnverified is Open for a caller that checks a digest of the whole part, and so needs none of each chunk.
+func (s *Snapshot) OpenUnverified(ctx context.Context, name string) (io.ReadCloser, error) {
+	unverified := *s
+	unverified.unverified = true
+	return unverified.Open(ctx, name)
+}
+
 // OpenAt reads a part from an offset on, and fetches no chunk before that.
 func (s *Snapshot) OpenAt(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
 	rows, err := s.part(name)
@@ -112,16 +120,30 @@ func (s *Snapshot) openChunk(ctx context.Context, r ref) (io.ReadCloser, error) 
 	if file := cache.open(key); file != nil {
 		return file, nil
 	}
-	data, err := s.download(ctx, r)
+	buffer := borrow(int(r.Size))
+	data, err := s.download(ctx, r, *buffer)
 	if err != nil {
 		return nil, err
 	}
-	cache.keep(key, data)
-	return io.NopCloser(bytes.NewReader(data)), nil
+	if !s.unverified {
+		cache.keep(key, data)
+	}
+	return borrowed{bytes.NewReader(data), buffer}, nil
 }
 
-func (s *Snapshot) download(ctx context.Context, r ref) ([]byte, error) {
-	data, err := s.store.download(ctx, s.head.Scope, r)
+// borrowed reads from a buffer, and gives that back when it is closed, which must be only once.
+type borrowed struct {
+	io.Reader
+	buffer *[]byte
+}
+
+func (b borrowed) Close() error {
+	buffers.Put(b.buffer)
+	return nil
+}
+
+func (s *Snapshot) download(ctx context.Context, r ref, into []byte) ([]byte, error) {
+	data, err := s.store.download(ctx, s.head.Scope, r, into, !s.unverified)
 	if broken(err) {
 		s.store.recent.distrust(s)
 	}
@@ -171,7 +193,9 @@ func (s *Snapshot) place(ctx context.Context, into *draft, r ref, offset int64) 
 		defer file.Close()
 		return copyAt(into, file, r.Size, offset)
 	}
-	data, err := s.download(ctx, r)
+	buffer := borrow(int(r.Size))
+	defer buffers.Put(buffer)
+	data, err := s.download(ctx, r, *buffer)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,11 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 )
+
+// deleteAfter leaves the processors to the job for which room was made.
+const deleteAfter = 100 * time.Millisecond
 
 // Cache deletes the folders that were least recently used. Those in use may pass its limit.
 // It lasts as long as its process, so nothing is synced.
@@ -23,6 +27,10 @@ type Cache struct {
 	items map[string]*item
 	// idle has the items that nobody uses, the oldest first.
 	idle list.List
+	// doomed has those that are yet to be deleted. While there are any, deleted is closed after the next batch.
+	doomed      []*item
+	doomedBytes int64
+	deleted     chan struct{}
 }
 
 type item struct {
@@ -94,6 +102,7 @@ func (c *Cache) claim(key string) (it *item, found bool) {
 
 // make forgets an item that fails, and leaves it in use so that it never becomes idle.
 func (c *Cache) make(it *item, fill func(dir string) error) error {
+	c.awaitDeletions(c.limit / 8)
 	dir, err := os.MkdirTemp(c.dir, "")
 	if err == nil {
 		if err = fill(dir); err != nil {
@@ -121,24 +130,57 @@ func (c *Cache) release(it *item) {
 	c.trim()
 }
 
-// trim deletes outside the lock, since that is slow.
+// trim forgets idle folders until the rest fit. Deleting them is slow, so nobody waits for that.
 func (c *Cache) trim() {
-	for it := c.evict(); it != nil; it = c.evict() {
-		_ = os.RemoveAll(it.dir) // What is left goes at the next start.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.used > c.limit && c.idle.Len() > 0 {
+		it := c.idle.Remove(c.idle.Front()).(*item)
+		delete(c.items, it.key)
+		c.used, c.doomedBytes, c.doomed = c.used-it.bytes, c.doomedBytes+it.bytes, append(c.doomed, it)
+	}
+	if len(c.doomed) > 0 && c.deleted == nil {
+		c.deleted = make(chan struct{})
+		time.AfterFunc(deleteAfter, c.deleteDoomed)
 	}
 }
 
-func (c *Cache) evict() *item {
+func (c *Cache) deleteDoomed() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.used <= c.limit || c.idle.Len() == 0 {
-		return nil
+	batch, deleted := c.doomed, c.deleted
+	c.doomed = nil
+	c.mu.Unlock()
+	var bytes int64
+	for _, it := range batch {
+		_ = os.RemoveAll(it.dir) // What is left goes at the next start.
+		bytes += it.bytes
 	}
-	it := c.idle.Remove(c.idle.Front()).(*item)
-	delete(c.items, it.key)
-	c.used -= it.bytes
-	return it
+	c.mu.Lock()
+	c.doomedBytes, c.deleted = c.doomedBytes-bytes, nil
+	c.mu.Unlock()
+	close(deleted)
+	c.trim()
 }
+
+// awaitDeletions returns once no more than so many bytes are yet to be deleted.
+func (c *Cache) awaitDeletions(bytes int64) {
+	for {
+		c.mu.Lock()
+		deleted, behind := c.deleted, c.doomedBytes > bytes
+		c.mu.Unlock()
+		if !behind {
+			return
+		}
+		if deleted == nil {
+			c.trim()
+		} else {
+			<-deleted
+		}
+	}
+}
+
+// Settle returns once the disk holds no more than Used.
+func (c *Cache) Settle() { c.awaitDeletions(0) }
 
 // size shares a file's blocks among its names, and counts something for a name that has none.
 func size(dir string) (bytes int64) {

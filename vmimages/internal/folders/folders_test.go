@@ -18,6 +18,7 @@ func open(t *testing.T, limit int64) *Cache {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(c.Settle)
 	return c
 }
 
@@ -39,6 +40,7 @@ func TestTheOldestIdleFolderGoesFirst(t *testing.T) {
 	for _, key := range []string{"a", "b", "a", "c", "a", "b", "held"} {
 		get(key)()
 	}
+	c.Settle()
 	left, _ := os.ReadDir(c.dir)
 	if want := []string{"held", "a", "b", "c", "b"}; !slices.Equal(made, want) || len(left) != 3 || c.Used()/mib != 3 {
 		t.Errorf("made %v, want %v; %d folders take %d bytes", made, want, len(left), c.Used())

@@ -44,6 +44,7 @@ func newHost(t testing.TB, s Subject, cacheBytes int64) host {
 	h.log = hclog.New(&hclog.LoggerOptions{Output: h.complaints, Level: hclog.Warn})
 	h.cache, err = vmimages.NewCache(filepath.Join(t.TempDir(), "cache"), cacheBytes)
 	must(t, err)
+	t.Cleanup(h.cache.Settle)
 	h.driver, err = s.Open(t.Context(), sandbox.Config{Dir: dir, Log: h.log})
 	must(t, err)
 	t.Cleanup(func() { must(t, h.driver.Close()) })
