@@ -28,7 +28,7 @@ func DialLine(line io.ReadWriteCloser) (*yamux.Session, Mark) {
 	var mark Mark
 	_, _ = rand.Read(mark[:])
 	_, _ = line.Write(mark[:]) // the session will find that the line is broken
-	return HostSession(line), mark
+	return hostLine(line), mark
 }
 
 // RestartLine is DialLine for a restored sandbox.
@@ -41,7 +41,7 @@ func RestartLine(line io.ReadWriteCloser, mark Mark) (*yamux.Session, error) {
 	for {
 		n, err := line.Read(heard[kept:])
 		if n += kept; bytes.HasSuffix(heard[:n], mark[:]) {
-			return HostSession(line), nil
+			return hostLine(line), nil
 		} else if err != nil {
 			return nil, err
 		}

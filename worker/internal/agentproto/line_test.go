@@ -3,7 +3,9 @@ package agentproto
 import (
 	"io"
 	"os"
+	"runtime"
 	"testing"
+	"weak"
 )
 
 func TestALineStartsAgainInTheMiddleOfAFrame(t *testing.T) {
@@ -48,5 +50,25 @@ func TestLinesShareNoMark(t *testing.T) {
 	}
 	if len(marks) != 2 {
 		t.Error("what a program learnt of one line would restart another")
+	}
+}
+
+func TestAClosedLineIsFreedThoughItsPeerNeverAnswered(t *testing.T) {
+	hostIn, farOut, _ := os.Pipe()
+	farIn, hostOut, _ := os.Pipe()
+	defer Pipes{farIn, farOut}.Close()
+	line := &Pipes{hostIn, hostOut}
+	held := weak.Make(line)
+	session, _ := DialLine(line)
+	stream, err := session.OpenStream()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream.Close()
+	session.Close()
+	for tries := 0; held.Value() != nil; tries++ {
+		if runtime.GC(); tries == 1000 {
+			t.Fatal("something still refers to it")
+		}
 	}
 }

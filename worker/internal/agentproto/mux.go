@@ -8,13 +8,22 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// HostSession takes over the host's end of a connection or a line.
+// HostSession takes over the host's end of a connection.
 func HostSession(conn io.ReadWriteCloser) *yamux.Session {
 	session, _ := yamux.Client(&wholeFrames{ReadWriteCloser: conn}, muxConfig()) // only a bad configuration fails
 	return session
 }
 
-// AgentSession takes over the other end.
+// hostLine is HostSession for a line. Its last connection is closed as the sandbox dies, so the
+// peer never confirms that, and a timeout would keep the whole session in memory until it passed.
+func hostLine(line io.ReadWriteCloser) *yamux.Session {
+	config := muxConfig()
+	config.StreamCloseTimeout = 0
+	session, _ := yamux.Client(&wholeFrames{ReadWriteCloser: line}, config) // likewise
+	return session
+}
+
+// AgentSession takes over the other end of either.
 func AgentSession(conn io.ReadWriteCloser) *yamux.Session {
 	session, _ := yamux.Server(&wholeFrames{ReadWriteCloser: conn}, muxConfig()) // likewise
 	return session
