@@ -105,7 +105,7 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	if err != nil {
 		return nil, err
 	}
-	if job.Needs, err = t.d.checkLanguage(to, queue.LanguageOf(*req)); err != nil {
+	if job.Needs, err = t.d.checkLanguages(to, *req); err != nil {
 		return nil, err
 	}
 	if _, err := t.bring(ctx, from, req.Tier); err != nil {
@@ -116,7 +116,7 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 	}
 	job.Lane.Pool, job.Format = to.pool, queue.FormatOf(*req)
 	if to.pin.Set() {
-		job.Pin, job.Name, job.Cached, job.Format = to.pin, to.name, t.d.roster.cached(req.Tier, to.pin), queue.Format4
+		job.Pin, job.Name, job.Cached, job.Format = to.pin, to.name, t.d.roster.cached(req.Tier, to.pin), max(job.Format, queue.Format4)
 	} else if from.ImageDigest != "" && t.d.roster.hasImage(to.pool, from.ImageDigest) {
 		job.Prefers = from.ImageDigest
 	}
@@ -125,12 +125,23 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 		job.User, job.AllowRoot = req.User, t.rules.AllowsRoot(req.Tier)
 	}
 	job.Lane.Tenant, job.ID = t.Name(), queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
-	job.Accepted, job.Limits = time.Now(), req.Limits
+	job.Accepted, job.Limits = time.Now(), reserved(*req)
 	job.Deadline = job.Accepted.Add(time.Duration(cmp.Or(req.QueueTimeoutMS, schema.DefaultQueueTimeoutMS)) * time.Millisecond)
 	job.Once = req.Retry == nil && req.Network != "" || req.Retry != nil && !*req.Retry
 	req.Image, req.IdempotencyKey = to.name, ""
 	telemetry.Label(trace.SpanFromContext(ctx), "id", job.ID, "tenant", t.Name(), "tier", string(req.Tier))
 	return job, nil
+}
+
+// reserved returns the limits by which a worker finds room for a job. Its
+// compiler comes first, and its checker's sandbox stands beside the program's.
+func reserved(req schema.Request) schema.Limits {
+	limits := req.Limits
+	if checker := req.Checker; checker != nil {
+		limits.MemoryMB, limits.CPUs = limits.MemoryMB+checker.Limits.MemoryMB, max(limits.CPUs, checker.Limits.CPUs)
+	}
+	limits.MemoryMB, limits.CPUs = max(limits.MemoryMB, req.CompileLimits.MemoryMB), max(limits.CPUs, req.CompileLimits.CPUs)
+	return limits
 }
 
 // placeJob applies the policy and finds the pool. A job for root that names no

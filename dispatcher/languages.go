@@ -1,11 +1,25 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
+
+// checkLanguages is checkLanguage for a job's code and for its checker.
+func (d *Dispatcher) checkLanguages(to target, req schema.Request) (needs schema.Language, err error) {
+	if needs, err = d.checkLanguage(to, queue.LanguageOf(req)); err != nil || req.Checker == nil {
+		return needs, err
+	}
+	checkerNeeds, err := d.checkLanguage(to, cmp.Or(req.Checker.Language, schema.Python))
+	if refusal, refused := errors.AsType[*schema.Error](err); refused {
+		refusal.Field, refusal.Message = "checker.language", "the checker's "+refusal.Message
+	}
+	return cmp.Or(needs, checkerNeeds), err
+}
 
 // checkLanguage refuses a language that a pool is known to lack: by the word of
 // all its live workers, or while it has none, by what was last recorded. It

@@ -45,6 +45,7 @@ var spans = map[string]span{
 	"idle_timeout_ms":  {1, weekMS},
 	"lifetime_ms":      {1, weekMS},
 
+	"tolerance":         {0, 1e18},
 	"snapshot_every_ms": {100, weekMS},
 	"count":             {1, MaxForks},
 }
@@ -59,6 +60,7 @@ var counts = map[string]struct {
 	"env":      {1024, "pass the rest in a file"},
 	"files":    {4096, "send an archive and unpack it in the program"},
 	"collect":  {256, "use fewer, wider globs"},
+	"fetch":    {256, "pack them in an archive"},
 	"cases":    {MaxCases, "split them over several requests"},
 	"labels":   {32, "keep the rest on your side"},
 	"metadata": {64, "keep the rest on your side"},

@@ -16,6 +16,10 @@ func (r Request) ValidateCell() error {
 		notOnCell("snapshot", r.Snapshot != "", "roll the session back to it, or create a session from it"),
 		notOnCell("labels", r.Labels != nil, "set them when you create the session"),
 		oneShot("cases", r.Cases != nil),
+		oneShot("compare", r.Compare != ""),
+		oneShot("tolerance", r.Tolerance != 0),
+		oneShot("checker", r.Checker != nil),
+		oneShot("stop_on_failure", r.StopOnFailure),
 		oneShot("queue_timeout_ms", r.QueueTimeoutMS != 0),
 		oneShot("retry", r.Retry != nil && *r.Retry),
 		oneShot("warm", r.Warm != nil && !*r.Warm),
@@ -36,10 +40,17 @@ func (s Session) Admit(cell Request) error {
 		checkFixed("tier", cell.Tier, s.Tier),
 		checkFixed("image", cell.Image, s.Image),
 		checkFixed("network", cell.Network, s.Network),
-		checkFixed("limits.cpus", cell.Limits.CPUs, s.Limits.CPUs),
-		checkFixed("limits.memory_mb", cell.Limits.MemoryMB, s.Limits.MemoryMB),
-		checkFixed("limits.processes", cell.Limits.Processes, s.Limits.Processes),
-		checkFixed("limits.disk_mb", cell.Limits.DiskMB, s.Limits.DiskMB),
+		s.checkShared("limits.", cell.Limits),
+		s.checkShared("compile_limits.", cell.CompileLimits),
+	)
+}
+
+func (s Session) checkShared(prefix string, asked Limits) *Error {
+	return cmp.Or(
+		checkFixed(prefix+"cpus", asked.CPUs, s.Limits.CPUs),
+		checkFixed(prefix+"memory_mb", asked.MemoryMB, s.Limits.MemoryMB),
+		checkFixed(prefix+"processes", asked.Processes, s.Limits.Processes),
+		checkFixed(prefix+"disk_mb", asked.DiskMB, s.Limits.DiskMB),
 	)
 }
 

@@ -93,6 +93,8 @@ var synonyms = map[string]string{
 	"snapshot_id": "snapshot", "tags": "labels", "on_timeout": "on_idle", "n": "count", "copies": "count", "keep_memory": "memory",
 	"pids": "processes", "cpu": "cpus", "ram": "memory_mb", "memory_limit": "memory_mb", "time_limit": "timeout_ms",
 	"js": "javascript", "node": "javascript", "nodejs": "javascript", "py": "python", "sh": "bash", "shell": "bash",
+	"python3": "python", "c++": "cpp", "cxx": "cpp", "golang": "go", "rs": "rust", "ts": "typescript", "rb": "ruby", "rscript": "r",
+	"expected_output": "expected", "output": "expected", "stdout": "expected", "answer": "expected", "epsilon": "tolerance", "fail_fast": "stop_on_failure",
 	"vm": "microvm", "firecracker": "microvm", "docker": "container",
 }
 

@@ -112,7 +112,7 @@ func (r ImageRequest) Validate() error {
 		checkCount("preload", "preload", len(r.Preload)),
 		checkLabels(r.Labels),
 		checkLayers(r.Context),
-		checkFiles(r.Files, ""),
+		checkFilesAt("files", r.Files, ""),
 		checkVariables("build_args", r.BuildArgs),
 	), r.Limits.Validate())
 }

@@ -48,7 +48,9 @@ func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 
 var special = map[reflect.Type]object{
 	reflect.TypeFor[Tier]():         {"enum": Tiers()},
-	reflect.TypeFor[Language]():     {"enum": []Language{Python, Bash, JavaScript}},
+	reflect.TypeFor[Language]():     {"type": "string", "pattern": languagePattern.String(), "examples": Languages()},
+	reflect.TypeFor[Compare]():      {"enum": []Compare{CompareTokens, CompareLines, CompareExact}},
+	reflect.TypeFor[TestStatus]():   {"enum": []TestStatus{TestPassed, TestFailed, TestError, TestSkipped}},
 	reflect.TypeFor[LanguageSet]():  {"type": "array", "items": object{"type": "string"}},
 	reflect.TypeFor[User]():         {"enum": []User{Unprivileged, Root}},
 	reflect.TypeFor[OnIdle]():       {"enum": []OnIdle{IdleDelete, IdlePause}},
@@ -58,7 +60,8 @@ var special = map[reflect.Type]object{
 	reflect.TypeFor[FileType]():     {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
 	reflect.TypeFor[Status](): {"enum": []Status{
 		StatusQueued, StatusRunning, StatusOK, StatusError, StatusTimeout, StatusCPULimit,
-		StatusMemoryLimit, StatusCanceled, StatusExpired, StatusLost,
+		StatusMemoryLimit, StatusCompileError, StatusWrongAnswer, StatusSkipped, StatusCheckerError,
+		StatusCanceled, StatusExpired, StatusLost,
 	}},
 	reflect.TypeFor[Code](): {"enum": []Code{
 		CodeInvalidRequest, CodeUnauthenticated, CodeForbidden, CodeNotFound, CodeConflict,

@@ -32,6 +32,14 @@ func DefaultLimits() Limits {
 // DefaultDiskLimits is DefaultLimits for a session, or a job that has a disk.
 func DefaultDiskLimits() Limits { return Limits{DiskMB: 4096}.Or(DefaultLimits()) }
 
+// DefaultCompileLimits returns the limits of a compiler, for a request that sets none.
+func DefaultCompileLimits() Limits {
+	return Limits{MemoryMB: 1024, OutputBytes: 64 << 10}.Or(DefaultLimits())
+}
+
+// DefaultCheckerLimits returns those of a checker.
+func DefaultCheckerLimits() Limits { return Limits{OutputBytes: 4 << 10}.Or(DefaultLimits()) }
+
 // Or returns l with each zero field taken from fallback.
 func (l Limits) Or(fallback Limits) Limits {
 	return Limits{

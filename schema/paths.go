@@ -29,13 +29,13 @@ func checkRelative(field, name string) *Error {
 	return nil
 }
 
-func checkFiles(files []InputFile, ownFile string) *Error {
-	if err := checkCount("files", "files", len(files)); err != nil || len(files) == 0 {
+func checkFilesAt(list string, files []InputFile, ownFile string) *Error {
+	if err := checkCount(list, "files", len(files)); err != nil || len(files) == 0 {
 		return err
 	}
 	owners := map[string]string{ownFile: "the program's own file, " + ownFile}
 	for i, f := range files {
-		field := index("files", i)
+		field := index(list, i)
 		if err := checkRelative(field+".path", f.Path); err != nil {
 			return err
 		}
@@ -58,11 +58,21 @@ func checkFiles(files []InputFile, ownFile string) *Error {
 				continue
 			}
 			if owner, taken := owners[name[:end]]; taken {
-				return invalid(index("files", i)+".path", "is %s, which needs a folder in the place of %s; rename one of them", quote(f.Path), owner)
+				return invalid(index(list, i)+".path", "is %s, which needs a folder in the place of %s; rename one of them", quote(f.Path), owner)
 			}
 		}
 	}
 	return nil
+}
+
+func checkAbsolute(list string, paths []string) *Error {
+	err := checkCount(list, list, len(paths))
+	for i := 0; i < len(paths) && err == nil; i++ {
+		if err = checkText(index(list, i), paths[i], maxPathBytes); err == nil && !path.IsAbs(paths[i]) {
+			return invalid(index(list, i), "is %s; begin it with /, or use collect for the home folder", quote(paths[i]))
+		}
+	}
+	return err
 }
 
 func checkGlobs(globs []string) *Error {

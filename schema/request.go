@@ -83,6 +83,19 @@ type Request struct {
 	Snapshot string `json:"snapshot,omitempty"`
 	// Labels are strings to search by. They do not change how a job runs.
 	Labels map[string]string `json:"labels,omitempty"`
+
+	// Fetch holds absolute paths of regular files to return. Those that are missing are left out.
+	Fetch []string `json:"fetch,omitempty"`
+	// CompileLimits bound the compiler, in a language that has one. Limits then bound only the program.
+	CompileLimits Limits `json:"compile_limits,omitzero"`
+	// Compare and Tolerance apply to each case that has an expected output.
+	Compare Compare `json:"compare,omitempty"`
+	// Tolerance is how far a number may be from the expected one, absolutely or relatively.
+	Tolerance float64 `json:"tolerance,omitempty"`
+	// Checker judges each case in place of a comparison.
+	Checker *Checker `json:"checker,omitempty"`
+	// StopOnFailure skips the cases after the first that is not ok.
+	StopOnFailure bool `json:"stop_on_failure,omitempty"`
 }
 
 // HasDisk reports whether a job gets a private, writable root.
@@ -122,4 +135,7 @@ type Case struct {
 	Stdin      string   `json:"stdin,omitempty"`
 	StdinBytes []byte   `json:"stdin_base64,omitempty"`
 	Args       []string `json:"args,omitzero"`
+	// Expected is the stdout that is right, as text or else as bytes. It never enters the program's sandbox.
+	Expected      *string `json:"expected,omitempty"`
+	ExpectedBytes []byte  `json:"expected_base64,omitzero"`
 }

@@ -21,6 +21,14 @@ const (
 	StatusCPULimit Status = "cpu_limit"
 	// StatusMemoryLimit means the program passed its memory.
 	StatusMemoryLimit Status = "memory_limit"
+	// StatusCompileError means the program did not compile. Result.Compile says why.
+	StatusCompileError Status = "compile_error"
+	// StatusWrongAnswer means the program exited with code 0, and its output is not right.
+	StatusWrongAnswer Status = "wrong_answer"
+	// StatusSkipped means a case did not run, because of an earlier failure.
+	StatusSkipped Status = "skipped"
+	// StatusCheckerError means the checker gave no verdict. That says nothing of the program.
+	StatusCheckerError Status = "checker_error"
 
 	// StatusCanceled means a caller ended the job.
 	StatusCanceled Status = "canceled"
@@ -64,6 +72,10 @@ type Result struct {
 	ImageChanged bool `json:"image_changed,omitempty"`
 	// Labels are those of the job's request.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Compile is what the compiler did, in a language that has one.
+	Compile *Outcome `json:"compile,omitempty"`
+	// Passed counts the cases that are ok, in a batch that was started.
+	Passed *int `json:"passed,omitempty"`
 }
 
 // Outcome is what one run of a program did.
@@ -88,6 +100,13 @@ type Outcome struct {
 	Outputs   []Output   `json:"outputs,omitempty"`
 	Files     []File     `json:"files,omitempty"`
 	Usage     Usage      `json:"usage,omitzero"`
+
+	// Difference is set for a wrong answer that a comparison found.
+	Difference *Difference `json:"difference,omitempty"`
+	// Checker is what the checker did with a case, or on the result itself, why it did not compile.
+	Checker *Outcome `json:"checker,omitempty"`
+	// Tests has each test of a test suite.
+	Tests []Test `json:"tests,omitempty"`
 }
 
 // Exception describes an uncaught Python exception.

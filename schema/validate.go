@@ -20,22 +20,25 @@ func (r Request) Validate() error {
 		checkLabels(r.Labels),
 		checkSet("", "queue_timeout_ms", r.QueueTimeoutMS),
 		r.checkCases(),
+		r.checkGrading(),
 	))
 }
 
 // validateProgram checks what jobs and cells share. ownFile is where the code is saved.
 func (r Request) validateProgram(ownFile string) error {
 	return cmp.Or(first(
-		checkChoice("language", r.Language, []Language{Python, Bash, JavaScript}),
+		checkLanguage("language", r.Language),
 		checkStdin("", r.Stdin, r.StdinBytes),
 		checkEnv(r.Env),
 		r.checkCommand(),
 		checkArgs("args", r.Args, r.bytesBeforeArgs()),
 		checkUser(r.User),
 		checkText("cwd", r.Cwd, maxPathBytes),
-		checkFiles(r.Files, ownFile),
+		checkFilesAt("files", r.Files, ownFile),
 		checkGlobs(r.Collect),
+		checkAbsolute("fetch", r.Fetch),
 		checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
+		r.CompileLimits.check("compile_limits."),
 	), r.Limits.Validate())
 }
 
@@ -102,9 +105,10 @@ func (l Lifetimes) Validate() error {
 }
 
 // Validate returns an *Error for a limit out of bounds.
-func (l Limits) Validate() error {
-	const prefix = "limits."
-	return first(
+func (l Limits) Validate() error { return first(l.check("limits.")) }
+
+func (l Limits) check(prefix string) *Error {
+	return cmp.Or(
 		checkSet(prefix, "timeout_ms", l.TimeoutMS),
 		checkSet(prefix, "cpu_ms", l.CPUMS),
 		checkSet(prefix, "cpus", l.CPUs),

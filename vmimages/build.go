@@ -9,12 +9,17 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/sandfleet/sandfleet/internal/language"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // preset is an image that Sandfleet knows how to build.
 type preset struct {
 	debianSystem
 	Preload []string
+	// WarmUps is set if it has toolchains to warm up.
+	WarmUps bool
 }
 
 // scipyCompiler is needed only to build scipy, yet Debian's scipy depends on it.
@@ -25,7 +30,9 @@ var basePackages = []string{
 	"python-is-python3", "python3", "python3-pip", "python3-venv", "sudo", "tzdata",
 }
 
-var presets = map[string]preset{"base": basePreset(12), "data": dataPreset(12), "base-13": basePreset(13), "data-13": dataPreset(13)}
+var presets = map[string]preset{
+	"base": basePreset(12), "data": dataPreset(12), "base-13": basePreset(13), "data-13": dataPreset(13), "languages": languagesPreset(),
+}
 
 func basePreset(release int) preset {
 	packages := basePackages
@@ -53,6 +60,19 @@ func dataPreset(release int) preset {
 	}
 }
 
+// languagesPreset has every built-in language, and the libraries that graded programs tend to use.
+func languagesPreset() preset {
+	p := dataPreset(13)
+	p.Packages = append(p.Packages,
+		"g++", "gcc", "libboost-dev", "libc6-dev", "libgmp-dev", "libssl-dev", "make",
+		"default-jdk-headless", "golang-go", "golang-github-stretchr-testify-dev", "rustc", "esbuild", "node-lodash",
+		"ruby", "ruby-minitest", "ruby-test-unit", "php-bcmath", "php-cli", "php-gmp", "php-mbstring",
+		"perl", "libdata-compare-perl", "libtest-deep-perl", "lua5.4", "lua-unit", "r-base-core",
+		"python3-networkx", "python3-pytest", "python3-sortedcontainers", "python3-sympy")
+	p.WarmUps = true
+	return p
+}
+
 func (p preset) source() string { return fmt.Sprint("Debian ", p.Release) }
 
 // Presets returns the names that Build takes, in order.
@@ -66,6 +86,9 @@ func (s *Store) Build(ctx context.Context, name string) (Image, error) {
 		return Image{}, fmt.Errorf("cannot build %q: choose among %s", name, strings.Join(Presets(), ", "))
 	}
 	rec := record{Source: p.source(), Manifest: Manifest{Preload: p.Preload}, Recipe: p.fingerprint()}
+	if p.WarmUps {
+		return s.buildWarm(ctx, name, p, rec)
+	}
 	return s.build(ctx, name, rec, func(in installation) (content, error) {
 		layer := filepath.Join(in.dir, "layer.tar")
 		if err := s.bootstrap(ctx, p.debianSystem, layer); err != nil {
@@ -75,13 +98,35 @@ func (s *Store) Build(ctx context.Context, name string) (Image, error) {
 	})
 }
 
+// buildWarm keeps the packages apart, so that a new release's warm-ups need no download.
+func (s *Store) buildWarm(ctx context.Context, name string, p preset, rec record) (Image, error) {
+	for _, known := range schema.Languages() {
+		rec.Recipe = fingerprint(rec.Recipe, language.Builtin()[known].WarmName())
+	}
+	return s.build(ctx, name, rec, func(in installation) (content, error) {
+		c, err := s.debianContent(ctx, p.debianSystem)
+		if err != nil {
+			return content{}, err
+		}
+		cold, err := in.admit(ctx, c, rec)
+		if err != nil {
+			return content{}, err
+		}
+		return in.extend(ctx, cold.image(name), cold.Manifest, func(c chroot) error { return s.warmUp(ctx, c, cold.Manifest) })
+	})
+}
+
 // build installs what pack returns, unless name already stands for rec.Recipe.
 func (s *Store) build(ctx context.Context, name string, rec record, pack func(installation) (content, error)) (image Image, err error) {
 	err = s.installing(ctx, name, func(in installation) error {
 		old, err := s.read(name)
 		if err == nil && old.Format == storeFormat && old.Recipe == rec.Recipe && old.KeepsOwners == in.keepsOwners && exists(s.derived(layoutKey(old.ID))) {
+			// This release may know more languages than the one that built it.
+			if old.Manifest, err = in.inspect(ctx, old); err != nil {
+				return err
+			}
 			image = old.image(name)
-			return nil
+			return s.write(name, old)
 		}
 		c, err := pack(in)
 		if err != nil {

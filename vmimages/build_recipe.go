@@ -3,10 +3,15 @@ package vmimages
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/sandfleet/sandfleet/internal/language"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // BuildRecipe installs the image that r describes under name. If it is already
@@ -32,18 +37,35 @@ func (s *Store) BuildRecipe(ctx context.Context, name string, r Recipe) (Image, 
 			preload = append(preload, module)
 		}
 	}
-	rec := record{Source: "recipe on " + r.From, Manifest: Manifest{Preload: preload}, Recipe: fingerprint(from.Digest, r, wheels)}
+	m := Manifest{Env: r.env(from.Manifest.Env), Definitions: language.Set{}}
+	maps.Copy(m.Definitions, from.Manifest.Definitions)
+	for _, definition := range r.Languages {
+		m.Definitions[schema.Language(definition.Name)] = definition
+	}
+	warmUps := warmNames(from.Manifest)
+	rec := record{Source: "recipe on " + r.From, Manifest: Manifest{Preload: preload}, Recipe: fingerprint(from.Digest, r, wheels, warmUps)}
 	return s.build(ctx, name, rec, func(in installation) (content, error) {
-		return in.extend(ctx, from, r.env(from.Manifest.Env), s.pipStep(ctx, from, r.Pip))
+		if len(r.Pip)+len(r.Languages)+len(warmUps) == 0 {
+			return in.extend(ctx, from, m, nil)
+		}
+		return in.extend(ctx, from, m, func(c chroot) error { return s.follow(ctx, r, from, c, m) })
 	})
 }
 
-// pipStep returns the change that installs the requirements, or nil if there are none.
-func (s *Store) pipStep(ctx context.Context, from Image, requirements []string) func(chroot) error {
-	if len(requirements) == 0 {
-		return nil
+// follow installs the recipe's pip packages in c, and warms up each language that is then there.
+func (s *Store) follow(ctx context.Context, r Recipe, from Image, c chroot, m Manifest) error {
+	if len(r.Pip) > 0 {
+		if err := s.pipInstall(ctx, from, c, r.Pip); err != nil {
+			return err
+		}
 	}
-	return func(c chroot) error { return s.pipInstall(ctx, from, c, requirements) }
+	m.Languages = findLanguages(c.Tree, m.Env, m.Definitions)
+	for _, definition := range r.Languages {
+		if m.Languages[schema.Language(definition.Name)] == "" {
+			return fmt.Errorf("language %q: the image has none of the commands %q; add its package to the recipe", definition.Name, definition.Detect)
+		}
+	}
+	return s.warmUp(ctx, c, m)
 }
 
 // parent returns the image that pip adds to. One with more Debian packages has
@@ -92,7 +114,10 @@ func (in installation) withDebian(ctx context.Context, name string, packages []s
 		}
 	}
 	// An added package may need what the preset omits, except a compiler for scipy.
-	system := debianSystem{Release: p.Release, Packages: slices.Concat(p.Packages, packages), Omit: []string{scipyCompiler}}
+	return s.debianContent(ctx, debianSystem{Release: p.Release, Packages: slices.Concat(p.Packages, packages), Omit: []string{scipyCompiler}})
+}
+
+func (s *Store) debianContent(ctx context.Context, system debianSystem) (content, error) {
 	layer, err := s.debianLayer(ctx, system.fingerprint(), func(layer string) error { return s.bootstrap(ctx, system, layer) })
 	if err != nil {
 		return content{}, err

@@ -14,10 +14,10 @@ import (
 	"github.com/sandfleet/sandfleet/vmimages/internal/rootfs"
 )
 
-// extend returns the image that change makes of from, with env as its variables.
+// extend returns the image that change makes of from, with the variables and languages of m.
 // A nil change leaves the files as they are.
-func (in installation) extend(ctx context.Context, from Image, env []string, change func(chroot) error) (content, error) {
-	layer, settings := filepath.Join(in.dir, "layer.tar"), v1.Config{Env: env, WorkingDir: from.Manifest.WorkDir}
+func (in installation) extend(ctx context.Context, from Image, m Manifest, change func(chroot) error) (content, error) {
+	layer, settings := filepath.Join(in.dir, "layer.tar"), v1.Config{Env: m.Env, WorkingDir: from.Manifest.WorkDir, Labels: languageLabels(m.Definitions)}
 	if change == nil {
 		return in.store.contentOver(from, settings)
 	}

@@ -22,7 +22,7 @@ type Image struct {
 
 // Manifest is what Sandfleet needs to know beyond the OCI image.
 type Manifest struct {
-	// Languages gives the absolute path of each interpreter in the image.
+	// Languages gives the absolute path of each interpreter and compiler in the image.
 	// It may be empty.
 	Languages map[schema.Language]string `json:"languages"`
 	// Preload lists the modules that the data template imports.
@@ -31,4 +31,6 @@ type Manifest struct {
 	Env []string `json:"env,omitempty"`
 	// WorkDir is the image's WORKDIR, unless that is the root.
 	WorkDir string `json:"work_dir,omitempty"`
+	// Definitions are the languages that the image's labels define.
+	Definitions map[schema.Language]Language `json:"definitions,omitempty"`
 }

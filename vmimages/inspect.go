@@ -25,13 +25,6 @@ var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 
 var userVariable = regexp.MustCompile(`^(HOME|USER|LOGNAME|HOSTNAME)=`)
 
-// interpreters lists the commands that run each language, best first.
-var interpreters = map[schema.Language][]string{
-	schema.Python:     {"python3", "python"},
-	schema.Bash:       {"bash"},
-	schema.JavaScript: {"node", "nodejs"},
-}
-
 // Files are an image's, unpacked or not.
 type Files interface {
 	// Executable reports whether an absolute path leads to a program.
@@ -51,7 +44,11 @@ func Inspect(config *v1.ConfigFile, files Files, preload []string) (Manifest, er
 	if len(m.WorkDir) > longestPath || strings.Contains(m.WorkDir, "\x00") {
 		return m, fmt.Errorf("the image's WORKDIR must be a path of at most %d bytes, with no NUL", longestPath)
 	}
-	m.Languages = findLanguages(files, m.Env)
+	var err error
+	if m.Definitions, err = ownLanguages(config.Config.Labels); err != nil {
+		return m, err
+	}
+	m.Languages = findLanguages(files, m.Env, m.Definitions)
 	switch hasPython := m.Languages[schema.Python] != ""; {
 	case hasPython && preload == nil:
 		m.Preload = findPreload(files)
@@ -59,7 +56,7 @@ func Inspect(config *v1.ConfigFile, files Files, preload []string) (Manifest, er
 		return m, fmt.Errorf("cannot preload %s: the image has no python3 on its PATH", preload[0])
 	}
 	if encoded, _ := json.Marshal(m); len(encoded) > mostManifestBytes { // plain data always encodes
-		return m, fmt.Errorf("the image's variables, WORKDIR and modules take %d bytes as JSON, and may take %d", len(encoded), mostManifestBytes)
+		return m, fmt.Errorf("the image's variables, WORKDIR, modules and languages take %d bytes as JSON, and may take %d", len(encoded), mostManifestBytes)
 	}
 	return m, checkPreload(preload)
 }
@@ -83,34 +80,6 @@ func findPreload(files Files) []string {
 		top, _, _ := strings.Cut(module, ".")
 		return !installed[top]
 	})
-}
-
-// findLanguages looks for each interpreter as the image's own shell would.
-func findLanguages(tree Files, env []string) map[schema.Language]string {
-	search := defaultPath
-	for _, setting := range env {
-		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
-			search = value + ":" + defaultPath
-		}
-	}
-	found := map[schema.Language]string{}
-	for language, commands := range interpreters {
-		if file := lookPath(tree, search, commands); file != "" {
-			found[language] = file
-		}
-	}
-	return found
-}
-
-func lookPath(tree Files, search string, commands []string) string {
-	for _, command := range commands {
-		for dir := range strings.SplitSeq(search, ":") {
-			if file := path.Join(dir, command); path.IsAbs(file) && tree.Executable(file) {
-				return file
-			}
-		}
-	}
-	return ""
 }
 
 func checkPreload(modules []string) error {

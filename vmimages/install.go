@@ -65,6 +65,16 @@ func (in installation) admit(ctx context.Context, c content, rec record) (record
 		return rec, err
 	}
 	rec.ID, rec.KeepsOwners = c.id(), in.keepsOwners
+	rec.Manifest, err = in.inspect(ctx, rec)
+	return rec, err
+}
+
+// inspect unpacks a stored image if need be, and returns its manifest.
+func (in installation) inspect(ctx context.Context, rec record) (m Manifest, err error) {
+	config, err := in.store.config(rec.ID)
+	if err != nil {
+		return m, err
+	}
 	layers := make([]string, 1)
 	if rec.KeepsOwners {
 		layers, err = in.store.stack(ctx, rec.ID)
@@ -72,13 +82,13 @@ func (in installation) admit(ctx context.Context, c content, rec record) (record
 		layers[0], err = in.store.unpacked(ctx, rec.ID)
 	}
 	if err != nil {
-		return rec, err
+		return m, err
 	}
 	err = view(layers, func(root string) (err error) {
-		rec.Manifest, err = Inspect(config, rootfs.Tree{Dir: root}, rec.Manifest.Preload)
+		m, err = Inspect(config, rootfs.Tree{Dir: root}, rec.Manifest.Preload)
 		return err
 	})
-	return rec, err
+	return m, err
 }
 
 // abandon deletes the folders that a failed installation made. If another is

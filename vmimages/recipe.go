@@ -1,6 +1,7 @@
 package vmimages
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,6 +26,8 @@ type Recipe struct {
 	Preload []string `hcl:"preload,optional"`
 	// Env sets variables for every program.
 	Env map[string]string `hcl:"env,optional"`
+	// Languages adds to those that Sandfleet knows. The image must have the command of each.
+	Languages []Language `hcl:"language,block" json:",omitempty"`
 }
 
 var (
@@ -42,7 +45,8 @@ func ReadRecipe(path string) (r Recipe, name string, err error) {
 	if filepath.Ext(path) != ".hcl" {
 		return r, "", fmt.Errorf("the name of a recipe file ends in .hcl, and %s does not", path)
 	}
-	if err := hclsimple.Decode(path, text, nil, &r); err != nil {
+	// A script in a heredoc would keep its carriage returns.
+	if err := hclsimple.Decode(path, bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil, &r); err != nil {
 		return r, "", err
 	}
 	for i, requirement := range r.Pip {
@@ -61,7 +65,7 @@ func isWheel(requirement string) bool {
 func (r Recipe) check() error {
 	problems := []error{checkName(r.From), checkPreload(r.Preload)}
 	if _, ok := presets[r.From]; !ok && len(r.Debian) > 0 {
-		problems = append(problems, fmt.Errorf("debian packages need from = \"base\" or \"data\", or one of those with -13; add them to %q where it was built", r.From))
+		problems = append(problems, fmt.Errorf("debian packages need from to be one of %s; add them to %q where it was built", strings.Join(Presets(), ", "), r.From))
 	}
 	for _, name := range r.Debian {
 		if !debianPattern.MatchString(name) {
@@ -77,6 +81,12 @@ func (r Recipe) check() error {
 		if !variablePattern.MatchString(name) {
 			problems = append(problems, fmt.Errorf("%q is not the name of an environment variable", name))
 		}
+	}
+	for i, definition := range r.Languages {
+		if slices.ContainsFunc(r.Languages[:i], func(other Language) bool { return other.Name == definition.Name }) {
+			problems = append(problems, fmt.Errorf("language %q is defined twice", definition.Name))
+		}
+		problems = append(problems, definition.Check())
 	}
 	return errors.Join(problems...)
 }

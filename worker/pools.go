@@ -78,7 +78,7 @@ func (s *supplies) openTier(ctx context.Context, o Options, tier schema.Tier) er
 	s.shelves = append(s.shelves, newShelf(queue.Pool{Tier: tier, Image: queue.AnyImage},
 		&driverLoader{imageSource: s.images, o: o, tier: tier, driver: driver, log: log}))
 	for _, name := range names {
-		image, err := tiers.Load(ctx, o.Sandbox, driver, name)
+		image, err := tiers.Load(ctx, o.Sandbox, driver, name, log)
 		if err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ func bindSandboxLimits(flags *pflag.FlagSet, limits *schema.Limits, usualDisk st
 
 // checkLimitFlags refuses a zero, which a request would take for the default.
 func checkLimitFlags(cmd *cobra.Command) error {
-	for _, name := range []string{"cpus", "memory-mb", "processes", "disk-mb", "output-bytes"} {
+	for _, name := range []string{"cpus", "memory-mb", "processes", "disk-mb", "output-bytes", "compile-memory-mb"} {
 		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "0" {
 			return fmt.Errorf("--%s is 0; use a positive value, or leave it out for the default", name)
 		}

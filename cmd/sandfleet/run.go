@@ -27,8 +27,8 @@ SANDFLEET_API_KEY. With neither set, it runs on a throwaway fleet inside this pr
 or with --snapshot on "sandfleet dev".
 Stdin is read to its end and passed on, unless it is a terminal. Ctrl-C cancels the job.
 
-Other exit codes: 124 out of time, 125 refused or not run, 130 canceled,
-137 out of memory, 152 out of processor time, 128+N ended by signal N.`,
+Other exit codes: 124 out of time, 125 refused or not run, 126 did not compile,
+130 canceled, 137 out of memory, 152 out of processor time, 128+N ended by signal N.`,
 		Example: `  sandfleet run -c 'print(6 * 7)'
   sandfleet run report.py --file sales.csv --collect '*.json' --timeout 2m
   echo 3 4 | sandfleet run add.sh -- --verbose

@@ -31,7 +31,7 @@ func (o *runOptions) bindProgram(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	req := &o.req
 	flags.StringVarP(&req.Code, "code", "c", "", "the program itself, in place of FILE")
-	flags.StringVarP((*string)(&req.Language), "language", "l", "", "python, bash or javascript (default: by FILE's ending, else python)")
+	flags.StringVarP((*string)(&req.Language), "language", "l", "", "such as python, bash, cpp, java or pytest (default: by FILE's ending, else python)")
 	flags.BoolVar(&o.command, "command", false, "run the words after -- as a command of the image, in place of FILE")
 	flags.StringVarP((*string)(&req.User), "user", "u", "", "user or root (default user)")
 	flags.StringVar(&req.Cwd, "cwd", "", "start the program in the sandbox's `FOLDER` (default /home/user)")
@@ -39,6 +39,7 @@ func (o *runOptions) bindProgram(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&o.files, "file", "f", nil, "copy the file or folder `LOCAL[=PATH]` into the home folder; repeatable")
 	flags.StringArrayVar(&req.Collect, "collect", nil, "bring back the files that match `GLOB`; repeatable")
 	flags.StringVarP(&o.out, "out", "o", ".", "save collected files and plots in `DIR`")
+	flags.Var((*milliseconds)(&req.CompileLimits.TimeoutMS), "compile-timeout", "wall time for the compiler (default 30s)")
 	flags.BoolVar(&o.json, "json", false, "print the whole result as JSON, in place of the output")
 }
 
@@ -54,6 +55,7 @@ func (o *runOptions) bindJob(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.cold, "cold", false, "run in a newly started interpreter")
 	bindProgramLimits(flags, &req.Limits)
 	bindSandboxLimits(flags, &req.Limits, "256, or 4096 with --disk")
+	flags.Int64Var(&req.CompileLimits.MemoryMB, "compile-memory-mb", 0, "memory for the compiler, in MiB (default 1024)")
 	flags.Var((*milliseconds)(&req.QueueTimeoutMS), "queue-timeout", "longest wait for a worker (default 10m)")
 }
 

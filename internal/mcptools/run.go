@@ -27,7 +27,7 @@ const (
 
 type runArguments struct {
 	Code     string          `json:"code" jsonschema:"The code to run."`
-	Language schema.Language `json:"language,omitempty" jsonschema:"python (the default), bash or javascript."`
+	Language schema.Language `json:"language,omitempty" jsonschema:"python (the default), bash or javascript; where installed, also c, cpp, java, go, rust, typescript, ruby, php, perl, lua, r, pytest and go_test."`
 	Timeout  float64         `json:"timeout_seconds,omitempty" jsonschema:"When to interrupt the code. Usually 30 if left out; raise it for long work."`
 	actor
 	target
@@ -49,6 +49,9 @@ func runCode(ctx context.Context, fleet Fleet, id string, in runArguments) (*mcp
 func present(result schema.Result) *mcp.CallToolResult {
 	values, images := sortOutputs(result.Outputs)
 	parts := []string{trim(result.Stdout, maxTextBytes), trim(values, maxTextBytes)}
+	if said := verdict.CompilerOutput(result); said != "" {
+		parts = append(parts, "[compiler]\n"+trim(said, maxTextBytes))
+	}
 	if result.Stderr != "" {
 		parts = append(parts, "[stderr]\n"+trim(result.Stderr, maxStderrBytes))
 	}

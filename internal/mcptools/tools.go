@@ -33,7 +33,7 @@ const instructions = `Sandfleet gives you a private Linux sandbox. Use run_code 
 
 const runCodeDescription = `Run code in your sandbox and get its output. Python works like a notebook cell: variables, imports ` +
 	`and files last between calls, the value of the last expression is shown, matplotlib figures come back as images, and ` +
-	`"!command" runs a shell command. JavaScript keeps its variables too; Bash starts anew each time. All share the files. The working ` +
+	`"!command" runs a shell command. JavaScript keeps its variables too; in Bash and any other language, each call is a whole program. All share the files. The working ` +
 	`folder is /home/user. Expect no internet access. Long output is cut in the middle, so print summaries and save large ` +
 	`results to files.`
 

@@ -25,13 +25,18 @@ const (
 	Format3
 	// Format4 adds the catalogue, and pins to jobs and sessions.
 	Format4
+	// Format5 adds grading, fetch, and each language but Python, Bash and JavaScript.
+	Format5
 
 	// LatestFormat is the highest that this release reads.
-	LatestFormat = Format4
+	LatestFormat = Format5
 )
 
 // FormatOf returns the lowest format whose workers heed every field of a request.
 func FormatOf(req schema.Request) Format {
+	if req.Grades() || len(req.Fetch) > 0 || MayCompile(req.Language) {
+		return Format5
+	}
 	if req.Snapshot != "" || len(req.Labels) > 0 {
 		return Format3
 	}

@@ -146,7 +146,7 @@ func (j Jobs) Move(ctx context.Context, job *Job, pin Pin) error {
 	moved := *job
 	moved.Pin, moved.Name, moved.Moved, moved.Needs, moved.Prefers = pin, job.Lane.Image, true, "", ""
 	moved.Lane.Image, moved.Image = AnyImage, AnyImage
-	_, err := j.store.publish(ctx, &nats.Msg{Subject: moved.Lane.subject(job.ID), Data: Format4.pack(moved, job.body)},
+	_, err := j.store.publish(ctx, &nats.Msg{Subject: moved.Lane.subject(job.ID), Data: max(job.Format, Format4).pack(moved, job.body)},
 		jetstream.WithExpectLastSequenceForSubject(job.Seq, job.Ref().jobFilter()))
 	if err != nil && !errors.Is(err, errConflict) {
 		return err

@@ -87,12 +87,12 @@ type args struct {
 }
 
 // format2Prefix goes before the name of an operation whose arguments need
-// queue.Format2. A worker of an earlier release would ignore a field that it does
+// queue.Format2 or later. A worker of an earlier release would ignore a field that it does
 // not know, but it refuses a name that it does not know, and asks to be upgraded.
 const format2Prefix = "v2/"
 
 func (a args) encode() ([]byte, error) {
-	if max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)) == queue.Format2 {
+	if max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)) >= queue.Format2 {
 		a.Op = format2Prefix + a.Op
 	}
 	return wire.Marshal(a)

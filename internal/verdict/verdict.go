@@ -32,6 +32,10 @@ func ending(result schema.Result) string {
 		return "The code was stopped at its limit of processor time."
 	case result.Status == schema.StatusMemoryLimit:
 		return "The code ran out of memory."
+	case result.Status == schema.StatusCompileError:
+		return "The code did not compile." + compilerEnding(result.Compile)
+	case result.Status == schema.StatusWrongAnswer:
+		return "The code gave a wrong answer."
 	case result.Status != schema.StatusError:
 		return strings.TrimSpace(fmt.Sprintf("The run ended as %s, through no fault of the code. %s", result.Status, result.Reason))
 	case result.Exception != nil:
@@ -41,6 +45,21 @@ func ending(result schema.Result) string {
 	default:
 		return "The code was ended by " + result.Signal + "."
 	}
+}
+
+func compilerEnding(compile *schema.Outcome) string {
+	if compile == nil || compile.Status == schema.StatusError {
+		return ""
+	}
+	return fmt.Sprintf(" The compiler ended as %s.", compile.Status)
+}
+
+// CompilerOutput returns what the compiler said of code that did not compile, and otherwise nothing.
+func CompilerOutput(result schema.Result) string {
+	if result.Status != schema.StatusCompileError || result.Compile == nil {
+		return ""
+	}
+	return result.Compile.Stdout + result.Compile.Stderr
 }
 
 // LeftOut names what a result lacks for reasons of size. It is empty for a

@@ -47,8 +47,8 @@ func (b *bench) newFleet(tier schema.Tier) (*fleet, error) {
 	return f, nil
 }
 
-// build is a sandfleet binary, and its image store if it has its own.
-type build struct{ path, imageStore string }
+// build is a sandfleet binary, and its image store if it has its own. An image takes the place of the tier's usual one.
+type build struct{ path, imageStore, image string }
 
 type devKey struct {
 	build
@@ -70,6 +70,9 @@ func (b *bench) devOf(ctx context.Context, of build, tier schema.Tier) (*fleet, 
 	}
 	if of.imageStore != "" {
 		f.env = []string{"SANDFLEET_IMAGE_STORE=" + of.imageStore}
+	}
+	if of.image != "" {
+		f.workerArgs = []string{"--tiers", string(tier), "--image", of.image, "--vmm", b.vmm}
 	}
 	args := f.sandboxArgs("dev", "--listen", f.httpAddr, "--nats-listen", f.natsAddr, "--data-dir", b.launcher.Path(f.name))
 	if err := f.start(&f.workers, "dev", of.path, args...); err != nil {

@@ -33,6 +33,7 @@ var measures = []measure{
 	{name: "pandas", run: (*bench).pandas, about: "latency of a small pandas program"},
 	{name: "cell", run: (*bench).cell, about: "round trip of an empty cell in a session"},
 	{name: "cases", run: (*bench).cases, about: "one job of 100 cases against 100 starts"},
+	{name: "compiled", run: (*bench).compiled, about: "C++, Java, Go and Rust against their plain toolchains, and 100 cases against exec"},
 	{name: "release", run: (*bench).againstEarlier, about: "latency and throughput of a plain job against --earlier"},
 	{name: "session", run: (*bench).sessionReady, about: "time until a new session is ready, against --earlier"},
 	{name: "resume", run: (*bench).resume, about: "resuming a session with pandas and 50 MiB, against rebuilding it"},

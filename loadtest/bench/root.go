@@ -35,7 +35,7 @@ func (b *bench) rootOf(ctx context.Context, tier schema.Tier) (r *root, err erro
 		return &root{python: b.python, scratch: scratch, inside: scratch}, nil
 	}
 	if b.imageRoot == nil {
-		if b.imageRoot, err = b.mountImage(ctx, scratch); err != nil {
+		if b.imageRoot, err = b.mountImage(ctx, b.image, scratch); err != nil {
 			return nil, fmt.Errorf("image %s: %w", b.image, err)
 		}
 	}
@@ -44,7 +44,7 @@ func (b *bench) rootOf(ctx context.Context, tier schema.Tier) (r *root, err erro
 
 // mountImage keeps its mounts in a namespace of their own, so that they end
 // with the benchmark, and a baseline pays for no more than a chroot.
-func (b *bench) mountImage(ctx context.Context, scratch string) (*root, error) {
+func (b *bench) mountImage(ctx context.Context, name, scratch string) (*root, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("its baselines need root; run as root, or with --tiers process")
 	}
@@ -52,7 +52,7 @@ func (b *bench) mountImage(ctx context.Context, scratch string) (*root, error) {
 	if err != nil {
 		return nil, err
 	}
-	image, err := store.Get(b.image)
+	image, err := store.Get(name)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (b *bench) mountImage(ctx context.Context, scratch string) (*root, error) {
 		echo mounted && exec sleep infinity`
 	command := exec.Command("sh", "-c", script, "sh", dir, scratch)
 	command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
-	holder, err := b.launcher.Start("image", command)
+	holder, err := b.launcher.Start("image-"+name, command)
 	if err != nil {
 		return nil, err
 	}

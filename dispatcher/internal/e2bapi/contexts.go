@@ -17,13 +17,12 @@ import (
 // defaultContext is the id of the context that has no name.
 const defaultContext = "default"
 
-var languages = map[string]schema.Language{
-	"": schema.Python, "python": schema.Python, "bash": schema.Bash, "javascript": schema.JavaScript, "js": schema.JavaScript,
-}
+var otherNames = map[string]schema.Language{"": schema.Python, "js": schema.JavaScript, "ts": schema.TypeScript}
 
 func parseLanguage(name string) (schema.Language, error) {
-	language, ok := languages[strings.ToLower(name)]
-	if !ok {
+	name = strings.ToLower(name)
+	language := cmp.Or(otherNames[name], schema.Language(name))
+	if !language.Known() {
 		return "", unsupported("the language " + strconv.Quote(name))
 	}
 	return language, nil

@@ -117,6 +117,7 @@ func (t *transcript) finish(result schema.Result) {
 	t.lines.text(schema.EventStdout, result.Stdout)
 	t.held.WriteString(result.Stderr)
 	failure := schema.Exception{Name: failureNames[result.Status], Message: verdict.Sentence(result)}
+	failure.Traceback = verdict.CompilerOutput(result)
 	if result.Exception != nil && result.Status == schema.StatusError {
 		failure = *result.Exception
 	}
@@ -158,11 +159,12 @@ func unsent(kept string, dropped int64, sent int) (rest string, missed int64) {
 
 // failureNames name the endings that have no exception.
 var failureNames = map[schema.Status]string{
-	schema.StatusError:       "ProcessExit",
-	schema.StatusTimeout:     "TimeoutError",
-	schema.StatusCPULimit:    "TimeoutError",
-	schema.StatusMemoryLimit: "MemoryError",
-	schema.StatusCanceled:    "KeyboardInterrupt",
-	schema.StatusExpired:     "SandboxError",
-	schema.StatusLost:        "SandboxError",
+	schema.StatusCompileError: "CompileError",
+	schema.StatusError:        "ProcessExit",
+	schema.StatusTimeout:      "TimeoutError",
+	schema.StatusCPULimit:     "TimeoutError",
+	schema.StatusMemoryLimit:  "MemoryError",
+	schema.StatusCanceled:     "KeyboardInterrupt",
+	schema.StatusExpired:      "SandboxError",
+	schema.StatusLost:         "SandboxError",
 }

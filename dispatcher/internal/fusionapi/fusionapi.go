@@ -1,5 +1,5 @@
 // Package fusionapi serves SandboxFusion's POST /run_code, which verl's reward
-// code calls.
+// code calls, and POST /run_jupyter.
 package fusionapi
 
 import (
@@ -30,43 +30,55 @@ type server struct {
 // Register adds SandboxFusion's routes to mux.
 func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	s := &server{gate: gate, log: log}
-	mux.HandleFunc("POST /run_code", func(w http.ResponseWriter, r *http.Request) {
-		result, err := s.runCode(r)
-		if err == nil {
-			err = doorhttp.WriteJSON(w, http.StatusOK, result)
-		}
-		if err != nil {
-			refuse(w, r, err)
-		}
-	})
-	for _, path := range []string{"/run_jupyter", "/submit", "/get_prompts", "/get_prompt_by_id"} {
+	mux.HandleFunc("POST /run_code", s.serve(s.runCode))
+	mux.HandleFunc("POST /run_jupyter", s.serve(s.runJupyter))
+	for _, path := range []string{"/submit", "/get_prompts", "/get_prompt_by_id"} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 			doorhttp.RefuseWith(w, r, http.StatusNotImplemented, sandboxError(path+" is not supported by Sandfleet: use /run_code"))
 		})
 	}
 }
 
-func (s *server) runCode(r *http.Request) (response, error) {
-	tenant, err := s.gate.ByKey(apiKey(r))
-	if err != nil {
-		return response{}, err
+func (s *server) serve(call func(*http.Request, door.Tenant) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var answer any
+		tenant, err := s.gate.ByKey(apiKey(r))
+		if err == nil {
+			answer, err = call(r, tenant)
+		}
+		if err == nil {
+			err = doorhttp.WriteJSON(w, http.StatusOK, answer)
+		}
+		if err != nil {
+			refuse(w, r, err)
+		}
 	}
+}
+
+func (s *server) runCode(r *http.Request, tenant door.Tenant) (any, error) {
 	call := request{CompileTimeout: defaultTimeout, RunTimeout: defaultTimeout}
 	if err := doorhttp.ReadForeignJSON(r, &call); err != nil {
-		return response{}, err
+		return nil, err
 	}
 	job, err := call.job(tenant.MaxLimits())
 	if err != nil {
-		return response{}, err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), call.longestWait())
 	defer cancel()
 	result, err := runWhenThereIsRoom(ctx, tenant, job)
+	if refusal, refused := errors.AsType[*schema.Error](err); refused && refusal.Field == "user" {
+		job.User = "" // The program may only mean to read there.
+		result, err = runWhenThereIsRoom(ctx, tenant, job)
+	}
 	if err != nil {
 		if result.ID != "" {
-			go s.abandon(ctx, tenant, result.ID)
+			s.undo(ctx, result.ID, func(ctx context.Context) error {
+				_, err := tenant.Cancel(ctx, result.ID)
+				return err
+			})
 		}
-		return response{}, err
+		return nil, err
 	}
 	return call.answer(result)
 }
@@ -96,13 +108,15 @@ func runWhenThereIsRoom(ctx context.Context, tenant door.Tenant, job schema.Requ
 	}
 }
 
-// abandon frees the slot of a job whose result nobody can ask for.
-func (s *server) abandon(ctx context.Context, tenant door.Tenant, id string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
-	defer cancel()
-	if _, err := tenant.Cancel(ctx, id); err != nil {
-		s.log.Warn("could not cancel an abandoned job", "id", id, "error", err)
-	}
+// undo ends, off the reply's path, a job or a session that nobody can ask for any more.
+func (s *server) undo(ctx context.Context, id string, end func(context.Context) error) {
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+		defer cancel()
+		if err := end(ctx); err != nil {
+			s.log.Warn("could not end what a call left", "id", id, "error", err)
+		}
+	}()
 }
 
 // refuse answers every fault of the platform with 504, the only status on

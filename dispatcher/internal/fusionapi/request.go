@@ -7,8 +7,10 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -23,7 +25,10 @@ const (
 )
 
 var (
-	languages = map[string]schema.Language{"python": schema.Python, "bash": schema.Bash, "nodejs": schema.JavaScript}
+	// otherNames are those that differ from Sandfleet's in more than letter case.
+	otherNames = map[string]schema.Language{"nodejs": schema.JavaScript, "js": schema.JavaScript, "ts": schema.TypeScript}
+	// scratch matches the paths that any program can write.
+	scratch   = regexp.MustCompile(`^(/home/user|/tmp|/dev/shm)/`)
 	globSigns = regexp.MustCompile(`[*?\[\]{}\\]`)
 )
 
@@ -41,23 +46,29 @@ type request struct {
 
 // job translates the request for a tenant with the given ceilings.
 func (r request) job(ceiling schema.Limits) (schema.Request, error) {
-	language, ok := languages[r.Language]
-	if !ok {
-		return schema.Request{}, schema.Errorf(schema.CodeInvalidRequest, "language %q is not supported by Sandfleet: use python, bash or nodejs", r.Language)
+	if r.Language == "" {
+		return schema.Request{}, schema.Errorf(schema.CodeInvalidRequest, "language is missing: name one, such as python or cpp")
 	}
 	if r.RunTimeout <= 0 || r.CompileTimeout < 0 || max(r.RunTimeout, r.CompileTimeout) > maxTimeout {
 		return schema.Request{}, schema.Errorf(schema.CodeInvalidRequest, "run_timeout and compile_timeout must be positive numbers of seconds, a day at most")
 	}
 	job := schema.Request{
 		Code:     r.Code,
-		Language: language,
+		Language: r.language(),
 		Stdin:    r.Stdin,
 		Limits: schema.Limits{
-			TimeoutMS:   int64(math.Ceil(r.RunTimeout * 1000)),
+			TimeoutMS:   milliseconds(r.RunTimeout),
 			MemoryMB:    max(r.MemoryMB, 0),
 			OutputBytes: min(outputBytes, cmp.Or(ceiling.OutputBytes, outputBytes)),
 		},
 		QueueTimeoutMS: r.longestWait().Milliseconds(),
+	}
+	if queue.MayCompile(job.Language) {
+		asked := milliseconds(r.CompileTimeout)
+		job.CompileLimits.TimeoutMS = min(asked, cmp.Or(ceiling.TimeoutMS, asked))
+	}
+	if code := strings.TrimLeft(r.Code, "\ufeff \t\r\n"); job.Language == schema.PHP {
+		job.Code = "<?php " + strings.TrimPrefix(code, "<?php")
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Files)) {
 		if content := r.Files[name]; content != nil {
@@ -65,10 +76,24 @@ func (r request) job(ceiling schema.Limits) (schema.Request, error) {
 		}
 	}
 	for _, name := range r.FetchFiles {
-		job.Collect = append(job.Collect, globSigns.ReplaceAllString(path.Clean(name), `\$0`))
+		if name = path.Clean(name); !path.IsAbs(name) {
+			job.Collect = append(job.Collect, globSigns.ReplaceAllString(name, `\$0`))
+			continue
+		}
+		// SandboxFusion's programs are root, so one may have written anywhere.
+		if job.Fetch = append(job.Fetch, name); !scratch.MatchString(name) {
+			job.User = schema.Root
+		}
 	}
 	return job, nil
 }
+
+func (r request) language() schema.Language {
+	name := strings.ToLower(r.Language)
+	return cmp.Or(otherNames[name], schema.Language(name))
+}
+
+func milliseconds(seconds float64) int64 { return int64(math.Ceil(seconds * 1000)) }
 
 // longestWait is how long the caller can be kept waiting.
 func (r request) longestWait() time.Duration {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -34,6 +35,15 @@ func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 		usual = schema.DefaultDiskLimits()
 	}
 	t.fill(&req.Tier, &req.Image, &req.Limits, usual, fleetDefault)
+	compiles := queue.MayCompile(req.Language)
+	if req.Checker != nil {
+		checker := *req.Checker
+		checker.Limits, compiles = checker.Limits.Or(t.Clamp(schema.DefaultCheckerLimits())), compiles || queue.MayCompile(checker.Language)
+		req.Checker = &checker
+	}
+	if req.CompileLimits = req.CompileLimits.Or(t.Clamp(schema.DefaultCompileLimits())); !compiles {
+		req.CompileLimits = schema.Limits{}
+	}
 	return t.CheckUser(req.Tier, req.User)
 }
 
@@ -57,15 +67,23 @@ func (t *Tenant) Check(req schema.Request) error {
 	case req.Network != "" && !slices.Contains(t.Networks, req.Network):
 		return t.forbid("network", "networks", "network %q is not granted; use one of %q", req.Network, t.Networks)
 	}
-	asked, most := req.Limits, t.MaxLimits
+	err := cmp.Or(t.checkLimits("limits.", req.Limits), t.checkLimits("compile_limits.", req.CompileLimits))
+	if err == nil && req.Checker != nil {
+		return t.checkLimits("checker.limits.", req.Checker.Limits)
+	}
+	return err
+}
+
+func (t *Tenant) checkLimits(prefix string, asked schema.Limits) error {
+	most := t.MaxLimits
 	return cmp.Or(
-		within(t, "timeout_ms", asked.TimeoutMS, most.TimeoutMS),
-		within(t, "cpu_ms", asked.CPUMS, most.CPUMS),
-		within(t, "cpus", asked.CPUs, most.CPUs),
-		within(t, "memory_mb", asked.MemoryMB, most.MemoryMB),
-		within(t, "processes", asked.Processes, most.Processes),
-		within(t, "disk_mb", asked.DiskMB, most.DiskMB),
-		within(t, "output_bytes", asked.OutputBytes, most.OutputBytes),
+		within(t, prefix, "timeout_ms", asked.TimeoutMS, most.TimeoutMS),
+		within(t, prefix, "cpu_ms", asked.CPUMS, most.CPUMS),
+		within(t, prefix, "cpus", asked.CPUs, most.CPUs),
+		within(t, prefix, "memory_mb", asked.MemoryMB, most.MemoryMB),
+		within(t, prefix, "processes", asked.Processes, most.Processes),
+		within(t, prefix, "disk_mb", asked.DiskMB, most.DiskMB),
+		within(t, prefix, "output_bytes", asked.OutputBytes, most.OutputBytes),
 	)
 }
 
@@ -140,12 +158,12 @@ func (t *Tenant) forbid(field, rule, format string, args ...any) error {
 	}
 }
 
-func within[N int64 | float64](t *Tenant, limit string, asked, ceiling N) error {
+func within[N int64 | float64](t *Tenant, prefix, limit string, asked, ceiling N) error {
 	if ceiling == 0 || asked <= ceiling {
 		return nil
 	}
 	plain := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
-	return t.forbid("limits."+limit, "max_limits."+limit, "%s is over the ceiling; ask for at most %s", plain(asked), plain(ceiling))
+	return t.forbid(prefix+limit, "max_limits."+limit, "%s is over the ceiling; ask for at most %s", plain(asked), plain(ceiling))
 }
 
 // lower returns the tighter of two limits, where zero is none.

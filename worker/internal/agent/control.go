@@ -69,10 +69,10 @@ func (p *process) hear() (kind byte, payload []byte, err error) {
 	return head[0], payload, err
 }
 
-// startFrame joins with NUL: how, whether to recheck, folder, process limit,
-// number of arguments, the arguments, and the variables.
+// startFrame joins with NUL: how, whether to recheck, folder, process limit, stack
+// limit, number of arguments, the arguments, and the variables.
 func startFrame(p plan) []byte {
-	head := []string{p.how, strconv.FormatBool(p.recheck), p.Dir, strconv.FormatInt(p.Processes, 10), strconv.Itoa(len(p.Argv))}
+	head := []string{p.how, strconv.FormatBool(p.recheck), p.Dir, strconv.FormatInt(p.Processes, 10), strconv.FormatInt(p.StackBytes, 10), strconv.Itoa(len(p.Argv))}
 	return []byte(strings.Join(slices.Concat(head, p.Argv, languages.Settings(p.Env)), "\x00"))
 }
 

@@ -39,7 +39,7 @@ func (p plan) warm() bool { return p.how == startScript || p.how == startCase ||
 // plan saves the program's code where it needs a file.
 func (a *Agent) plan(program *pb.Program, code []byte) (plan, error) {
 	p := plan{how: startCommand, recheck: a.markChanged(), Launch: Launch{
-		Env: program.Env, Dir: cmp.Or(program.CellDir, program.Dir), Root: program.Root, Processes: program.Processes,
+		Env: program.Env, Dir: cmp.Or(program.CellDir, program.Dir), Root: program.Root, Processes: program.Processes, StackBytes: program.StackBytes,
 	}}
 	language, files := schema.Language(program.Language), a.files.as(program.Root)
 	interpreter := a.Runtime.Languages[language]
@@ -64,8 +64,6 @@ func (a *Agent) plan(program *pb.Program, code []byte) (plan, error) {
 	}
 	p.Argv = []string{interpreter, name}
 	switch {
-	case language == schema.JavaScript:
-		p.Argv = forkserver.NodeCommand(a.Runtime, name)
 	case language == schema.Python && a.needsColdStart(program):
 		p.how = startCold
 	case language == schema.Python && program.Batch:

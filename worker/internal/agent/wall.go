@@ -60,6 +60,8 @@ type Launch struct {
 	Control bool
 	// Processes is the limit to use where no cgroup holds it.
 	Processes int64
+	// StackBytes, if set, is the limit on its stack.
+	StackBytes int64
 }
 
 // Account holds ids as programs see them.

@@ -1262,7 +1262,9 @@ type Program struct {
 	// The caller's own label for a command.
 	Tag string `protobuf:"bytes,15,opt,name=tag,proto3" json:"tag,omitempty"`
 	// Since version 3. It goes with a script that has root and no language.
-	Step          *Step `protobuf:"bytes,16,opt,name=step,proto3" json:"step,omitempty"`
+	Step *Step `protobuf:"bytes,16,opt,name=step,proto3" json:"step,omitempty"`
+	// Since version 4. If set, how far the main thread's stack may grow.
+	StackBytes    int64 `protobuf:"varint,17,opt,name=stack_bytes,json=stackBytes,proto3" json:"stack_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1407,6 +1409,13 @@ func (x *Program) GetStep() *Step {
 		return x.Step
 	}
 	return nil
+}
+
+func (x *Program) GetStackBytes() int64 {
+	if x != nil {
+		return x.StackBytes
+	}
+	return 0
 }
 
 // Makes a program a step of a build. It gets no variable but its own and HOME, its folder is
@@ -2218,7 +2227,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x03(\v2\".sandfleet.agent.v1.Proxy.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb9\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xda\x04\n" +
 	"\aProgram\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
 	"\x04mode\x18\x02 \x01(\x0e2 .sandfleet.agent.v1.Program.ModeR\x04mode\x12\x1a\n" +
@@ -2237,7 +2246,9 @@ const file_agent_proto_rawDesc = "" +
 	"keep_stdin\x18\r \x01(\bR\tkeepStdin\x12\x1b\n" +
 	"\tlog_bytes\x18\x0e \x01(\x03R\blogBytes\x12\x10\n" +
 	"\x03tag\x18\x0f \x01(\tR\x03tag\x12,\n" +
-	"\x04step\x18\x10 \x01(\v2\x18.sandfleet.agent.v1.StepR\x04step\x1a6\n" +
+	"\x04step\x18\x10 \x01(\v2\x18.sandfleet.agent.v1.StepR\x04step\x12\x1f\n" +
+	"\vstack_bytes\x18\x11 \x01(\x03R\n" +
+	"stackBytes\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\")\n" +

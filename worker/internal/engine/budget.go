@@ -22,7 +22,11 @@ type budget struct {
 	unnamed            int
 }
 
-func newBudget(cases int) *budget {
+func newBudget(req schema.Request) *budget {
+	cases := len(req.Cases)
+	if req.Checker != nil {
+		cases *= 2
+	}
 	return &budget{room: schema.MaxBodyBytes - envelopeBytes - omissionBytes - int64(cases)*caseBytes, roomForNames: omissionBytes}
 }
 

@@ -38,7 +38,7 @@ func TestCapKeepsWholeCharactersOfHeadAndTail(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Repeat(rapid.String().Draw(t, "text"), rapid.IntRange(1, 400).Draw(t, "times"))
 		limit := rapid.IntRange(1, 300).Draw(t, "limit")
-		got, streamed := record(t, []byte(text), limit, newBudget(0))
+		got, streamed := record(t, []byte(text), limit, newBudget(schema.Request{}))
 
 		if got.StdoutBytes != nil || len(got.Stdout) > limit || len(got.Stdout) < min(len(text), limit-6) {
 			t.Fatalf("kept %q", got.Stdout)
@@ -59,7 +59,7 @@ func TestCapKeepsWholeCharactersOfHeadAndTail(t *testing.T) {
 func TestInvalidBytesSurvive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		data := append(rapid.SliceOf(rapid.Byte()).Draw(t, "data"), 0xe2)
-		got, streamed := record(t, data, 1<<20, newBudget(0))
+		got, streamed := record(t, data, 1<<20, newBudget(schema.Request{}))
 		if !bytes.Equal(got.StdoutBytes, data) || !utf8.ValidString(got.Stdout) || streamed != got.Stdout {
 			t.Fatalf("got %q as %q, streamed %q", got.StdoutBytes, got.Stdout, streamed)
 		}

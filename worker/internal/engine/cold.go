@@ -8,12 +8,15 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
+// manyCases of a compiled program earn back a sandbox whose agent starts each with no fork of Python.
+const manyCases = 8
+
 // jobSpec is spec for a job. Most cached images serve one job or a few, so the first
 // waits for no template that it can do without, and leaves no sandbox warm.
-func (e *Engine) jobSpec(job Job, limits schema.Limits, disk bool) sandbox.Spec {
-	spec := e.spec(templateFor(job.Request, e.image.Runtime.Preload...), limits, disk, job.AllowRoot)
-	if first := !e.inDemand.Swap(true); first && spec.Template == forkserver.Plain && len(job.Request.Cases) == 0 {
-		return e.coldSpec(spec, limits)
+func (e *Engine) jobSpec(x execution, disk, allowRoot bool) sandbox.Spec {
+	spec, cases := e.spec(templateFor(x.request, e.image.Runtime.Preload...), x.limits, disk, allowRoot), len(x.request.Cases)
+	if first := !e.inDemand.Swap(true); first && spec.Template == forkserver.Plain && cases == 0 || x.compiled && cases >= manyCases {
+		return e.coldSpec(spec, x.limits)
 	}
 	return spec
 }

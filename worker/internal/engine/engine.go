@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.opentelemetry.io/otel"
 
+	"github.com/sandfleet/sandfleet/internal/language"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
@@ -26,6 +27,8 @@ type Engine struct {
 	isolation string
 	pools     *pools
 	memory    func() (offer, whyNot string)
+	// definitions are those of all languages, whether the image has them or not.
+	definitions func() language.Set
 	// inDemand is false until a cached image has had its first job.
 	inDemand atomic.Bool
 	// SessionsHaveRoot is the guess with which Ready warms sandboxes for sessions.
@@ -37,6 +40,7 @@ type Engine struct {
 func New(driver sandbox.Driver, image *sandbox.Image, slots int, log hclog.Logger) *Engine {
 	e := &Engine{driver: driver, image: image, isolation: driver.Isolation(), pools: newPools(driver, max(slots, 1), log)}
 	e.memory = sync.OnceValues(e.findMemory)
+	e.definitions = sync.OnceValue(func() language.Set { return language.With(image.Stored.Manifest.Definitions) })
 	e.inDemand.Store(image.Cached == nil)
 	return e
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/internal/language"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
@@ -31,6 +32,17 @@ type execution struct {
 	budget  *budget
 	// index is that of the case, in a batch.
 	index *int
+	// part begins the name of each part of the outcome in the result's omitted list.
+	part string
+	// stdout, if set, gets all of it, however little the outcome keeps.
+	stdout io.Writer
+
+	// The rest comes from the definition of a language.
+	compiled    bool
+	stackBytes  int64
+	outOfMemory *language.Ending
+	// report is the file in which a test suite leaves its outcomes.
+	report string
 }
 
 func (x execution) program(mode pb.Program_Mode) *pb.Program {
@@ -38,6 +50,7 @@ func (x execution) program(mode pb.Program_Mode) *pb.Program {
 	program := &pb.Program{
 		Mode: mode, Args: slices.Concat(req.Command, req.Args), Env: merge(x.box.env, req.Env), Root: req.User == schema.Root,
 		Dir: req.Cwd, Cold: isFalse(req.Warm), Context: req.Context, Processes: x.limits.Processes, Batch: x.index != nil,
+		StackBytes: x.stackBytes,
 	}
 	if len(req.Command) == 0 {
 		program.Language = string(cmp.Or(req.Language, schema.Python))
@@ -45,17 +58,13 @@ func (x execution) program(mode pb.Program_Mode) *pb.Program {
 	return program
 }
 
-// code mends a bash program that was saved on Windows. The other interpreters
-// read a byte order mark and either line end; bash takes both for parts of words.
+// code mends a bash program that was saved on Windows. Python reads a byte
+// order mark and either line end; bash takes both for parts of words.
 func (x execution) code() string {
 	if x.request.Language != schema.Bash {
 		return x.request.Code
 	}
-	code := strings.TrimPrefix(x.request.Code, "\ufeff")
-	if first, _, _ := strings.Cut(code, "\n"); strings.HasSuffix(first, "\r") {
-		return strings.ReplaceAll(code, "\r\n", "\n")
-	}
-	return code
+	return asSavedOnLinux(x.request.Code)
 }
 
 // run supplies the files, runs the program under watch, and collects what it made.
@@ -107,7 +116,15 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	} else if !exit.Stopped {
 		outcome.ExitCode = new(int(exit.Code))
 	}
-	if err == nil && len(x.request.Collect) > 0 {
+	if outcome.Status == schema.StatusError && x.outOfMemory.Matches(outcome, output.lastWords.kept) {
+		outcome.Status = schema.StatusMemoryLimit
+	}
+	if err == nil && x.report != "" {
+		if err := x.readReport(reading, &outcome); err != nil && !outOfMemory {
+			return outcome, exit, err
+		}
+	}
+	if err == nil && len(x.request.Collect)+len(x.request.Fetch) > 0 {
 		if outcome.Files, err = x.collect(reading); err != nil && !outOfMemory {
 			return outcome, exit, fmt.Errorf("collect files: %w", err)
 		}
@@ -175,24 +192,4 @@ func signalName(signal syscall.Signal) string {
 		return name
 	}
 	return fmt.Sprintf("SIG%d", signal)
-}
-
-func (x execution) collect(ctx context.Context) (files []schema.File, err error) {
-	leave := func(path string) { x.budget.omit(x.name("files/" + path)) }
-	err = x.box.agent.Files(x.request.User).Collect(ctx, x.request.Collect, x.budget.room/4*3, func(file schema.File) {
-		if x.budget.spend(encodedSize(file.Path) + base64Size(len(file.Bytes)) + fieldOverhead) {
-			files = append(files, file)
-		} else {
-			leave(file.Path)
-		}
-	}, leave)
-	return files, err
-}
-
-// name returns what a part of the outcome is called in the result's omitted list.
-func (x execution) name(part string) string {
-	if x.index == nil {
-		return part
-	}
-	return fmt.Sprintf("cases[%d].%s", *x.index, part)
 }

@@ -56,6 +56,7 @@ type pool struct {
 	target, floor int
 	// fewest is the least that have been idle since the last shrink.
 	fewest int
+	missed bool
 }
 
 // unused is 1 for a pool that wants a sandbox and cannot make one, so that it too shrinks.
@@ -115,9 +116,10 @@ func (ps *pools) take(ctx context.Context, k sandbox.Spec) (*box, error) {
 		ps.mu.Unlock()
 		return b, nil
 	}
-	if !k.Cold || ps.cold.Load() { // or it is asked for only once
+	if !k.Cold || ps.cold.Load() || p.missed { // or it may be asked for only once
 		p.target, p.fewest = min(p.target+1, max(ps.slots, p.floor)), 0
 	}
+	p.missed = true
 	return ps.await(ctx, k)
 }
 

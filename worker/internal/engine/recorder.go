@@ -17,6 +17,8 @@ type recorder struct {
 	outputs        []schema.Output
 	shown          int
 	exception      *schema.Exception
+	// lastWords has enough of stderr to tell why a runtime gave up, whatever output_bytes is.
+	lastWords capture
 }
 
 // stream is stdout or stderr.
@@ -29,14 +31,24 @@ type stream struct {
 func newRecorder(x execution) *recorder {
 	limit := int(min(x.limits.OutputBytes, schema.MaxBodyBytes))
 	return &recorder{
-		x:      x,
-		stdout: stream{name: schema.EventStdout, capture: capture{limit: limit}},
-		stderr: stream{name: schema.EventStderr, capture: capture{limit: limit}},
+		x:         x,
+		lastWords: capture{limit: 64 << 10},
+		stdout:    stream{name: schema.EventStdout, capture: capture{limit: limit}},
+		stderr:    stream{name: schema.EventStderr, capture: capture{limit: limit}},
 	}
 }
 
-func (r *recorder) Stdout(data []byte) { r.write(&r.stdout, data) }
-func (r *recorder) Stderr(data []byte) { r.write(&r.stderr, data) }
+func (r *recorder) Stdout(data []byte) {
+	if r.write(&r.stdout, data); r.x.stdout != nil {
+		_, _ = r.x.stdout.Write(data) // It remembers a refusal.
+	}
+}
+
+func (r *recorder) Stderr(data []byte) {
+	if r.write(&r.stderr, data); r.x.outOfMemory != nil {
+		r.lastWords.write(data)
+	}
+}
 
 // write streams up to the cap, so that a flood cannot pass through the fleet.
 func (r *recorder) write(s *stream, data []byte) {
@@ -61,7 +73,7 @@ func (r *recorder) Output(bundle []byte, lastExpression bool) {
 	r.shown++
 	output, size := parseOutput(bundle)
 	if output == nil || !r.x.budget.spend(size) {
-		r.x.budget.omit(r.x.name(fmt.Sprintf("outputs[%d]", r.shown-1)))
+		r.x.budget.omit(r.x.part + fmt.Sprintf("outputs[%d]", r.shown-1))
 		return
 	}
 	r.outputs = append(r.outputs, output)
@@ -96,7 +108,7 @@ func (r *recorder) outcome() (o schema.Outcome) {
 		if r.x.budget.spend(encodedSize(e.Name) + encodedSize(e.Message) + encodedSize(e.Traceback) + fieldOverhead) {
 			o.Exception = e
 		} else {
-			r.x.budget.omit(r.x.name("exception"))
+			r.x.budget.omit(r.x.part + "exception")
 		}
 	}
 	// stderr goes first: it is usually the smaller, and says what went wrong.
@@ -115,7 +127,7 @@ func (r *recorder) fit(s *stream) (text string, exact []byte, dropped int64) {
 		size := encodedSize(text) + base64Size(len(exact))
 		if r.x.budget.spend(size) {
 			if limit < s.limit {
-				r.x.budget.omit(r.x.name(string(s.name)))
+				r.x.budget.omit(r.x.part + string(s.name))
 			}
 			return text, exact, dropped
 		}

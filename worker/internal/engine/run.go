@@ -12,63 +12,105 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sandfleet/sandfleet/schema"
-	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
+
+// attempt is one run of a job, which may take a sandbox each for its compiler, its program and its checker.
+type attempt struct {
+	engine *Engine
+	job    Job
+	budget *budget
+	// current is the sandbox that works. It is nil until there is one.
+	current atomic.Pointer[box]
+	// started is when the first was there.
+	started time.Time
+}
+
+// place says what sandbox a program gets.
+type place struct {
+	spec    sandbox.Spec
+	from    *Origin
+	network *Network
+}
 
 // Run runs a job in a sandbox of its own. If ctx ends first, the result says
 // "canceled" and has the output so far. An error is the platform's fault.
 func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
-	began, req, defaults := time.Now(), job.Request, schema.DefaultLimits()
-	disk := req.HasDisk() || job.From != nil
+	began, result := time.Now(), schema.Result{Isolation: e.Isolation()}
+	a := &attempt{engine: e, job: job, budget: newBudget(job.Request)}
+	err := a.run(ctx, &result)
+	if !a.started.IsZero() {
+		result.Timing.StartMS, result.Timing.RunMS = milliseconds(a.started.Sub(began)), milliseconds(time.Since(a.started))
+	}
+	if cases := len(job.Request.Cases); cases > 0 && err == nil {
+		tally(&result, cases)
+	}
+	result.Omitted = a.budget.omissions()
+	return conclude(ctx, result, err)
+}
+
+func (a *attempt) run(ctx context.Context, result *schema.Result) (err error) {
+	req, defaults := a.job.Request, schema.DefaultLimits()
+	disk := req.HasDisk() || a.job.From != nil
 	if disk {
 		defaults = schema.DefaultDiskLimits()
 	}
-	limits, result := req.Limits.Or(defaults), schema.Result{Isolation: e.Isolation()}
-	spec := e.jobSpec(job, limits, disk)
-	b, err := e.acquireFor(ctx, job, spec, limits)
-	if err != nil {
-		return conclude(ctx, result, err)
+	program := &runner{attempt: a, place: place{from: a.job.From, network: a.job.Network}}
+	x := execution{request: req, limits: req.Limits.Or(defaults), emit: a.job.Emit, budget: a.budget}
+	program.execution, result.Compile, err = a.prepare(ctx, x, program.place)
+	if result.Status = compileFailure(result.Compile, schema.StatusCompileError); err != nil || result.Status != "" {
+		return err
 	}
-	var current atomic.Pointer[box]
-	current.Store(b)
-	defer func() { e.pools.release(current.Load()) }()
-	if job.Starting != nil {
-		if err := job.Starting(); err != nil {
-			return result, err
+	program.place.spec = a.engine.jobSpec(program.execution, disk, a.job.AllowRoot)
+	defer program.close()
+	if err := program.renew(ctx); err != nil {
+		return err
+	}
+	ctx, span := tracer.Start(ctx, "run")
+	defer func() {
+		concluded, err := conclude(ctx, *result, err)
+		endSpan(span, err, attribute.String("sandfleet.status", string(concluded.Status)))
+	}()
+	if len(req.Cases) > 0 {
+		return a.runCases(ctx, program, result)
+	}
+	result.Outcome, err = program.run(ctx, program.execution)
+	return err
+}
+
+// acquire returns a sandbox for the job. With the first, the job has started.
+func (a *attempt) acquire(ctx context.Context, in place, limits schema.Limits) (b *box, err error) {
+	if in.from != nil {
+		b, err = a.engine.createFrom(ctx, in.spec, limits, in.network, in.from.Parts)
+	} else {
+		b, err = a.engine.acquire(ctx, in.spec, limits, in.network)
+	}
+	if err != nil || a.current.Swap(b) != nil {
+		return b, err
+	}
+	if a.job.Starting != nil {
+		if err := a.job.Starting(); err != nil {
+			a.engine.pools.release(b)
+			return nil, unstarted{err}
 		}
 	}
-	if job.Metered != nil {
-		job.Metered(func(ctx context.Context) (time.Duration, error) {
-			counters, err := current.Load().meter.Count(ctx)
+	if a.started = time.Now(); a.job.Metered != nil {
+		a.job.Metered(func(ctx context.Context) (time.Duration, error) {
+			counters, err := a.current.Load().meter.Count(ctx)
 			return time.Duration(counters.CPUNanos), err
 		})
 	}
-	result.Timing.StartMS = milliseconds(time.Since(began))
-
-	began = time.Now()
-	ctx, span := tracer.Start(ctx, "run")
-	x := execution{box: b, request: job.Request, limits: limits, emit: job.Emit, budget: newBudget(len(job.Request.Cases))}
-	if len(job.Request.Cases) > 0 {
-		result.Cases, result.Status, err = x.runCases(ctx, func() (*box, error) {
-			next, err := e.renew(ctx, job, current.Load(), limits)
-			if err == nil {
-				current.Store(next)
-			}
-			return next, err
-		})
-		result.Usage = total(result.Cases)
-	} else {
-		result.Outcome, _, err = x.run(ctx, x.program(pb.Program_SCRIPT))
-	}
-	result.Omitted, result.Timing.RunMS = x.budget.omissions(), milliseconds(time.Since(began))
-	result, err = conclude(ctx, result, err)
-	endSpan(span, err, attribute.String("sandfleet.status", string(result.Status)))
-	return result, err
+	return b, nil
 }
+
+// unstarted carries the error of a job's Starting.
+type unstarted struct{ error }
 
 // conclude turns each error that another attempt would not mend into a result.
 func conclude(ctx context.Context, result schema.Result, err error) (schema.Result, error) {
+	if stopped, is := errors.AsType[unstarted](err); is {
+		return result, stopped.error
+	}
 	refusal, refused := errors.AsType[*schema.Error](err)
 	switch {
 	case err == nil:
@@ -80,13 +122,6 @@ func conclude(ctx context.Context, result schema.Result, err error) (schema.Resu
 		return result, err
 	}
 	return result, nil
-}
-
-func (e *Engine) acquireFor(ctx context.Context, job Job, spec sandbox.Spec, limits schema.Limits) (*box, error) {
-	if job.From != nil {
-		return e.createFrom(ctx, spec, limits, job.Network, job.From.Parts)
-	}
-	return e.acquire(ctx, spec, limits, job.Network)
 }
 
 // acquire returns a sandbox with its limits set and its network connected.
@@ -121,71 +156,6 @@ func (b *box) setUp(ctx context.Context, limits schema.Limits, network *Network)
 		return fmt.Errorf("set limits: %w", err)
 	}
 	return b.connect(ctx, network)
-}
-
-// renew returns a sandbox as clean as a new one, for the next case. A disk can
-// have changed anywhere, so a sandbox with one is replaced.
-func (e *Engine) renew(ctx context.Context, job Job, used *box, limits schema.Limits) (*box, error) {
-	if used.spec.Disk {
-		next, err := e.acquireFor(ctx, job, used.spec, limits)
-		if err == nil {
-			e.pools.release(used)
-		}
-		return next, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, unresponsive)
-	defer cancel()
-	if err := used.agent.Reset(ctx); err != nil {
-		return nil, fmt.Errorf("reset the sandbox: %w", err)
-	}
-	if err := used.meter.Limit(ctx, limits); err != nil {
-		return nil, fmt.Errorf("set limits: %w", err)
-	}
-	return used, nil
-}
-
-// runCases runs the program on each input. The status is the first that is not ok.
-func (x execution) runCases(ctx context.Context, renew func() (*box, error)) (outcomes []schema.Outcome, status schema.Status, err error) {
-	status = schema.StatusOK
-	for i, input := range x.request.Cases {
-		one := x
-		one.index = &i
-		one.request.Stdin, one.request.StdinBytes = input.Stdin, input.StdinBytes
-		if input.Args != nil {
-			one.request.Args = input.Args
-		}
-		outcome, err := one.runCase(ctx, renew)
-		if ctx.Err() != nil {
-			outcome.Status, status = schema.StatusCanceled, schema.StatusCanceled
-		} else if err != nil {
-			return nil, "", err
-		} else if status == schema.StatusOK {
-			status = outcome.Status
-		}
-		outcomes = append(outcomes, outcome)
-	}
-	return outcomes, status, nil
-}
-
-func (x execution) runCase(ctx context.Context, renew func() (*box, error)) (schema.Outcome, error) {
-	err := ctx.Err()
-	if err == nil && *x.index > 0 {
-		x.box, err = renew()
-	}
-	if err != nil {
-		return schema.Outcome{}, err
-	}
-	outcome, _, err := x.run(ctx, x.program(pb.Program_SCRIPT))
-	return outcome, err
-}
-
-func total(cases []schema.Outcome) (sum schema.Usage) {
-	for _, c := range cases {
-		sum.WallMS += c.Usage.WallMS
-		sum.CPUMS += c.Usage.CPUMS
-		sum.PeakMemoryBytes = max(sum.PeakMemoryBytes, c.Usage.PeakMemoryBytes)
-	}
-	return sum
 }
 
 // endSpan leaves out the text of an error, which a program may have had a hand in.

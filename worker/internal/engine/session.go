@@ -105,11 +105,18 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	limits.TimeoutMS = cmp.Or(req.Limits.TimeoutMS, limits.TimeoutMS)
 	limits.CPUMS = cmp.Or(req.Limits.CPUMS, limits.CPUMS)
 	limits.OutputBytes = cmp.Or(req.Limits.OutputBytes, limits.OutputBytes)
-	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(0)}
-	program := x.program(pb.Program_CELL)
-	program.Dir, program.CellDir = settings.Dir, req.Cwd
+	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(req)}
+	if !keeps {
+		var tidy func()
+		x, result.Compile, tidy, err = s.prepare(ctx, x)
+		defer tidy()
+	}
 	var exit *pb.Exit
-	result.Outcome, exit, err = x.run(ctx, program)
+	if result.Status = compileFailure(result.Compile, schema.StatusCompileError); err == nil && result.Status == "" {
+		program := x.program(pb.Program_CELL)
+		program.Dir, program.CellDir = settings.Dir, req.Cwd
+		result.Outcome, exit, err = x.run(ctx, program)
+	}
 	lost := exit.GetStateLost() && keeps
 	if keeps && err == nil {
 		lost = c.unheard.Swap(lost && result.Status == schema.StatusCanceled) || lost

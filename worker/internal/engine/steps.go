@@ -19,7 +19,7 @@ func (s *Session) RunStep(ctx context.Context, step session.Step, emit func(sche
 	s.box.changes.touch()
 	ctx, span := tracer.Start(ctx, "run")
 	request := schema.Request{Command: step.Args, Code: step.Script, Env: step.Env, Cwd: step.Dir, User: schema.Root}
-	x := execution{box: s.box, request: request, limits: s.limits, emit: emit, budget: newBudget(0)}
+	x := execution{box: s.box, request: request, limits: s.limits, emit: emit, budget: newBudget(request)}
 	program := x.program(pb.Program_SCRIPT)
 	program.Language, program.Step = "", &pb.Step{User: step.User, FreeUser: step.FreeUser}
 	outcome, _, err := x.run(ctx, program)

@@ -118,7 +118,7 @@ var accounts = map[string]string{
 func (b *builder) writableHost(volume disk.Volume, image sandbox.Image) []sandbox.Mount {
 	root := volume.Root()
 	mounts := b.hostFiles(root, image, accounts, false)
-	for _, dir := range []string{"/root", "/opt", "/var/tmp", "/workspace"} {
+	for _, dir := range []string{"/root", "/mnt", "/opt", "/var/tmp", "/workspace"} {
 		b.folder(root + dir)
 	}
 	b.do("give the files their owners", func() error {

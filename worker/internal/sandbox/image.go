@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 
+	"github.com/sandfleet/sandfleet/internal/language"
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 )
@@ -19,6 +20,16 @@ type Image struct {
 	Runtime languages.Runtime
 	// Extra is what the host's interpreters need from outside /usr.
 	Extra []Mount
+	// WarmUpHost, if set, is WarmUp for the host's toolchains.
+	WarmUpHost func(context.Context, language.Definition) string `json:"-"`
+}
+
+// WarmUp returns the folder of language.WarmRoot in which a language's warm-up would be, if it has one.
+func (i *Image) WarmUp(ctx context.Context, d language.Definition) string {
+	if i.WarmUpHost != nil && d.WarmName() != "" {
+		return i.WarmUpHost(ctx, d)
+	}
+	return d.WarmName()
 }
 
 // Mount shows a host's file or folder, read-only, at Target.

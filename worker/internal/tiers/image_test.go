@@ -109,7 +109,7 @@ func onEveryTier(t *testing.T, home, store *vmimages.Store, name string, test fu
 			driver, err := Open(t.Context(), options, tier, t.TempDir(), hclog.NewNullLogger())
 			succeed(t, err)
 			defer func() { succeed(t, driver.Close()) }()
-			image, err := Load(t.Context(), options, driver, name)
+			image, err := Load(t.Context(), options, driver, name, nil)
 			succeed(t, err)
 			e := engine.New(driver, image, 1, hclog.NewNullLogger())
 			defer e.Close()

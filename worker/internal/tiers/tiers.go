@@ -78,9 +78,11 @@ func Open(ctx context.Context, o Options, tier schema.Tier, dir string, log hclo
 
 // Load returns an image once a driver can make sandboxes of it. An empty name
 // means the host's interpreters, which only the process tier can use.
-func Load(ctx context.Context, o Options, driver sandbox.Driver, name string) (image *sandbox.Image, err error) {
+func Load(ctx context.Context, o Options, driver sandbox.Driver, name string, log hclog.Logger) (image *sandbox.Image, err error) {
 	if name == "" {
-		image, err = process.HostImage(ctx, o.host())
+		host := o.host()
+		host.Log = log
+		image, err = process.HostImage(ctx, host)
 		err = advise(err)
 	} else {
 		image, err = sandbox.OpenImage(ctx, name)

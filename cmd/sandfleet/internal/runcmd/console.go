@@ -5,6 +5,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/sandfleet/sandfleet/internal/verdict"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -56,6 +57,9 @@ func (c *Console) enter(attempt int) {
 // Finish prints the output that no event carried.
 func (c *Console) Finish(res schema.Result) error {
 	c.enter(res.Attempt)
+	if _, err := io.WriteString(c.Stderr, verdict.CompilerOutput(res)); err != nil {
+		return err
+	}
 	if err := c.printRest(c.Stdout, "stdout", exact(res.Stdout, res.StdoutBytes), res.StdoutDroppedBytes, c.printedOut); err != nil {
 		return err
 	}

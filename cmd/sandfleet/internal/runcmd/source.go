@@ -44,22 +44,30 @@ func firstLineNotText(code string) int {
 	return 0
 }
 
+var byEnding = map[string]schema.Language{
+	".py": schema.Python, ".sh": schema.Bash, ".bash": schema.Bash,
+	".js": schema.JavaScript, ".cjs": schema.JavaScript, ".mjs": schema.JavaScript, ".ts": schema.TypeScript, ".mts": schema.TypeScript,
+	".c": schema.C, ".cpp": schema.CPP, ".cc": schema.CPP, ".cxx": schema.CPP, ".java": schema.Java, ".go": schema.Go, ".rs": schema.Rust,
+	".rb": schema.Ruby, ".php": schema.PHP, ".pl": schema.Perl, ".lua": schema.Lua, ".r": schema.R,
+}
+
+var byInterpreter = map[string]schema.Language{
+	"sh": schema.Bash, "bash": schema.Bash, "node": schema.JavaScript, "nodejs": schema.JavaScript,
+	"ruby": schema.Ruby, "php": schema.PHP, "perl": schema.Perl, "lua": schema.Lua, "Rscript": schema.R,
+}
+
 func languageOf(name, code string) schema.Language {
-	switch strings.ToLower(filepath.Ext(name)) {
-	case ".py":
-		return schema.Python
-	case ".sh", ".bash":
-		return schema.Bash
-	case ".js", ".cjs", ".mjs":
-		return schema.JavaScript
+	name = strings.ToLower(filepath.Base(name))
+	if strings.HasSuffix(name, "_test.go") {
+		return schema.GoTest
+	}
+	if language, found := byEnding[filepath.Ext(name)]; found {
+		return language
 	}
 	if line, _, _ := strings.Cut(code, "\n"); strings.HasPrefix(line, "#!") {
 		for word := range strings.FieldsSeq(line[2:]) {
-			switch filepath.Base(word) {
-			case "sh", "bash":
-				return schema.Bash
-			case "node", "nodejs":
-				return schema.JavaScript
+			if language, found := byInterpreter[filepath.Base(word)]; found {
+				return language
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 const (
 	ExitTimeout     = 124
 	ExitFailed      = 125
+	ExitNotCompiled = 126
 	ExitInterrupted = 128 + 2
 	ExitBrokenPipe  = 128 + 13
 )
@@ -27,6 +28,11 @@ func Verdict(res schema.Result) (code int, why string) {
 		return 128 + int(unix.SIGXCPU), "cpu_limit: the program ran out of processor time; raise --cpu-time"
 	case schema.StatusMemoryLimit:
 		return 128 + int(unix.SIGKILL), "memory_limit: the program ran out of memory; raise --memory-mb"
+	case schema.StatusCompileError:
+		if res.Compile != nil && res.Compile.Status != schema.StatusError {
+			return ExitNotCompiled, fmt.Sprintf("compile_error: the compiler ended as %s; raise --compile-timeout or --compile-memory-mb", res.Compile.Status)
+		}
+		return ExitNotCompiled, "compile_error: the program did not compile"
 	case schema.StatusCanceled:
 		return ExitInterrupted, "canceled"
 	case schema.StatusOK:
@@ -36,7 +42,7 @@ func Verdict(res schema.Result) (code int, why string) {
 	case res.Signal != "":
 		return 128 + int(unix.SignalNum(res.Signal)), "the program was ended by " + res.Signal
 	case res.ExitCode != nil:
-		return *res.ExitCode, ""
+		return max(*res.ExitCode, 1), "" // A suite that exits with 0 can still have failed.
 	default:
 		return ExitFailed, fmt.Sprintf("%s: %s", res.Status, cmp.Or(res.Reason, "the fleet could not run the program; see `sandfleet status`"))
 	}

@@ -56,6 +56,10 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 		limit := &unix.Rlimit{Cur: uint64(launch.Processes), Max: uint64(launch.Processes)}
 		c.add(required, "limit its processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, pin(c, limit))
 	}
+	if stack := (&unix.Rlimit{}); launch.StackBytes > 0 && unix.Getrlimit(unix.RLIMIT_STACK, stack) == nil {
+		stack.Cur = min(uint64(launch.StackBytes), stack.Max)
+		c.add(required, "limit its stack", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_STACK, pin(c, stack))
+	}
 	if err := execute(c, launch); err != nil {
 		c.pinned.Unpin()
 		return 0, nil, err

@@ -17,6 +17,8 @@ import (
 
 func TestConformance(t *testing.T) { onEachRuntime(t, sandboxtest.Run) }
 
+func TestLanguages(t *testing.T) { onEachRuntime(t, sandboxtest.RunLanguages) }
+
 func TestCachedImages(t *testing.T) { onEachRuntime(t, sandboxtest.RunCached) }
 
 func BenchmarkFirstJob(b *testing.B) {

@@ -27,6 +27,8 @@ import (
 
 func TestConformance(t *testing.T) { sandboxtest.Run(t, subject(t)) }
 
+func TestLanguages(t *testing.T) { sandboxtest.RunLanguages(t, subject(t)) }
+
 func TestCachedImages(t *testing.T) {
 	s := subject(t)
 	installed, err := vmimages.OpenStore()

@@ -33,6 +33,16 @@ func TestConformanceOnTheHost(t *testing.T) {
 	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open, Brief: true})
 }
 
+func TestLanguagesOnAnImage(t *testing.T) {
+	sandboxtest.RunLanguages(t, sandboxtest.Subject{Name: "process (image)", Isolation: "namespaces", Open: Open})
+}
+
+func TestLanguagesOnTheHost(t *testing.T) {
+	host, err := HostImage(t.Context(), Options{Log: hclog.New(&hclog.LoggerOptions{Output: t.Output()})})
+	check(t, err)
+	sandboxtest.RunLanguages(t, sandboxtest.Subject{Name: "process (host)", Host: host, Isolation: "namespaces", Open: Open})
+}
+
 func TestCachedImages(t *testing.T) { sandboxtest.RunCached(t, withoutImage) }
 
 func BenchmarkFirstJob(b *testing.B) { sandboxtest.FirstJob(b, withoutImage) }

@@ -91,7 +91,7 @@ func Run(t *testing.T, s Subject) {
 		{"Cells", r.long(r.cells)}, {"Interrupts", r.long(r.interrupts)}, {"SessionFiles", r.long(r.sessionFiles)},
 		{"Commands", r.long(r.commands)}, {"Starts", r.long(r.starts)}, {"Disks", r.long(r.disks)}, {"SessionDisks", r.long(r.sessionDisks)},
 		{"Root", r.long(r.root)}, {"WorkDir", r.long(r.workDir)}, {"Steps", r.long(r.steps)},
-		{"Connections", r.connections}, {"Snapshots", r.snapshots},
+		{"Grading", r.long(r.grading)}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
 	} {
 		t.Run(group.name, group.run)
 	}
@@ -125,6 +125,7 @@ type rig struct {
 // stretch gives a request time enough on this subject.
 func (r rig) stretch(req schema.Request) schema.Request {
 	req.Limits.TimeoutMS = req.Limits.Or(schema.Limits{TimeoutMS: 60_000}).TimeoutMS * r.Slow
+	req.CompileLimits.TimeoutMS = req.CompileLimits.Or(schema.Limits{TimeoutMS: 120_000}).TimeoutMS * r.Slow
 	return req
 }
 

@@ -30,7 +30,7 @@ _MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 def rehearse() -> None:
     """Go through the motions of a program, which takes the page faults that a real one would wait for."""
-    _parse(b"script\0false\0/\x001\x001\0python")
+    _parse(b"script\0false\0/\x001\x000\x001\0python")
     _shadowed(HOME)
     exec(compile(_REHEARSAL, "<rehearsal>", "exec", dont_inherit=True), {})
     shutdown.rehearse()
@@ -62,9 +62,12 @@ def wait(limit_processes: bool) -> Callable[[], object]:
         wire.send(wire.READY, b"%d" % os.getpid())
         kind, payload = wire.receive()
 
-    mode, recheck, folder, processes, argv, settings = _parse(payload)
+    mode, recheck, folder, processes, stack, argv, settings = _parse(payload)
     if limit_processes:
         resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
+    if stack:
+        most = resource.getrlimit(resource.RLIMIT_STACK)[1]
+        resource.setrlimit(resource.RLIMIT_STACK, (stack if most == resource.RLIM_INFINITY else min(stack, most), most))
     for setting in settings:
         name, _, value = setting.partition("=")
         os.environ[name] = value
@@ -76,9 +79,9 @@ def wait(limit_processes: bool) -> Callable[[], object]:
     return _start(mode, argv, warm and not (recheck and preload.is_stale()))
 
 
-def _parse(payload: bytes) -> tuple[str, bool, str, int, list[str], list[str]]:
-    mode, recheck, folder, processes, count, *rest = os.fsdecode(payload).split("\0")
-    return mode, recheck == "true", folder, int(processes), rest[: int(count)], rest[int(count) :]
+def _parse(payload: bytes) -> tuple[str, bool, str, int, int, list[str], list[str]]:
+    mode, recheck, folder, processes, stack, count, *rest = os.fsdecode(payload).split("\0")
+    return mode, recheck == "true", folder, int(processes), int(stack), rest[: int(count)], rest[int(count) :]
 
 
 def _start(mode: str, argv: list[str], warm: bool) -> Callable[[], object]:

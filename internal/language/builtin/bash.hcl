@@ -1,0 +1,4 @@
+language "bash" {
+  detect = ["bash"]
+  file   = "main.sh"
+}

@@ -1,0 +1,4 @@
+language "python" {
+  detect = ["python3", "python"]
+  file   = "main.py"
+}

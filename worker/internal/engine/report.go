@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/grade"
+)
+
+const mostReportBytes = 16 << 20
+
+// readReport adds a suite's tests to its outcome. Code under test can exit with 0
+// whenever it likes, so a suite is ok only if its report says so too.
+func (x execution) readReport(ctx context.Context, outcome *schema.Outcome) error {
+	report := &boundedBuffer{most: mostReportBytes}
+	err := x.box.agent.Files(x.request.User).Read(ctx, x.report, 0, mostReportBytes+1, report)
+	if _, missing := errors.AsType[*schema.Error](err); err != nil && !missing && !report.over {
+		return fmt.Errorf("read the report of the tests: %w", err)
+	}
+	tests, unreadable := grade.Tests(report.Bytes())
+	failed := func(test schema.Test) bool {
+		return test.Status == schema.TestFailed || test.Status == schema.TestError
+	}
+	switch {
+	case outcome.Status != schema.StatusOK:
+	case report.over:
+		fail(outcome, "the report of the tests is over %d MiB; run fewer at once", mostReportBytes>>20)
+	case unreadable != nil || len(tests) == 0:
+		fail(outcome, "the program exited with code 0 before any test was reported")
+	case slices.ContainsFunc(tests, failed):
+		fail(outcome, "the program exited with code 0, but a test failed")
+	}
+	for i, test := range tests {
+		if !x.budget.spend(encodedSize(test.Name) + encodedSize(test.Suite) + encodedSize(test.Message) + 2*fieldOverhead) {
+			x.budget.omit(x.part + fmt.Sprintf("tests[%d:]", i))
+			break
+		}
+		outcome.Tests = tests[:i+1]
+	}
+	return nil
+}
+
+// boundedBuffer refuses a write that would take it past its bound.
+type boundedBuffer struct {
+	buffer bytes.Buffer
+	most   int
+	over   bool
+}
+
+func (b *boundedBuffer) Bytes() []byte { return b.buffer.Bytes() }
+
+func (b *boundedBuffer) Write(data []byte) (int, error) {
+	if b.over = b.over || b.buffer.Len()+len(data) > b.most; b.over {
+		return 0, bytes.ErrTooLarge
+	}
+	return b.buffer.Write(data)
+}
