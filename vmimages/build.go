@@ -64,7 +64,7 @@ func dataPreset(release int) preset {
 func languagesPreset() preset {
 	p := dataPreset(13)
 	p.Packages = append(p.Packages,
-		"g++", "gcc", "libboost-dev", "libc6-dev", "libgmp-dev", "libssl-dev", "make",
+		"g++", "gcc", "libboost-dev", "libc6-dev", "libgmp-dev", "libssl-dev", "make", "mold",
 		"default-jdk-headless", "golang-go", "golang-github-stretchr-testify-dev", "rustc", "esbuild", "node-lodash",
 		"ruby", "ruby-minitest", "ruby-test-unit", "php-bcmath", "php-cli", "php-gmp", "php-mbstring",
 		"perl", "libdata-compare-perl", "libtest-deep-perl", "lua5.4", "lua-unit", "r-base-core",

@@ -33,6 +33,9 @@ type Definition struct {
 	// Warm is a script for sh -e that fills $WARM, once for an image or a host.
 	// Compile and Run must also work without that folder.
 	Warm string `hcl:"warm,optional" json:"warm,omitempty"`
+	// Standby is a script for sh -e that starts a compiler ahead, in a sandbox that
+	// waits for its one job. Compile must also work without it.
+	Standby string `hcl:"standby,optional" json:"standby,omitempty"`
 	// Files are put in $KIT for the scripts, by name.
 	Files map[string]string `hcl:"files,optional" json:"files,omitempty"`
 	// OutOfMemory is for a runtime that gives up before the kernel would kill it.

@@ -76,6 +76,9 @@ func (d Definition) CompileCommand(s Site) Command {
 	return d.script(`mkdir -p "$BUILD"; `+d.Compile, s)
 }
 
+// StandbyCommand returns what starts a compiler ahead.
+func (d Definition) StandbyCommand(s Site) Command { return d.script(d.Standby, s) }
+
 // RunCommand returns what runs a program.
 func (d Definition) RunCommand(s Site) Command {
 	variables := s.variables()

@@ -35,7 +35,7 @@ type toolchain struct {
 }
 
 var toolchains = []toolchain{
-	{schema.CPP, "main.cpp", "g++ -std=gnu++20 -O2 -pipe -pthread -o main main.cpp", "./main", 0.35},
+	{schema.CPP, "main.cpp", "g++ -std=gnu++17 -O2 -pipe -pthread -o main main.cpp -fuse-ld=mold -Wl,--no-fork,--thread-count=1", "./main", 0.35},
 	{
 		schema.Java, "Main.java", "javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData -J-Xms64m -proc:none -XDstringConcat=inline Main.java",
 		"java -ea -XX:+UseSerialGC -XX:-UsePerfData Main", 0.5,

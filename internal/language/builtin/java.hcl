@@ -5,14 +5,21 @@ language "java" {
   sources = ["*.java", "*.jar"]
 
   compile = <<-END
-    set -- "$BUILD" "$@"
-    if [ -e "$WARM/javac.jsa" ]; then
-      set -- -XX:SharedArchiveFile="$WARM/javac.jsa" -cp "$WARM" Compile "$@"
-    else
-      set -- "$KIT/Compile.java" "$@"
+    if [ -p /tmp/.javac-arguments ]; then
+      printf '%s\0' "$BUILD" "$@" >/tmp/.javac-arguments
+      read -r code </tmp/.javac-exit
+      [ ! -s /tmp/.javac-said ] || cat /tmp/.javac-said >&2
+      exit "$code"
     fi
-    exec "$BIN/java" -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:ActiveProcessorCount="$CPUS" \
-      -Xmx"$HEAP_MB"m -Xms64m -Xss16m -Xlog:disable "$@"
+    set -- "$BUILD" "$@"
+    . "$KIT/javac.sh"
+  END
+
+  standby = <<-END
+    mkfifo /tmp/.javac-exit /tmp/.javac-arguments
+    set +e
+    cat /tmp/.javac-arguments | . "$KIT/javac.sh" >/tmp/.javac-said 2>&1
+    echo $? >/tmp/.javac-exit
   END
 
   run = [
@@ -24,7 +31,8 @@ language "java" {
   # A class-data archive of all that compiling a typical program loads.
   warm = <<-END
     "$TOOL" -d "$WARM" Compile.java
-    "$BIN/java" -Xshare:off -XX:DumpLoadedClassList=classes -cp "$WARM" Compile out Compile.java
+    printf '%s\0' out Compile.java >arguments
+    "$BIN/java" -Xshare:off -XX:DumpLoadedClassList=classes -cp "$WARM" Compile <arguments
     "$BIN/java" -Xshare:dump -XX:SharedClassListFile=classes -XX:SharedArchiveFile="$WARM/javac.jsa" -Xlog:disable
   END
 

@@ -7,6 +7,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -57,6 +58,7 @@ type Agent struct {
 	listener net.Listener
 	tunnels  *yamux.Session
 	trusted  map[string][]byte
+	kept     []keptFile
 }
 
 // New returns the agent of a sandbox.
@@ -97,7 +99,7 @@ func (a *Agent) reset(ctx context.Context) error {
 	if err := a.files.wipe(); err != nil {
 		return fmt.Errorf("delete the last case's files: %w", err)
 	}
-	if err := a.trust(); err != nil {
+	if err := cmp.Or(a.trust(), a.restore()); err != nil {
 		return err
 	}
 	return a.Prepare(ctx, template)

@@ -39,6 +39,9 @@ func (a *Agent) serveFile(c call, request *pb.FileCall) (*pb.Frame, error) {
 	a.markChanged()
 	switch request.Op {
 	case pb.FileCall_WRITE:
+		if request.Keep {
+			return fileFrame(a.keep(files, name, request.Mode, c.ReadBlob()))
+		}
 		return fileFrame(files.write(name, request.Mode, c.ReadBlob()))
 	case pb.FileCall_MKDIR:
 		return pb.Done(), files.mkdir(name)

@@ -19,13 +19,20 @@ import (
 type Files struct {
 	client *Client
 	root   bool
+	keep   bool
 }
 
 // Files returns the sandbox's files, as a user can reach them.
-func (c *Client) Files(user schema.User) Files { return Files{c, user == schema.Root} }
+func (c *Client) Files(user schema.User) Files { return Files{client: c, root: user == schema.Root} }
+
+// Kept returns the same files, of which each Reset puts back those that are written from now on.
+func (f Files) Kept() Files {
+	f.keep = true
+	return f
+}
 
 func (f Files) begin(ctx context.Context, call *pb.FileCall) (*exchange, error) {
-	call.Root = f.root
+	call.Root, call.Keep = f.root, f.keep
 	return f.client.begin(ctx, &pb.Call{Op: &pb.Call_File{File: call}})
 }
 

@@ -1922,9 +1922,11 @@ type FileCall struct {
 	To     []byte                 `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
 	Offset int64                  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	// The most to read, or to collect. A negative length reads to the end.
-	Length        int64    `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`
-	Mode          *uint32  `protobuf:"varint,7,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	Globs         []string `protobuf:"bytes,8,rep,name=globs,proto3" json:"globs,omitempty"`
+	Length int64    `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`
+	Mode   *uint32  `protobuf:"varint,7,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
+	Globs  []string `protobuf:"bytes,8,rep,name=globs,proto3" json:"globs,omitempty"`
+	// Since version 4. With WRITE: each reset puts the file back. The agent holds it in memory.
+	Keep          bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2013,6 +2015,13 @@ func (x *FileCall) GetGlobs() []string {
 		return x.Globs
 	}
 	return nil
+}
+
+func (x *FileCall) GetKeep() bool {
+	if x != nil {
+		return x.Keep
+	}
+	return false
 }
 
 type FileInfo struct {
@@ -2301,7 +2310,7 @@ const file_agent_proto_rawDesc = "" +
 	"\aCommand\x125\n" +
 	"\aprogram\x18\x01 \x01(\v2\x1b.sandfleet.agent.v1.ProgramR\aprogram\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x14\n" +
-	"\x05ended\x18\x03 \x01(\bR\x05ended\"\xba\x02\n" +
+	"\x05ended\x18\x03 \x01(\bR\x05ended\"\xce\x02\n" +
 	"\bFileCall\x12/\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x1f.sandfleet.agent.v1.FileCall.OpR\x02op\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\bR\x04root\x12\x12\n" +
@@ -2310,7 +2319,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x06 \x01(\x03R\x06length\x12\x17\n" +
 	"\x04mode\x18\a \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x14\n" +
-	"\x05globs\x18\b \x03(\tR\x05globs\"]\n" +
+	"\x05globs\x18\b \x03(\tR\x05globs\x12\x12\n" +
+	"\x04keep\x18\t \x01(\bR\x04keep\"]\n" +
 	"\x02Op\x12\b\n" +
 	"\x04STAT\x10\x00\x12\b\n" +
 	"\x04LIST\x10\x01\x12\b\n" +

@@ -29,6 +29,7 @@ func (a *attempt) prepare(ctx context.Context, x execution, in place) (_ executi
 	compiler := s.compiler(x, limits)
 	if in.from == nil {
 		in.spec, compiler.request.User = a.engine.spec(forkserver.Plain, limits, false, false), ""
+		in.spec.Standby = a.engine.standbyFor(s, x.request, limits)
 	} else {
 		compiler.limits.DiskMB = x.limits.DiskMB // The snapshot's files must fit.
 		in.spec = a.engine.spec(forkserver.Plain, compiler.limits, true, a.job.AllowRoot)

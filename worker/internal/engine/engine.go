@@ -41,6 +41,7 @@ func New(driver sandbox.Driver, image *sandbox.Image, slots int, log hclog.Logge
 	e := &Engine{driver: driver, image: image, isolation: driver.Isolation(), pools: newPools(driver, max(slots, 1), log)}
 	e.memory = sync.OnceValues(e.findMemory)
 	e.definitions = sync.OnceValue(func() language.Set { return language.With(image.Stored.Manifest.Definitions) })
+	e.pools.standBy = e.standBy
 	e.inDemand.Store(image.Cached == nil)
 	return e
 }

@@ -36,6 +36,8 @@ type execution struct {
 	part string
 	// stdout, if set, gets all of it, however little the outcome keeps.
 	stdout io.Writer
+	// keep is how many of the first files the agent is to put back after each reset.
+	keep int
 
 	// The rest comes from the definition of a language.
 	compiled    bool
@@ -135,9 +137,12 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 // attend starts the program and waits for its end.
 func (x execution) attend(ctx, hearing context.Context, program *pb.Program, w *watch, output agentclient.Sink) (*pb.Exit, error) {
 	w.began = time.Now()
-	for _, file := range x.request.Files {
-		w.deadline.Reset(unresponsive)
-		if err := x.supply(hearing, file); err != nil {
+	for i, file := range x.request.Files {
+		files := x.box.agent.Files(x.request.User)
+		if w.deadline.Reset(unresponsive); i < x.keep {
+			files = files.Kept()
+		}
+		if err := supply(hearing, files, file); err != nil {
 			return nil, err
 		}
 	}
@@ -156,12 +161,11 @@ func (x execution) attend(ctx, hearing context.Context, program *pb.Program, w *
 	return process.Wait(hearing, output)
 }
 
-func (x execution) supply(ctx context.Context, file schema.InputFile) (err error) {
+func supply(ctx context.Context, files agentclient.Files, file schema.InputFile) (err error) {
 	var content io.Reader = bytes.NewReader(file.Bytes)
 	if file.Text != "" {
 		content = strings.NewReader(file.Text)
 	}
-	files := x.box.agent.Files(x.request.User)
 	if mode, set := file.Perm(); set {
 		_, err = files.WriteMode(ctx, file.Path, mode, content)
 	} else {

@@ -33,6 +33,8 @@ type pools struct {
 	driver sandbox.Driver
 	slots  int
 	log    hclog.Logger
+	// standBy starts the compiler that a sandbox's spec names.
+	standBy func(context.Context, *box) error
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -217,6 +219,11 @@ func (ps *pools) make(k sandbox.Spec) {
 	ctx, cancel := context.WithTimeout(ps.ctx, createTimeout)
 	defer cancel()
 	b, err := newBox(ctx, ps.driver, k)
+	if err == nil && k.Standby.Language != "" && !ps.awaited(k) {
+		if err = ps.standBy(ctx, b); err != nil {
+			b, err = nil, errors.Join(err, b.destroy())
+		}
+	}
 	if err != nil && ps.ctx.Err() == nil {
 		ps.log.Error("cannot make a sandbox", "error", err)
 	}
@@ -229,6 +236,12 @@ func (ps *pools) make(k sandbox.Spec) {
 	if err == nil || len(p.waiters) > 0 {
 		ps.fill(k)
 	}
+}
+
+func (ps *pools) awaited(k sandbox.Spec) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return len(ps.of(k).waiters) > 0
 }
 
 func (ps *pools) deliver(k sandbox.Spec, d delivery) {

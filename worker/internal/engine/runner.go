@@ -17,10 +17,33 @@ type runner struct {
 	used      bool
 }
 
-// run runs a variant of the runner's execution.
+// mostKeptBytes bounds what an agent holds between cases, since on some tiers that takes the sandbox's memory.
+const mostKeptBytes = 4 << 20
+
+// keptFiles counts the program's files that its agent can put back by itself, which saves each case their transfer.
+func (r *runner) keptFiles(x execution) (n int) {
+	if x.index == nil || r.place.spec.Disk {
+		return 0
+	}
+	room := min(mostKeptBytes, int(x.limits.MemoryMB<<20/32))
+	for _, file := range r.execution.request.Files {
+		if room -= len(file.Text) + len(file.Bytes); room < 0 {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+// run runs a variant of the runner's execution, which may have more files after the program's.
 func (r *runner) run(ctx context.Context, x execution) (outcome schema.Outcome, err error) {
 	if err := r.renew(ctx); err != nil {
 		return outcome, err
+	}
+	if kept := r.keptFiles(x); r.used {
+		x.request.Files = x.request.Files[kept:]
+	} else {
+		x.keep = kept
 	}
 	x.box, r.used = r.execution.box, true
 	r.attempt.current.Store(x.box)

@@ -73,6 +73,14 @@ type Spec struct {
 	// Cold asks for no template, where one would have to be loaded first.
 	Cold bool
 	Size Size
+	// Standby is the compiler that the engine starts in it ahead, if any. Drivers do not read it.
+	Standby Standby
+}
+
+// Standby names a language's compiler, and the limits that it starts with.
+type Standby struct {
+	Language schema.Language
+	Limits   schema.Limits
 }
 
 // Runtime is the image's, as this sandbox is to have it.

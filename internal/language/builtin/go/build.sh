@@ -1,8 +1,10 @@
 # Builds "$@" as one program, or with `test` before them as one test binary.
-verb=build
+verb='build -buildmode=exe'
 [ "$1" != test ] || { verb='test -c -vet=off'; shift; }
 
-export GOTOOLCHAIN=local GOTELEMETRY=off GOCACHE=/tmp/.go-cache
+# With no home folder, Go keeps no telemetry.
+export GOTOOLCHAIN=local GOCACHE=/tmp/.go-cache GOPATH="${GOPATH:-$HOME/go}"
+unset HOME
 if [ -e "$WARM/README" ]; then
 	# Go does without a cache that it can write, once it believes that this was trimmed today.
 	GOCACHE=$WARM

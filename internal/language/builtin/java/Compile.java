@@ -20,7 +20,8 @@ import javax.tools.ToolProvider;
 
 /**
  * javac for a program whose classes may have any names. It takes a folder and then sources and jars,
- * and leaves there the classes, and in main.args the arguments that run them.
+ * and leaves there the classes, and in main.args the arguments that run them. With no arguments it
+ * rehearses, and then reads them from stdin, each ended by NUL.
  */
 public class Compile implements TaskListener {
     /** Every program may use the jars in this folder. */
@@ -50,7 +51,12 @@ public class Compile implements TaskListener {
     int bestRank;
 
     public static void main(String[] args) throws Exception {
-        System.exit(new Compile().run(Path.of(args[0]), List.of(args).subList(1, args.length)) ? 0 : 1);
+        if (args.length == 0) {
+            String kit = System.getenv("KIT");
+            new Compile().run(Path.of(kit, "rehearsed"), List.of(kit.concat("/Rehearsal.java")));
+            args = new String(System.in.readAllBytes(), "UTF-8").split("\0");
+        }
+        Runtime.getRuntime().halt(new Compile().run(Path.of(args[0]), List.of(args).subList(1, args.length)) ? 0 : 1);
     }
 
     boolean run(Path build, List<String> files) throws Exception {

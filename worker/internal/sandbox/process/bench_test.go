@@ -15,10 +15,11 @@ import (
 func BenchmarkJob(b *testing.B) {
 	e := start(b, Options{})
 	for name, request := range map[string]schema.Request{
-		"print":  {Code: "print(1)"},
-		"pandas": {Code: "import pandas; print(pandas.Series([1, 2]).sum())"},
-		"disk":   {Code: "print(1)", Disk: true},
-		"cases":  {Code: "print(input())", Cases: make([]schema.Case, 100)},
+		"print":    {Code: "print(1)"},
+		"pandas":   {Code: "import pandas; print(pandas.Series([1, 2]).sum())"},
+		"disk":     {Code: "print(1)", Disk: true},
+		"cases":    {Code: "print(input())", Cases: make([]schema.Case, 100)},
+		"compiled": {Language: schema.C, Code: "int main() {}", Cases: make([]schema.Case, 1000)},
 	} {
 		for i := range request.Cases {
 			request.Cases[i].Stdin = "line"
