@@ -100,7 +100,7 @@ func (s *Store) warmUp(ctx context.Context, c chroot, m Manifest) error {
 	all := language.With(m.Definitions)
 	for _, name := range slices.Sorted(maps.Keys(m.Languages)) {
 		definition := all[name]
-		if definition.WarmName() == "" {
+		if definition.WarmName() == "" || m.Languages[definition.Like] != "" {
 			continue
 		}
 		var err error

@@ -66,6 +66,10 @@ int deep(int n) { volatile char frame[64] = {1}; return n ? deep(n - 1) + frame[
 int main() { std::cout << deep(1000000) << " " << std::async(std::launch::async, deep, 1000000).get() << "\n"; }`)},
 		{name: "NoHeaderComesUnasked", status: schema.StatusCompileError, request: with("int main() { std::vector<int> v; }")},
 		{name: "OwnNamesDoNotClash", stdout: "3\n", request: with("#include <cstdio>\nusing namespace std;\nint count = 1, y1 = 2;\nint main() { printf(\"%d\\n\", count + y1); }")},
+		{name: "AllOfTheHeaderClashes", status: schema.StatusCompileError,
+			request: with("#include <bits/stdc++.h>\nusing namespace std;\nint promise;\nint main() { return promise; }")},
+		{name: "Newer", stdout: "2\n", request: with("#include <bits/stdc++.h>\nint main() { std::cout << std::popcount(5u) + std::set<int>().contains(1) << '\\n'; }")},
+		{name: "Older", stdout: "1\n", request: with("#include <bits/stdc++.h>\nint main() { int requires = 1; std::cout << requires << '\\n'; }")},
 		{name: "MacroBeforeTheHeader", status: schema.StatusError, stderr: "out-of-bounds",
 			request: with("#define _GLIBCXX_DEBUG\n#include <bits/stdc++.h>\nint main() { return std::vector<int>(1)[1] * 0; }")},
 		{name: "RefusedAllocation", status: schema.StatusMemoryLimit, stderr: "bad_alloc", request: with("int main() { char *volatile p = new char[1L << 46]; }")},
@@ -80,6 +84,8 @@ int main() { std::cout << deep(1000000) << " " << std::async(std::launch::async,
 			"Lib.java", "\ufeffpackage a.b;\r\npublic class Lib { static int N = 7; public static void main(String[] x) {} }")},
 		{name: "MainInAnotherFile", stdout: "7\n", request: with("public class Solution { int n() { return 7; } }",
 			"Main.java", "public class Main { public static void main(String[] x) { System.out.println(new Solution().n()); } }")},
+		{name: "AWaitingCompilerSaysTheSame", status: schema.StatusCompileError, request: with("public class Odd {\nint n = \"\"; }"),
+			also: compilerEnds(schema.StatusError, "Odd.java:2: error")},
 		{name: "NoMain", status: schema.StatusCompileError, request: with("class A {}"), also: compilerEnds(schema.StatusError, "main(String[]")},
 		{name: "DeepStack", stdout: "500000\n", request: with(
 			"class A { static int deep(int n) { return n == 0 ? 0 : deep(n - 1) + 1; } public static void main(String[] x) { System.out.println(deep(500000)); } }")},
@@ -95,6 +101,8 @@ for (int i = 0; i < 900; i++) kept[i % 16] = new byte[1 << 20]; System.out.print
 			"n.go", "package main\nfunc n() int { return 3 }")},
 		{name: "AModule", stdout: "3\n", request: with("package main\nimport (\"fmt\"; \"m/lib\")\nfunc main() { fmt.Println(lib.N) }",
 			"go.mod", "module m\ngo 1.19\n", "lib/lib.go", "package lib\nconst N = 3")},
+		{name: "InternalPackagesStayClosed", status: schema.StatusCompileError, request: with("package main\nimport _ \"internal/cpu\"\nfunc main() {}")},
+		{name: "ARarerPackage", stdout: "a+b\n", request: with("package main\nimport (\"fmt\"; \"net/url\")\nfunc main() { fmt.Println(url.QueryEscape(\"a b\")) }")},
 		{name: "NotAProgram", status: schema.StatusCompileError, request: with("package solution\nfunc F() {}")},
 		{name: "GarbageFits", stdout: "60\n", request: limited(with(`package main
 import ("bytes"; "fmt")
