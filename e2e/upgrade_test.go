@@ -35,7 +35,7 @@ func TestEarlierWorkerUnderThisDispatcher(t *testing.T) {
 	}
 	for _, req := range []schema.Request{
 		{Command: []string{"true"}}, {Code: "1", User: schema.Root}, {Code: "1", Cwd: "/tmp"},
-		{Code: "1", Files: []schema.InputFile{{Path: "a", Mode: "0755"}}},
+		{Code: "1", Files: []schema.InputFile{{Path: "a", Mode: "0755"}}}, {Code: "1", Language: schema.Perl},
 	} {
 		_, err := s.Run(t.Context(), req)
 		askedToUpgrade(t, err)
@@ -53,6 +53,8 @@ func TestEarlierWorkerUnderThisDispatcher(t *testing.T) {
 
 	id := submit(t, c, schema.Request{Code: "import os; print(os.getcwd())", Cwd: "/tmp"})
 	logged(t, old, "left a job for another worker.*"+id)
+	graded := submit(t, c, schema.Request{Code: "print(1)", Cases: []schema.Case{{Expected: new("2")}}})
+	logged(t, old, "left a job for another worker.*"+graded)
 	expect(t, c, submit(t, c, schema.Request{Command: []string{"true"}, QueueTimeoutMS: 500}), schema.StatusExpired)
 	fleettest.Worker(t, bus, "--name", "upgraded")
 	eventually(t, "the dispatcher knows that both are ready", func() bool {
@@ -63,6 +65,7 @@ func TestEarlierWorkerUnderThisDispatcher(t *testing.T) {
 		t.Errorf("the next session is %+v, with error %v", info, err)
 	}
 	old.Stop()
+	expect(t, c, graded, schema.StatusWrongAnswer)
 	if result := expect(t, c, id, schema.StatusOK); result.Worker != "upgraded" || result.Attempt != 1 {
 		t.Errorf("the job that waited gave %+v", result)
 	}

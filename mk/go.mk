@@ -9,7 +9,8 @@ LINTS += lint-go lint-python
 # What the process tier's tests run on when they use no image, and the one program of an image without Python.
 host-runtime:
 	scripts/need-debs python3-venv python3-pip python3-pandas python3-matplotlib python3-scipy python3-requests curl \
-		sudo e2fsprogs default-jdk-headless busybox-static
+		sudo e2fsprogs default-jdk-headless busybox-static g++ esbuild ruby php-cli lua5.4 r-base-core python3-pytest
+	command -v rustc >/dev/null || scripts/need-debs rustc
 	command -v node >/dev/null || scripts/need-debs nodejs
 
 # A build with cgo has a loader, which an image must not steer. Compiling all again is slow.

@@ -24,7 +24,8 @@ with_kvm = host=(); bin/microvm.test -vmm firecracker -test.run '^TestProbeBoots
 report_firecracker = printf '%-28s %s\n' 'microvm (firecracker)' $(1) | tee -a "$${SANDFLEET_TIER_REPORT:-/dev/null}"
 
 test-firecracker: microvm-programs
-	@if ($(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m); \
+	@if ($(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m) && \
+	$(if $(LONG),($(call with_kvm,-image languages) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m -test.run 'Languages/^(cpp|java)$$'),true); \
 	then $(call report_firecracker,'ran and passed'); else $(call report_firecracker,'ran and FAILED'); false; fi
 
 skip-firecracker:

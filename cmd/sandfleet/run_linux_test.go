@@ -83,7 +83,7 @@ func TestRunAndStatus(t *testing.T) {
 	for transport, url := range map[string]string{"http": fleet.URL, "nats": fleet.NATSURL} {
 		for name, test := range map[string]func(shell){
 			"output": runPassesBytes, "verdicts": runExitsWithTheVerdict, "files": runMovesFiles, "signals": runStopsItsJob, "status": statusShowsTheWorker,
-			"commands": runTakesACommand,
+			"commands": runTakesACommand, "compiling": runCompiles,
 		} {
 			t.Run(transport+"/"+name, func(t *testing.T) { test(shell{t, url, t.TempDir()}) })
 		}
@@ -168,4 +168,13 @@ func statusShowsTheWorker(s shell) {
 	if err := watch.Wait(); err != nil {
 		s.Error(err)
 	}
+}
+
+func runCompiles(s shell) {
+	s.write("Sum.C", "\ufeff#include <stdio.h>\r\nint main(int n, char **v) { puts(v[1]); return 3; }\r\n")
+	s.same(s.expect(3, "", "", "run", "Sum.C", "--", "a b"), "a b\n")
+	s.same(s.expect(126, "oops", "", "run", "-l", "c", "-c", "int main() { oops; }"), "")
+	s.expect(126, "--compile-timeout", "", "run", "Sum.C", "--compile-timeout", "1ms")
+	s.expect(125, "did you mean cpp", "", "run", "-l", "c++", "-c", "")
+	s.expect(125, "not in the image", "", "run", "-l", "cobol", "-c", "")
 }

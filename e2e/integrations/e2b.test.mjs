@@ -88,5 +88,5 @@ test("the rest is not supported", async () => {
   await assert.rejects(sandbox.pause(), /not supported/);
   await assert.rejects(sandbox.files.watchDir(".", () => {}), /not supported/);
   await assert.rejects(sandbox.pty.create({ rows: 24, cols: 80, onData() {} }), /not supported/);
-  assert.match((await sandbox.runCode("1", { language: "r" })).error.value, /not supported/);
+  assert.match((await sandbox.runCode("1", { language: "cobol" })).error.value, /not supported/);
 });

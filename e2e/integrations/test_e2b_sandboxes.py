@@ -110,11 +110,13 @@ def test_the_rest_is_not_supported(sandbox):
         lambda: sandbox.files.watch_dir("."),
         lambda: sandbox.files.read("a", user="postgres"),
         lambda: sandbox.commands.run("id", user="postgres"),
-        lambda: sandbox.create_code_context(language="r"),
+        lambda: sandbox.create_code_context(language="cobol"),
     ):
         with pytest.raises(e2b.SandboxException, match="not supported"):
             call()
-    assert "not supported" in sandbox.run_code("1", language="java").error.value
+    assert "not supported" in sandbox.run_code("1", language="cobol").error.value
+    assert sandbox.run_code("console.log(1 as number)", language="ts").logs.stdout == ["1\n"]
+    assert "main.ts" in sandbox.run_code("let = = ;", language="ts").error.traceback
     assert "not supported" in requests.get(sandbox.download_url("a"), timeout=60).text
     assert sandbox.get_host(3000).endswith("not-supported.invalid")
 

@@ -3,7 +3,7 @@ import base64
 
 import pytest
 import requests
-from sandbox_fusion import RunCodeRequest, run_code, run_code_async
+from sandbox_fusion import RunCodeRequest, RunJupyterRequest, run_code, run_code_async, run_jupyter
 
 
 def endpoint(fleet, key=None):
@@ -58,6 +58,43 @@ def test_the_verdicts_that_verl_scores(fleet, code, fields, verdict):
     assert (answer["status"], answer["run_result"]["status"], answer["run_result"]["return_code"]) == verdict
 
 
+def test_a_compiled_language(fleet):
+    code = '#include <cstdio>\nint main() { int n; scanf("%d", &n); printf("%d", n + 1); }'
+    response = run(fleet, code, "cpp", stdin="41", compile_timeout=120)
+    assert (response.status, response.compile_result.return_code, response.run_result.stdout) == ("Success", 0, "42")
+    response = run(fleet, "int main() { oops }", "cpp", compile_timeout=120)
+    assert (response.status, response.compile_result.return_code, response.run_result) == ("Failed", 1, None)
+    assert "oops" in response.compile_result.stderr
+    assert run(fleet, code, "cpp", compile_timeout=0.001).compile_result.status == "TimeLimitExceeded"
+
+
+def test_what_sandboxfusion_does_for_a_language(fleet):
+    assert run(fleet, "\n  echo 1;", "php").run_result.stdout == "1"
+    assert run(fleet, "cat(2)", "R").run_result.stdout == "2"
+    response = run(fleet, "let = = ;", "typescript")
+    assert (response.status, response.compile_result, response.run_result.return_code) == ("Failed", None, 1)
+    assert run(fleet, "import os\nos._exit(0)", "pytest").run_result.return_code == 1
+
+
+def test_absolute_paths_are_fetched(keyless, keyed):
+    response = run(keyless, "echo -n a >/tmp/a; echo -n b >/mnt/b", "bash", fetch_files=["/tmp/a", "/mnt/b", "/no"])
+    assert response.files == {"/tmp/a": "YQ==", "/mnt/b": "Yg=="}
+    assert "/etc/hostname" in run(keyed, "", fetch_files=["/etc/hostname"]).files
+
+
+def test_a_notebook(fleet):
+    cells = ["n = int(open('n').read())", "n + 1", "1 / 0", "print(n); open('out', 'w').close()"]
+    request = RunJupyterRequest(cells=cells, files={"n": "NDE="}, fetch_files=["out", "missing"])
+    response = run_jupyter(request, endpoint(fleet), max_attempts=1)
+    _, shown, raised, printed = response.cells
+    assert (response.status, response.files, printed.stdout) == ("Success", {"out": ""}, "41\n")
+    assert shown.display[0]["text/plain"] == "42"
+    assert (raised.error[0]["ename"], raised.stderr) == ("ZeroDivisionError", "")
+    body = {"cells": ["while True: pass", "1"], "total_timeout": 0.2}
+    late = requests.post(endpoint(fleet) + "/run_jupyter", json=body, timeout=60).json()
+    assert (late["status"], late["driver"]["status"], len(late["cells"])) == ("Failed", "TimeLimitExceeded", 1)
+
+
 def test_a_long_answer_is_whole(fleet):
     answer = post_as_verl(endpoint(fleet), "print('7' * 3_000_000)").json()
     assert answer["run_result"]["stdout"].count("7") == 3_000_000
@@ -67,7 +104,7 @@ def test_refusals_say_what_to_do(keyed):
     for url, fields, status, says in (
         (keyed.url, {}, 401, "in the URL"),
         (endpoint(keyed, "wrong"), {}, 401, "in the URL"),
-        (endpoint(keyed), {"language": "cpp"}, 400, "not supported"),
+        (endpoint(keyed), {"language": "csharp"}, 400, "not in the image"),
         (endpoint(keyed), {"run_timeout": 0}, 400, "run_timeout"),
         (endpoint(keyed), {"stdin": 5}, 400, "stdin"),
         (endpoint(keyed), {"files": {"../x": ""}}, 400, "../x"),
@@ -75,4 +112,4 @@ def test_refusals_say_what_to_do(keyed):
     ):
         response = post_as_verl(url, "pass", **fields)
         assert response.status_code == status and says in response.json()["message"], response.text
-    assert "not supported" in requests.post(endpoint(keyed) + "/run_jupyter", json={}, timeout=60).text
+    assert "not supported" in requests.post(endpoint(keyed) + "/submit", json={}, timeout=60).text

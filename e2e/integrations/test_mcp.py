@@ -25,6 +25,7 @@ def over_stdio(**env):
     return Client(StdioServerParameters(command=BINARY, args=["mcp"], env=env))
 
 
+GREETING = '#include <stdio.h>\nint main() { puts("in"); }'
 CONNECTIONS = {
     "http": lambda keyless, keyed: over_http(keyless),
     "http with a key": lambda keyless, keyed: over_http(keyed),
@@ -58,6 +59,8 @@ def test_an_analysis(connect, keyless, keyed):
             await call(client, "run_code", code="import pandas as pd\ndf = pd.read_csv('in/a.csv')")
             assert await call(client, "run_code", code="int(df.n.sum())", language=None) == "42"
             assert await call(client, "run_code", code="wc -l < in/a.csv", language="bash") == "3"
+            assert await call(client, "run_code", code=GREETING, language="c") == "in"
+            assert "oops" in await call(client, "run_code", error=True, code="oops", language="c")
             assert "KeyError" in await call(client, "run_code", error=True, code="df['m']")
 
             plot = await client.call_tool("run_code", {"code": "df.plot().figure.savefig('plot.png')"})

@@ -28,8 +28,9 @@ def test_csv_example(keyed, tmp_path):
     assert (tmp_path / "revenue.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_snippets_print_what_their_comments_say(keyless, tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL))
+@pytest.mark.parametrize("page", ["clients.md", "rewards.md"])
+def test_the_snippets_print_what_their_comments_say(page, keyless, tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     promised = re.findall(r"  # prints (.*)", code)
     assert promised
     assert [line for line in python("-c", code, cwd=tmp_path, fleet=keyless).splitlines() if line] == promised
@@ -64,6 +65,8 @@ def test_real_answers_fit_the_schema(keyless):
     with httpx.Client(base_url=keyless[0] + "/v1", timeout=60, trust_env=False) as http:
         job = {"code": "open('a', 'w'); print(input())", "collect": ["a"], "cases": [{"stdin": "1"}, {}]}
         fits("Result", http.post("/executions", json=job).json())
+        graded = {"language": "c", "code": "int main() {}", "cases": [{"expected": "1"}, {}], "stop_on_failure": True}
+        assert fits("Result", http.post("/executions", json=fits("Request", graded)).json())["passed"] == 0
         fits("Result", http.post("/executions?wait=false", json=job).json())
         stream = http.post("/executions", json=job, headers={"Accept": "text/event-stream"}).text
         assert [fits("Event", json.loads(data)) for data in re.findall(r"^data: (.*)", stream, re.MULTILINE)]

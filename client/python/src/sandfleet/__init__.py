@@ -24,9 +24,10 @@ from ._errors import (
     Unauthenticated,
     Unavailable,
 )
-from ._options import Case, InputFile, Job, Limits
+from ._options import Case, Checker, InputFile, Job, Limits
 from ._results import (
     BuildStep,
+    Difference,
     Event,
     FileInfo,
     Image,
@@ -34,6 +35,7 @@ from ._results import (
     Outcome,
     Output,
     ProgramException,
+    ReportedTest,
     Restored,
     Result,
     SessionInfo,
@@ -49,9 +51,11 @@ __all__ = [
     "BuildFailed",
     "BuildStep",
     "Case",
+    "Checker",
     "Client",
     "Conflict",
     "ConnectionFailed",
+    "Difference",
     "Event",
     "FileInfo",
     "Forbidden",
@@ -66,6 +70,7 @@ __all__ = [
     "Output",
     "ProgramException",
     "QueueFull",
+    "ReportedTest",
     "Restored",
     "Result",
     "SandfleetError",

@@ -35,15 +35,28 @@ class Limits(TypedDict, total=False):
     output_bytes: int
 
 
-class Case(TypedDict, total=False):
-    """One input of a batch."""
-
+class _Input(TypedDict, total=False):
     stdin: str | bytes
     args: Sequence[str]
 
 
-class _ProgramOptions(Case, total=False):
-    language: Literal["python", "bash", "javascript"]
+class Case(_Input, total=False):
+    """One input of a batch, and the output that is right."""
+
+    expected: str | bytes
+
+
+class Checker(TypedDict, total=False):
+    """A program that judges each case. It gets the files of the input, the output and the expected output."""
+
+    code: str
+    language: str
+    files: Mapping[str, Content | InputFile]
+    limits: Limits
+
+
+class _ProgramOptions(_Input, total=False):
+    language: str
     command: Sequence[str]
     user: User
     disk: bool
@@ -51,7 +64,9 @@ class _ProgramOptions(Case, total=False):
     env: Mapping[str, str]
     files: Mapping[str, Content | InputFile]
     collect: Sequence[str]
+    fetch: Sequence[str]
     limits: Limits
+    compile_limits: Limits
     idempotency_key: str
     traceparent: str
 
@@ -70,6 +85,10 @@ class JobOptions(_ProgramOptions, total=False):
     retry: bool
     warm: bool
     cases: Sequence[Case | str | bytes]
+    compare: Literal["tokens", "lines", "exact"]
+    tolerance: float
+    checker: Checker
+    stop_on_failure: bool
 
 
 class Job(JobOptions, total=False):
@@ -118,11 +137,13 @@ class ImageOptions(TypedDict, total=False):
 def encode(options: Mapping[str, Any]) -> Json:
     """Return a request's body. Unknown options pass through, since the fleet's refusal names the likely one."""
     body = {name: value for name, value in options.items() if value is not None}
-    for name in ("stdin", "config"):
+    for name in ("stdin", "expected", "config"):
         if isinstance(body.get(name), (bytes, bytearray)):
             body[name + "_base64"] = base64.b64encode(body.pop(name)).decode()
     if isinstance(body.get("files"), Mapping):
         body["files"] = [_encode_file(path, content) for path, content in body["files"].items()]
+    if isinstance(body.get("checker"), Mapping):
+        body["checker"] = encode(body["checker"])
     if "cases" in body and not isinstance(body["cases"], (str, bytes, Mapping)):
         body["cases"] = [encode(case if isinstance(case, Mapping) else {"stdin": case}) for case in body["cases"]]
     return body

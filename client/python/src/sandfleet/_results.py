@@ -13,7 +13,20 @@ from ._options import Json, Limits, OnIdle, Tier
 
 T = TypeVar("T")
 Status = Literal[
-    "queued", "running", "ok", "error", "timeout", "cpu_limit", "memory_limit", "canceled", "expired", "lost"
+    "queued",
+    "running",
+    "ok",
+    "error",
+    "timeout",
+    "cpu_limit",
+    "memory_limit",
+    "compile_error",
+    "wrong_answer",
+    "skipped",
+    "checker_error",
+    "canceled",
+    "expired",
+    "lost",
 ]
 
 
@@ -67,6 +80,27 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """Where an output first parts from the expected one. A side that had ended is empty."""
+
+    line: int
+    expected: str
+    got: str
+    token: int | None = None
+
+
+@dataclass(frozen=True)
+class ReportedTest:
+    """One test of a suite, as its test runner reported it."""
+
+    name: str
+    status: Literal["passed", "failed", "error", "skipped"]
+    suite: str = ""
+    message: str = ""
+    wall_ms: float = 0
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What one run of a program did. `stdout` shows invalid bytes as U+FFFD, and `stdout_bytes` is exact."""
 
@@ -83,6 +117,9 @@ class Outcome:
     outputs: list[Output] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     usage: Usage = Usage()
+    difference: Difference | None = None
+    checker: Outcome | None = None
+    tests: list[ReportedTest] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -116,6 +153,8 @@ class Result(Outcome):
     labels: dict[str, str] = field(default_factory=dict)
     image_changed: bool = False
     image_digest: str | None = None
+    compile: Outcome | None = None
+    passed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -234,6 +273,10 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "timing": lambda value: decode(Timing, value),
     "result": lambda value: decode(Result, value),
     "cases": lambda values: [decode(Outcome, value) for value in values],
+    "compile": lambda value: decode(Outcome, value),
+    "checker": lambda value: decode(Outcome, value),
+    "difference": lambda value: decode(Difference, value),
+    "tests": lambda values: [decode(ReportedTest, value) for value in values],
     "output": Output,
     "outputs": lambda values: [Output(value) for value in values],
     "files": lambda values: {value["path"]: base64.b64decode(value["base64"] or "") for value in values},
