@@ -21,7 +21,7 @@ func Example() {
 	result, err := fleet.Run(context.Background(), schema.Request{Code: "print(6 * 7)"})
 	fmt.Print(result.Status, " ", err, " ", result.Stdout)
 
-	_, err = fleet.Run(context.Background(), schema.Request{Code: "puts 42", Language: "ruby"})
+	_, err = fleet.Run(context.Background(), schema.Request{Code: "puts 42", Language: "tcl"})
 	if refusal, ok := errors.AsType[*schema.Error](err); ok {
 		fmt.Println(refusal.Code, refusal.Field)
 	}

@@ -119,6 +119,7 @@ func (defs definitions) define(t reflect.Type, sent bool) {
 	}
 	properties, required := object{}, []string{}
 	def := object{"type": "object", "properties": properties, "additionalProperties": !sent}
+	defs[t.Name()] = def
 	for _, f := range fieldsOf(t) {
 		properties[f.name] = defs.describe(t.FieldByIndex(f.index).Type, f.name, sent)
 		if f.unless != "" {
@@ -128,5 +129,4 @@ func (defs definitions) define(t reflect.Type, sent bool) {
 		}
 	}
 	def["required"] = required
-	defs[t.Name()] = def
 }

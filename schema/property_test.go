@@ -47,7 +47,7 @@ func (d dice) path() string {
 func (d dice) request() schema.Request {
 	req := schema.Request{
 		Code:     d.text(),
-		Language: rarely(d, pick(d, "", schema.Python, schema.Bash), "ruby"),
+		Language: rarely(d, pick(d, "", schema.Python, schema.Bash, "fortran"), "C++"),
 		Tier:     rarely(d, pick(d, schema.Tiers()...), "none"),
 		Limits:   schema.Limits{TimeoutMS: rarely(d, d.Int64N(1e6), -1, 1<<62), CPUs: rarely(d, d.Float64()+1, -1, 1e-9)},
 		Retry:    pick(d, nil, new(true), new(false)),

@@ -112,7 +112,7 @@ func (s *Store) buildWarm(ctx context.Context, name string, p preset, rec record
 		if err != nil {
 			return content{}, err
 		}
-		return in.extend(ctx, cold.image(name), cold.Manifest, func(c chroot) error { return s.warmUp(ctx, c, cold.Manifest) })
+		return in.extend(ctx, cold.image(name), cold.Manifest, func(c chroot) error { return s.warmUp(ctx, c, cold.Manifest, true) })
 	})
 }
 
@@ -121,12 +121,8 @@ func (s *Store) build(ctx context.Context, name string, rec record, pack func(in
 	err = s.installing(ctx, name, func(in installation) error {
 		old, err := s.read(name)
 		if err == nil && old.Format == storeFormat && old.Recipe == rec.Recipe && old.KeepsOwners == in.keepsOwners && exists(s.derived(layoutKey(old.ID))) {
-			// This release may know more languages than the one that built it.
-			if old.Manifest, err = in.inspect(ctx, old); err != nil {
-				return err
-			}
 			image = old.image(name)
-			return s.write(name, old)
+			return nil
 		}
 		c, err := pack(in)
 		if err != nil {

@@ -43,7 +43,10 @@ func (s *Store) BuildRecipe(ctx context.Context, name string, r Recipe) (Image, 
 		m.Definitions[schema.Language(definition.Name)] = definition
 	}
 	warmUps := warmNames(from.Manifest)
-	rec := record{Source: "recipe on " + r.From, Manifest: Manifest{Preload: preload}, Recipe: fingerprint(from.Digest, r, wheels, warmUps)}
+	rec := record{Source: "recipe on " + r.From, Manifest: Manifest{Preload: preload}, Recipe: fingerprint(from.Digest, r, wheels)}
+	if len(warmUps) > 0 {
+		rec.Recipe = fingerprint(rec.Recipe, warmUps)
+	}
 	return s.build(ctx, name, rec, func(in installation) (content, error) {
 		if len(r.Pip)+len(r.Languages)+len(warmUps) == 0 {
 			return in.extend(ctx, from, m, nil)
@@ -65,7 +68,7 @@ func (s *Store) follow(ctx context.Context, r Recipe, from Image, c chroot, m Ma
 			return fmt.Errorf("language %q: the image has none of the commands %q; add its package to the recipe", definition.Name, definition.Detect)
 		}
 	}
-	return s.warmUp(ctx, c, m)
+	return s.warmUp(ctx, c, m, false)
 }
 
 // parent returns the image that pip adds to. One with more Debian packages has

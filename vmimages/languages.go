@@ -20,12 +20,18 @@ type Language = language.Definition
 // LanguageLabel and a name make the OCI label in which an image defines a Language, as JSON.
 const LanguageLabel = "sandfleet.language."
 
+// These bound the search for an image's languages.
+const mostOwnLanguages, mostSearchedFolders = 32, 64
+
 // ownLanguages returns nil for an image that defines none.
 func ownLanguages(labels map[string]string) (own language.Set, err error) {
 	for label, text := range labels {
 		name, is := strings.CutPrefix(label, LanguageLabel)
 		if !is {
 			continue
+		}
+		if len(own) == mostOwnLanguages {
+			return nil, fmt.Errorf("an image may define %d languages", mostOwnLanguages)
 		}
 		definition, decoder := Language{Name: name}, json.NewDecoder(strings.NewReader(text))
 		decoder.DisallowUnknownFields()
@@ -57,7 +63,8 @@ func findLanguages(tree Files, env []string, own language.Set) map[schema.Langua
 	search := defaultPath
 	for _, setting := range env {
 		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
-			search = value + ":" + defaultPath
+			folders := strings.SplitN(value, ":", mostSearchedFolders+1)
+			search = strings.Join(folders[:min(len(folders), mostSearchedFolders)], ":") + ":" + defaultPath
 		}
 	}
 	found := map[schema.Language]string{}
@@ -94,9 +101,10 @@ func warmNames(m Manifest) (names []string) {
 	return names
 }
 
-// warmUp runs in c the warm-up of each language that has not had it.
-func (s *Store) warmUp(ctx context.Context, c chroot, m Manifest) error {
-	const once = `[ ! -e "$WARM" ] || exit 0; mkdir -p "$WARM"; exec "$@"`
+// warmUp runs in c the warm-up of each language that has not had it. A built-in one may
+// not suit a toolchain of another version, which then compiles cold unless all must work.
+func (s *Store) warmUp(ctx context.Context, c chroot, m Manifest, allMustWork bool) error {
+	const once = `[ ! -e "$WARM" ] || exit 0; mkdir -p "$WARM"; "$@" || { rm -rf "$WARM"; exit 1; }`
 	all := language.With(m.Definitions)
 	for _, name := range slices.Sorted(maps.Keys(m.Languages)) {
 		definition := all[name]
@@ -113,8 +121,11 @@ func (s *Store) warmUp(ctx context.Context, c chroot, m Manifest) error {
 		s.sayf("Warming up %s", name)
 		command := definition.WarmCommand(m.Languages[name], path.Join(language.WarmRoot, definition.WarmName()), "/tmp")
 		env := slices.Concat([]string{"PATH=" + defaultPath}, m.Env, []string{"HOME=/tmp", "LANG=C.UTF-8"}, command.Settings())
-		if err := c.run(ctx, "the warm-up of "+string(name), env, append([]string{"/bin/sh", "-ec", once, "sh"}, command.Args...)...); err != nil {
+		err = c.run(ctx, "the warm-up of "+string(name), env, append([]string{"/bin/sh", "-ec", once, "sh"}, command.Args...)...)
+		if err != nil && (allMustWork || m.Definitions[name].Warm != "" || ctx.Err() != nil) {
 			return err
+		} else if err != nil {
+			s.sayf("The image will compile %s cold: %v", name, err)
 		}
 	}
 	return nil

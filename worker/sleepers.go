@@ -57,7 +57,8 @@ func (s *scheduler) markSleepers(tasks []*task, last, now map[*task]time.Duratio
 	for _, t := range tasks {
 		before, known := last[t]
 		used, read := now[t]
-		t.asleep = known && read && used-before < apart/50
+		// A clock goes back when its job turns to another of its sandboxes.
+		t.asleep = known && read && used >= before && used-before < apart/50
 	}
 	s.sampling = s.wantsSamples()
 	return s.sampling, s.crowded()

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -65,6 +66,9 @@ func (e *Ending) Matches(o schema.Outcome, stderr []byte) bool {
 	return said
 }
 
+// An image's definitions are a tenant's input, and a worker follows them outside any sandbox.
+const mostWords, mostPatternSteps = 64, 1000
+
 var variablePattern = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // Check returns every fault of a language that an image defines.
@@ -85,6 +89,8 @@ func (d Definition) Check() error {
 	need(plain(d.File) && !strings.ContainsAny(d.File[:1], "-@"), "file must be a plain name, such as main.c")
 	need(!name.Known() || d.File == name.FileName(), "file must be %s, as for the built-in language", name.FileName())
 	need(len(d.Run) > 0 && d.Run[0] != "", "run must list a command and its arguments")
+	need(max(len(d.Detect), len(d.Sources), len(d.Run), len(d.Env), len(d.Files)) <= mostWords, "a list may have %d entries", mostWords)
+	need(!slices.Contains(d.Run[slices.Index(d.Run, "$SOURCES")+1:], "$SOURCES"), "run may have $SOURCES once")
 	need(d.Like == "" || d.Warm == "" && Builtin()[d.Like].Warm != "", "like must name a built-in language that has a warm-up, in place of warm")
 	for _, pattern := range d.Sources {
 		_, err := path.Match(pattern, "")
@@ -97,10 +103,19 @@ func (d Definition) Check() error {
 		need(variablePattern.MatchString(name), "%.80q in env is not the name of a variable", name)
 	}
 	if d.OutOfMemory != nil {
-		_, err := regexp.Compile(d.OutOfMemory.Says)
-		need(err == nil && d.OutOfMemory.With != "", "out_of_memory needs an exit code or a signal in with, and a regular expression in says")
+		need(isSmallPattern(d.OutOfMemory.Says) && d.OutOfMemory.With != "",
+			"out_of_memory needs an exit code or a signal in with, and a short regular expression in says")
 	}
 	return errors.Join(problems...)
+}
+
+func isSmallPattern(text string) bool {
+	parsed, err := syntax.Parse(text, syntax.Perl)
+	if err != nil {
+		return false
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	return err == nil && len(program.Inst) <= mostPatternSteps
 }
 
 // Compiles reports whether the language has a compile step.

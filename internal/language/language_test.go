@@ -33,6 +33,9 @@ func TestCheckNamesEachFault(t *testing.T) {
 		"like must":          func(d *Definition) { d.Like = "perl" },
 		"no pattern":         func(d *Definition) { d.Sources = []string{"["} },
 		"in env":             func(d *Definition) { d.Env = map[string]string{"A=": ""} },
+		"short regular":      func(d *Definition) { d.OutOfMemory = &Ending{"1", ".{0,1000}!"} },
+		"$SOURCES once":      func(d *Definition) { d.Run = []string{"x", "$SOURCES", "$SOURCES"} },
+		"64 entries":         func(d *Definition) { d.Detect = slices.Repeat(d.Detect, 65) },
 		"out_of_memory":      func(d *Definition) { d.OutOfMemory = &Ending{"1", "("} },
 	} {
 		d := Definition{Name: "zig", Detect: []string{"zig"}, File: "main.zig", Run: []string{"$TOOL"}}

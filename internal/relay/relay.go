@@ -86,13 +86,15 @@ type args struct {
 	Last   bool   `json:"last,omitempty"`
 }
 
-// format2Prefix goes before the name of an operation whose arguments need
-// queue.Format2 or later. A worker of an earlier release would ignore a field that it does
-// not know, but it refuses a name that it does not know, and asks to be upgraded.
-const format2Prefix = "v2/"
+// A prefix goes before the name of an operation whose arguments need that format. A worker of an earlier release
+// would ignore a field that it does not know, but it refuses a name that it does not know, and asks to be upgraded.
+const format2Prefix, format5Prefix = "v2/", "v5/"
 
 func (a args) encode() ([]byte, error) {
-	if max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)) >= queue.Format2 {
+	switch format := max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)); {
+	case format >= queue.Format5:
+		a.Op = format5Prefix + a.Op
+	case format >= queue.Format2:
 		a.Op = format2Prefix + a.Op
 	}
 	return wire.Marshal(a)
@@ -100,7 +102,7 @@ func (a args) encode() ([]byte, error) {
 
 func (a *args) decode(line []byte) error {
 	err := json.Unmarshal(line, a)
-	a.Op = strings.TrimPrefix(a.Op, format2Prefix)
+	a.Op = strings.TrimPrefix(strings.TrimPrefix(a.Op, format2Prefix), format5Prefix)
 	return err
 }
 

@@ -28,6 +28,10 @@ func (a *attempt) prepareChecker(ctx context.Context) (*runner, *schema.Outcome,
 		limits:  checker.Limits.Or(schema.DefaultCheckerLimits()), budget: a.budget, part: "checker.",
 	}
 	x, compiled, err := a.prepare(ctx, x, place{})
+	if refusal, refused := errors.AsType[*schema.Error](err); refused {
+		compiled, err = &schema.Outcome{}, nil
+		fail(compiled, "%.200s", refusal.Message)
+	}
 	spec := a.engine.spec(templateFor(x.request, a.engine.image.Runtime.Preload...), x.limits, false, false)
 	return &runner{attempt: a, execution: x, place: place{spec: spec}}, compiled, err
 }

@@ -15,6 +15,9 @@ import (
 // These bound what a compiler makes, which the worker holds while the job runs.
 const mostBuildBytes, mostBuildFiles = 128 << 20, 20_000
 
+// These bound the same times the cases, each of which gets a copy outside any clock.
+const mostCopiedBytes, mostCopiedFiles = 8 << 30, 1_000_000
+
 // prepare returns the execution that runs a request's code, once that has compiled if it must.
 // The compiler has a sandbox of its own, so that the program's limits and usage are its alone.
 func (a *attempt) prepare(ctx context.Context, x execution, in place) (_ execution, compiled *schema.Outcome, err error) {
@@ -42,7 +45,7 @@ func (a *attempt) prepare(ctx context.Context, x execution, in place) (_ executi
 	if err != nil || outcome.Status != schema.StatusOK {
 		return x, &outcome, err
 	}
-	built, err := compiler.built(ctx, &outcome)
+	built, err := compiler.built(ctx, &outcome, max(len(a.job.Request.Cases), 1))
 	x = s.program(x, slices.Concat(s.files, built), x.request.Cwd != "")
 	x.compiled = true
 	return x, &outcome, err
@@ -56,12 +59,12 @@ func (x execution) compile(ctx context.Context, mode pb.Program_Mode) (schema.Ou
 }
 
 // built fetches what the compiler made. If that is too much, the compile has failed.
-func (x execution) built(ctx context.Context, outcome *schema.Outcome) (files []schema.InputFile, err error) {
+func (x execution) built(ctx context.Context, outcome *schema.Outcome, cases int) (files []schema.InputFile, err error) {
 	ctx, cancel := context.WithTimeout(ctx, unresponsive)
 	defer cancel()
-	whole := true
-	err = x.box.agent.Files(x.request.User).Collect(ctx, []string{buildDir + "/**"}, mostBuildBytes, func(file schema.File) {
-		if whole = whole && len(files) < mostBuildFiles; whole {
+	whole, mostBytes, mostFiles := true, min(mostBuildBytes, mostCopiedBytes/int64(cases)), min(mostBuildFiles, mostCopiedFiles/cases)
+	err = x.box.agent.Files(x.request.User).Collect(ctx, []string{buildDir + "/**"}, mostBytes, func(file schema.File) {
+		if whole = whole && len(files) < mostFiles; whole {
 			files = append(files, schema.InputFile{Path: file.Path, Bytes: file.Bytes, Mode: "0755"})
 		}
 	}, func(string) { whole = false })
@@ -69,7 +72,7 @@ func (x execution) built(ctx context.Context, outcome *schema.Outcome) (files []
 		return nil, fmt.Errorf("fetch the compiled program: %w", err)
 	}
 	if !whole {
-		fail(outcome, "the compiled program is over %d MiB or %d files", mostBuildBytes>>20, mostBuildFiles)
+		fail(outcome, "the compiled program is over %d MiB or %d files, the most for %d cases", mostBytes>>20, mostFiles, cases)
 	}
 	return files, nil
 }

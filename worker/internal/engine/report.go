@@ -22,24 +22,26 @@ func (x execution) readReport(ctx context.Context, outcome *schema.Outcome) erro
 		return fmt.Errorf("read the report of the tests: %w", err)
 	}
 	tests, unreadable := grade.Tests(report.Bytes())
-	failed := func(test schema.Test) bool {
-		return test.Status == schema.TestFailed || test.Status == schema.TestError
+	has := func(status schema.TestStatus) bool {
+		return slices.ContainsFunc(tests, func(test schema.Test) bool { return test.Status == status })
 	}
 	switch {
 	case outcome.Status != schema.StatusOK:
-	case report.over:
-		fail(outcome, "the report of the tests is over %d MiB; run fewer at once", mostReportBytes>>20)
+	case report.over || errors.Is(unreadable, grade.ErrTooManyTests):
+		fail(outcome, "the report is over %d MiB or %d tests; run fewer at once", mostReportBytes>>20, grade.MostTests)
 	case unreadable != nil || len(tests) == 0:
 		fail(outcome, "the program exited with code 0 before any test was reported")
-	case slices.ContainsFunc(tests, failed):
-		fail(outcome, "the program exited with code 0, but a test failed")
+	case has(schema.TestFailed) || has(schema.TestError):
+		fail(outcome, "the program exited with code 0, but a test failed or was cut short")
+	case !has(schema.TestPassed):
+		fail(outcome, "the program exited with code 0, but every test was skipped")
 	}
 	for i, test := range tests {
 		if !x.budget.spend(encodedSize(test.Name) + encodedSize(test.Suite) + encodedSize(test.Message) + 2*fieldOverhead) {
 			x.budget.omit(x.part + fmt.Sprintf("tests[%d:]", i))
 			break
 		}
-		outcome.Tests = tests[:i+1]
+		outcome.Tests = append(outcome.Tests, test)
 	}
 	return nil
 }

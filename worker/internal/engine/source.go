@@ -59,7 +59,8 @@ func (s *source) gather(own string, req schema.Request) error {
 			// With ./ no name can pass for an option.
 			s.site.Sources = append(s.site.Sources, "./"+path.Clean(file.Path))
 		}
-		if path.Ext(file.Path) == path.Ext(own) {
+		// Node reads either line end, and a script may be given other scripts as data.
+		if path.Ext(file.Path) == path.Ext(own) && req.Language != schema.JavaScript {
 			file.Text, file.Bytes = asSavedOnLinux(file.Text+string(file.Bytes)), nil
 		}
 		s.files = append(s.files, file)

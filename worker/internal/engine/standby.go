@@ -22,7 +22,27 @@ func (e *Engine) standbyFor(s *source, req schema.Request, limits schema.Limits)
 		return sandbox.Standby{}
 	}
 	limits.TimeoutMS, limits.OutputBytes = 0, 0
-	return sandbox.Standby{Language: req.Language, Limits: limits}
+	if wanted := (sandbox.Standby{Language: req.Language, Limits: limits}); e.pools.mayStandBy(wanted) {
+		return wanted
+	}
+	return sandbox.Standby{}
+}
+
+// mostStandbys bounds the kinds of compiler that wait, since callers choose their limits and no job accounts for their memory.
+const mostStandbys = 2
+
+func (ps *pools) mayStandBy(wanted sandbox.Standby) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	others := 0
+	for spec := range ps.bySpec {
+		if spec.Standby == wanted {
+			return true
+		} else if spec.Standby.Language != "" {
+			others++
+		}
+	}
+	return others < mostStandbys
 }
 
 // standBy starts a compiler in a sandbox that no job is waiting for.

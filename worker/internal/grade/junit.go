@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -11,6 +12,12 @@ import (
 
 	"github.com/sandfleet/sandfleet/schema"
 )
+
+// MostTests bounds those of one report.
+const MostTests = 100_000
+
+// ErrTooManyTests comes with the first MostTests of a report.
+var ErrTooManyTests = errors.New("too many tests")
 
 // testCase is one of a JUnit report.
 type testCase struct {
@@ -36,6 +43,9 @@ func Tests(report []byte) (tests []schema.Test, err error) {
 			return nil, err
 		}
 		if start, ok := token.(xml.StartElement); ok && start.Name.Local == "testcase" {
+			if len(tests) == MostTests {
+				return tests, ErrTooManyTests
+			}
 			var found testCase
 			if err := decoder.DecodeElement(&found, &start); err != nil {
 				return nil, err
@@ -53,7 +63,7 @@ func (c testCase) test() schema.Test {
 	switch {
 	case c.Failure != nil:
 		test.Status = schema.TestFailed
-	case c.Error != nil:
+	case c.Error != nil || c.Name == "": // pytest.exit leaves the running test with no name and no outcome.
 		test.Status = schema.TestError
 	case c.Skipped != nil:
 		test.Status = schema.TestSkipped

@@ -27,6 +27,7 @@ from ._errors import (
 from ._options import Case, Checker, InputFile, Job, Limits
 from ._results import (
     BuildStep,
+    CaseOutcome,
     Difference,
     Event,
     FileInfo,
@@ -51,6 +52,7 @@ __all__ = [
     "BuildFailed",
     "BuildStep",
     "Case",
+    "CaseOutcome",
     "Checker",
     "Client",
     "Conflict",

@@ -117,13 +117,19 @@ class Outcome:
     outputs: list[Output] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     usage: Usage = Usage()
-    difference: Difference | None = None
-    checker: Outcome | None = None
-    tests: list[ReportedTest] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+
+@dataclass(frozen=True)
+class CaseOutcome(Outcome):
+    """What one case did, and how it was judged."""
+
+    difference: Difference | None = None
+    checker: Outcome | None = None
+    tests: list[ReportedTest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,7 @@ class Result(Outcome):
     trace_id: str | None = None
     reason: str | None = None
     timing: Timing = Timing()
-    cases: list[Outcome] = field(default_factory=list)
+    cases: list[CaseOutcome] = field(default_factory=list)
     omitted: list[str] = field(default_factory=list)
     state_kept: bool | None = None
     restored: Restored | None = None
@@ -155,6 +161,8 @@ class Result(Outcome):
     image_digest: str | None = None
     compile: Outcome | None = None
     passed: int | None = None
+    checker: Outcome | None = None
+    tests: list[ReportedTest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -272,7 +280,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "usage": lambda value: decode(Usage, value),
     "timing": lambda value: decode(Timing, value),
     "result": lambda value: decode(Result, value),
-    "cases": lambda values: [decode(Outcome, value) for value in values],
+    "cases": lambda values: [decode(CaseOutcome, value) for value in values],
     "compile": lambda value: decode(Outcome, value),
     "checker": lambda value: decode(Outcome, value),
     "difference": lambda value: decode(Difference, value),

@@ -54,6 +54,10 @@ exec(expected)`, Limits: schema.Limits{TimeoutMS: 60_000 * r.Slow}}
 		equal(t, "what the checker said", got.Cases[0].Checker.Stdout, "saw 100\n")
 		equal(t, "the checker of a crash", got.Cases[3].Checker, nil)
 	})
+	t.Run("ACheckerThatCannotStartIsNotTheProgramsDoing", func(t *testing.T) {
+		got := r.run(t, schema.Request{Code: "pass", Cases: casesOf("", ""), Checker: &schema.Checker{Language: "cobol", Code: "STOP RUN."}})
+		ends(t, got, schema.StatusCheckerError, "skipped")
+	})
 	t.Run("Fetch", func(t *testing.T) {
 		got := r.run(t, schema.Request{Code: "open('/tmp/a', 'w').write('A')", Fetch: []string{"/tmp/a", "/tmp/missing", "/tmp"}})
 		if len(got.Files) != 1 || got.Files[0].Path != "/tmp/a" || string(got.Files[0].Bytes) != "A" || len(got.Omitted) != 1 {

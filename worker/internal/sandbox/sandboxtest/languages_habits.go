@@ -55,6 +55,8 @@ var habits = map[schema.Language][]check{
 			request: compilerWithin(with(`#include "/dev/zero"`), schema.Limits{MemoryMB: 64})},
 		{name: "CompileFillsTheDisk", status: schema.StatusCompileError, also: compilerEnds(schema.StatusError, "No space left"),
 			request: compilerWithin(with("char all[1 << 25] = {1}; int main() {}"), schema.Limits{DiskMB: 8})},
+		{name: "TooLargeForSoManyCases", status: schema.StatusCompileError, also: compilerEnds(schema.StatusError, "for 1000 cases"),
+			request: schema.Request{Cases: make([]schema.Case, 1000), Code: "char all[9 << 20] = {1}; int main() {}"}},
 		{name: "EachCaseGetsTheProgramAsCompiled", also: func(t *testing.T, got schema.Result) { equal(t, "passed", *got.Passed, 10) },
 			request: schema.Request{Cases: make([]schema.Case, 10), Code: `#include <stdlib.h>
 int main() { return system("test ! -e .build/mark -a ! -e /tmp/mark && rm .build/main && echo 'exit 1' >.build/main && touch .build/mark /tmp/mark") != 0; }`}},
@@ -136,6 +138,9 @@ def test_b(x): assert n == x
 def test_c(): pytest.skip()
 def test_d(missing): pass`, "solution.py", "n = 1", "tests/test_more.py", "def test_e(): pass")},
 		{name: "EarlyExitIsNoPass", status: schema.StatusError, stderr: "before any test", request: with("import os\nos._exit(0)\ndef test_a(): assert False")},
+		{name: "PytestsOwnExitIsNoPass", status: schema.StatusError, stderr: "cut short",
+			request: with("import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('', 0)")},
+		{name: "SkippingIsNoPass", status: schema.StatusError, stderr: "every test was skipped", request: with("import unittest\ndef test_a(): raise unittest.SkipTest")},
 		{name: "LateExitIsNoPass", status: schema.StatusError, stderr: "a test failed", also: hasTests("test_a=failed"),
 			request: with("import atexit, os\natexit.register(os._exit, 0)\ndef test_a(): assert False")},
 	},
