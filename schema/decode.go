@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"math"
 	"reflect"
+	"strings"
 )
 
 // ParseRequest decodes and validates a one-shot request. Here and in the other
@@ -181,6 +182,9 @@ func (r *reader) decodeBase64(field string, v reflect.Value) *Error {
 	decoded, bad := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(text, "=\r\n"))
 	if bad != nil {
 		return invalid(field, "is not base64 (%v); use the standard alphabet, with + and /", bad)
+	}
+	if decoded == nil && strings.HasSuffix(field, "expected_base64") { // Here alone, empty differs from absent.
+		decoded = []byte{}
 	}
 	v.SetBytes(decoded)
 	return nil
