@@ -47,8 +47,8 @@ func dataPreset(release int) preset {
 		debianSystem: debianSystem{
 			Release: release,
 			Packages: slices.Concat(basePreset(release).Packages, []string{
-				"fontconfig", "fonts-wqy-microhei", "libopenblas0-pthread", "nodejs", "python3-jinja2", "python3-matplotlib",
-				"python3-numpy", "python3-openpyxl", "python3-pandas", "python3-requests", "python3-scipy",
+				"esbuild", "fontconfig", "fonts-wqy-microhei", "libopenblas0-pthread", "nodejs", "python3-ipython", "python3-jinja2",
+				"python3-matplotlib", "python3-numpy", "python3-openpyxl", "python3-pandas", "python3-requests", "python3-scipy",
 			}),
 			// These bring a C++ toolchain, a window system and a font editor.
 			Omit: []string{
@@ -65,7 +65,7 @@ func languagesPreset() preset {
 	p := dataPreset(13)
 	p.Packages = append(p.Packages,
 		"g++", "gcc", "libboost-dev", "libc6-dev", "libgmp-dev", "libssl-dev", "make", "mold",
-		"default-jdk-headless", "golang-go", "golang-github-stretchr-testify-dev", "rustc", "esbuild", "node-lodash",
+		"default-jdk-headless", "libjavatuples-java", "golang-go", "golang-github-stretchr-testify-dev", "rustc", "node-lodash",
 		"ruby", "ruby-minitest", "ruby-test-unit", "php-bcmath", "php-cli", "php-gmp", "php-mbstring",
 		"perl", "libdata-compare-perl", "libtest-deep-perl", "lua5.4", "lua-unit", "r-base-core",
 		"python3-networkx", "python3-pytest", "python3-sortedcontainers", "python3-sympy")

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ type source struct {
 	site language.Site
 	// files are the request's, and the code's own.
 	files []schema.InputFile
+	// mostStackBytes is the tier's. Ruby crashes under a limit that it cannot reach.
+	mostStackBytes int64
 }
 
 // source returns nil for a request that the agent can start as it is. A cell has a name, which keeps
@@ -33,7 +36,7 @@ func (e *Engine) source(ctx context.Context, req schema.Request, cell string) (*
 	if !e.image.Runtime.Has(name) {
 		return nil, languages.Missing(name)
 	}
-	s := &source{Definition: e.definitions()[name]}
+	s := &source{Definition: e.definitions()[name], mostStackBytes: cmp.Or(e.driver.Capabilities().MostStackBytes, math.MaxInt64)}
 	if len(s.Run) == 0 {
 		return nil, schema.Errorf(schema.CodeInvalidRequest, "the worker's release does not know the language %s; upgrade it", name)
 	}
@@ -108,7 +111,7 @@ func (s *source) program(x execution, files []schema.InputFile, elsewhere bool) 
 	command := s.RunCommand(site)
 	x.request.Command, x.request.Env, x.request.Files = command.Args, merge(command.Env, x.request.Env), files
 	x.request.Code, x.request.Language = "", ""
-	x.stackBytes, x.outOfMemory = site.StackBytes(), s.OutOfMemory
+	x.stackBytes, x.outOfMemory = min(site.StackBytes(), s.mostStackBytes), s.OutOfMemory
 	if s.Reports() {
 		x.report = site.Report
 	}

@@ -60,6 +60,8 @@ type Capabilities struct {
 	CPUShare bool
 	// CopiesForks is set if Save stores again what each process shares with its template.
 	CopiesForks bool
+	// MostStackBytes, if set, is all that a stack can grow to, whatever its limit says.
+	MostStackBytes int64
 }
 
 // Spec describes a sandbox. Those with equal specs can stand in for each other.

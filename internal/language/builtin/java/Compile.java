@@ -27,6 +27,9 @@ public class Compile implements TaskListener {
     /** Every program may use the jars in this folder. */
     static final File LIBRARIES = new File("/usr/local/share/sandfleet/java");
 
+    /** Debian's javatuples, which MultiPL-E's Java problems import. */
+    static final File TUPLES = new File("/usr/share/java/javatuples.jar");
+
     static class Source extends SimpleJavaFileObject {
         final String name, text;
 
@@ -71,6 +74,9 @@ public class Compile implements TaskListener {
         }
         for (File jar : LIBRARIES.isDirectory() ? LIBRARIES.listFiles() : new File[0]) {
             classPath.add(jar.getPath());
+        }
+        if (TUPLES.isFile()) {
+            classPath.add(TUPLES.getPath());
         }
         Files.createDirectories(build);
         String path = String.join(":", classPath);

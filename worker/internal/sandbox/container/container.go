@@ -153,7 +153,11 @@ func exchange() (context.Context, context.CancelFunc) {
 func (d *driver) Isolation() string { return d.runtime.isolation }
 
 func (d *driver) Capabilities() sandbox.Capabilities {
-	return sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true, CopiesForks: d.runtime.kind == runc}
+	can := sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true, CopiesForks: d.runtime.kind == runc}
+	if d.runtime.isolation == "runsc" {
+		can.MostStackBytes = 128 << 20
+	}
+	return can
 }
 
 func (d *driver) isFull(spec sandbox.Spec) bool { return spec.Disk || d.runtime.kind != runc }

@@ -74,7 +74,7 @@ int main() { std::cout << deep(1000000) << " " << std::async(std::launch::async,
 		{name: "Older", stdout: "1\n", request: with("#include <bits/stdc++.h>\nint main() { int requires = 1; std::cout << requires << '\\n'; }")},
 		{name: "MacroBeforeTheHeader", status: schema.StatusError, stderr: "out-of-bounds",
 			request: with("#define _GLIBCXX_DEBUG\n#include <bits/stdc++.h>\nint main() { return std::vector<int>(1)[1] * 0; }")},
-		{name: "RefusedAllocation", status: schema.StatusMemoryLimit, stderr: "bad_alloc", request: with("int main() { char *volatile p = new char[1L << 46]; }")},
+		{name: "RefusedAllocation", status: schema.StatusMemoryLimit, stderr: "bad_alloc", request: with("int main() { char *volatile p = new char[1L << 60]; }")},
 		{name: "CompilerIsNotCounted", request: limited(with("#include <bits/stdc++.h>\nint main() {}"), schema.Limits{MemoryMB: 16, CPUMS: 20_000}),
 			also: func(t *testing.T, got schema.Result) {
 				equal(t, "a small peak", got.Usage.PeakMemoryBytes < 16<<20, true)
