@@ -154,7 +154,7 @@ func (d *driver) Isolation() string { return d.runtime.isolation }
 
 func (d *driver) Capabilities() sandbox.Capabilities {
 	can := sandbox.Capabilities{RealDisk: d.disks.NoLoop() == nil, Owners: true, CPUShare: true, CopiesForks: d.runtime.kind == runc}
-	if d.runtime.isolation == "runsc" {
+	if d.runtime.kind == gVisor {
 		can.MostStackBytes = 128 << 20
 	}
 	return can
