@@ -107,3 +107,6 @@ func (s *LanguageSet) UnmarshalJSON(data []byte) error {
 	}
 	return err
 }
+
+// MayCompile reports whether the language may have a compiler, which is for its image to say.
+func (l Language) MayCompile() bool { return l != "" && l != Python && l != Bash && l != JavaScript }

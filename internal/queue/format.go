@@ -34,7 +34,7 @@ const (
 
 // FormatOf returns the lowest format whose workers heed every field of a request.
 func FormatOf(req schema.Request) Format {
-	if req.Grades() || len(req.Fetch) > 0 || MayCompile(req.Language) {
+	if req.Grades() || len(req.Fetch) > 0 || req.Language.MayCompile() {
 		return Format5
 	}
 	if req.Snapshot != "" || len(req.Labels) > 0 {

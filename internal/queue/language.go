@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -27,9 +26,4 @@ func (p Pool) MissingLanguage(language schema.Language, has schema.LanguageSet) 
 		Code: schema.CodeInvalidRequest, Field: "language",
 		Message: fmt.Sprintf("language %q is not in the image %q of the %s tier; %s", language, cmp.Or(p.Image, HostImage), p.Tier, instead),
 	}
-}
-
-// MayCompile reports whether a language may have a compiler, which is for its image to say.
-func MayCompile(language schema.Language) bool {
-	return !slices.Contains([]schema.Language{"", schema.Python, schema.Bash, schema.JavaScript}, language)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -63,7 +62,7 @@ func (r request) job(ceiling schema.Limits) (schema.Request, error) {
 		},
 		QueueTimeoutMS: r.longestWait().Milliseconds(),
 	}
-	if queue.MayCompile(job.Language) {
+	if job.Language.MayCompile() {
 		asked := milliseconds(r.CompileTimeout)
 		job.CompileLimits.TimeoutMS = min(asked, cmp.Or(ceiling.TimeoutMS, asked))
 	}

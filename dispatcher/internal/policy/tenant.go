@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/sandfleet/sandfleet/internal/config"
-	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -35,10 +34,10 @@ func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 		usual = schema.DefaultDiskLimits()
 	}
 	t.fill(&req.Tier, &req.Image, &req.Limits, usual, fleetDefault)
-	compiles := queue.MayCompile(req.Language)
+	compiles := req.Language.MayCompile()
 	if req.Checker != nil {
 		checker := *req.Checker
-		checker.Limits, compiles = checker.Limits.Or(t.Clamp(schema.DefaultCheckerLimits())), compiles || queue.MayCompile(checker.Language)
+		checker.Limits, compiles = checker.Limits.Or(t.Clamp(schema.DefaultCheckerLimits())), compiles || checker.Language.MayCompile()
 		req.Checker = &checker
 	}
 	if req.CompileLimits = req.CompileLimits.Or(t.Clamp(schema.DefaultCompileLimits())); !compiles {

@@ -37,7 +37,7 @@ type finding struct {
 func Tests(report []byte) (tests []schema.Test, err error) {
 	for decoder := xml.NewDecoder(bytes.NewReader(report)); ; {
 		token, err := decoder.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return tests, nil
 		} else if err != nil {
 			return nil, err
