@@ -41,6 +41,8 @@ linters:
               desc: doors do not know each other; what they share is in door
             - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/mcpapi
               desc: doors do not know each other; what they share is in door
+            - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/portapi
+              desc: doors do not know each other; what they share is in door
             - pkg: github.com/sandfleet/sandfleet/dispatcher/internal/fusionapi
               desc: doors do not know each other; what they share is in door
         tiers:

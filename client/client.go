@@ -45,7 +45,10 @@ type call struct {
 	id, path string
 	wait     bool
 	// user is set on file calls only.
-	user schema.User
+	user    schema.User
+	file    schema.FileOptions
+	item    item
+	reading schema.Reading
 	// labels filter a list.
 	labels map[string]string
 	image  wire.ImageTarget
@@ -58,6 +61,14 @@ type call struct {
 	emit func(schema.Event)
 	// repeatable is true if making the call twice does no more than once.
 	repeatable bool
+}
+
+// item names something in a session.
+type item struct {
+	PID        int    `json:"pid,omitempty"`
+	Watch      string `json:"watch,omitempty"`
+	Connection string `json:"connection,omitempty"`
+	Context    string `json:"context,omitempty"`
 }
 
 type options struct {
@@ -151,4 +162,12 @@ func askWith[T any](ctx context.Context, c *Client, call call, body any) (answer
 		return answer, err
 	}
 	return ask[T](ctx, c, call)
+}
+
+// tell makes a call that has a body, and no answer.
+func (c *Client) tell(ctx context.Context, call call, body any) (err error) {
+	if call.body, err = wire.Marshal(body); err == nil {
+		_, err = c.do(ctx, call)
+	}
+	return err
 }

@@ -79,7 +79,7 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 	defer x.end()
 	var reply *nats.Msg
 	if c.content != nil {
-		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path, User: c.user, LayerTarget: c.layer}, c.content)
+		reply, err = x.upload(wire.Upload{To: c.op, ID: c.id, Path: c.path, User: c.user, FileOptions: c.file, LayerTarget: c.layer}, c.content)
 	} else if body := envelope(c, 0); len(body) > t.room() {
 		reply, err = x.upload(wire.Upload{To: c.op}, bytes.NewReader(body))
 	} else {
@@ -110,7 +110,9 @@ func envelope(c call, offset int64) []byte {
 		wire.SessionFilter
 		wire.ImageTarget
 		wire.LayerTarget
-	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}, c.image, c.layer})
+		item
+		schema.Reading
+	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}, c.image, c.layer, c.item, c.reading})
 	if len(bytes.TrimSpace(c.body)) <= len("{}") {
 		return head
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -32,6 +33,28 @@ var routes = map[wire.Op]struct{ method, path string }{
 	wire.OpSnapshotGet:     {"GET", "/v1/snapshots/{id}"},
 	wire.OpSnapshotDelete:  {"DELETE", "/v1/snapshots/{id}"},
 
+	wire.OpSessionEgress: {"PUT", "/v1/sessions/{id}/egress"},
+	wire.OpSessionUsage:  {"GET", "/v1/sessions/{id}/usage"},
+	wire.OpSessionPort:   {"POST", "/v1/sessions/{id}/ports"},
+	wire.OpContextList:   {"GET", "/v1/sessions/{id}/contexts"},
+	wire.OpContextDelete: {"DELETE", "/v1/sessions/{id}/contexts/{context}"},
+
+	wire.OpCommandStart:  {"POST", "/v1/sessions/{id}/commands"},
+	wire.OpCommandList:   {"GET", "/v1/sessions/{id}/commands"},
+	wire.OpCommandOutput: {"GET", "/v1/sessions/{id}/commands/{pid}/output"},
+	wire.OpCommandInput:  {"POST", "/v1/sessions/{id}/commands/{pid}/input"},
+	wire.OpCommandSignal: {"POST", "/v1/sessions/{id}/commands/{pid}/signal"},
+	wire.OpCommandResize: {"POST", "/v1/sessions/{id}/commands/{pid}/resize"},
+
+	wire.OpWatchCreate:  {"POST", "/v1/sessions/{id}/watches"},
+	wire.OpWatchChanges: {"GET", "/v1/sessions/{id}/watches/{watch}"},
+	wire.OpWatchDelete:  {"DELETE", "/v1/sessions/{id}/watches/{watch}"},
+
+	wire.OpConnectionOpen:    {"POST", "/v1/sessions/{id}/connections"},
+	wire.OpConnectionSend:    {"POST", "/v1/sessions/{id}/connections/{connection}"},
+	wire.OpConnectionReceive: {"GET", "/v1/sessions/{id}/connections/{connection}"},
+	wire.OpConnectionClose:   {"DELETE", "/v1/sessions/{id}/connections/{connection}"},
+
 	wire.OpImageCreate: {"POST", "/v1/images"},
 	wire.OpImageList:   {"GET", "/v1/images"},
 	wire.OpImageGet:    {"GET", "/v1/images/{name}"},
@@ -48,7 +71,10 @@ func (c call) route() (method, path string) {
 		route.method, route.path = "POST", "/v1/layers"
 	}
 	path = route.path
-	for name, value := range map[string]string{"{id}": c.id, "{path}": c.path, "{name}": c.image.Name, "{digest}": c.layer.Digest} {
+	for name, value := range map[string]string{
+		"{id}": c.id, "{path}": c.path, "{name}": c.image.Name, "{digest}": c.layer.Digest,
+		"{pid}": strconv.Itoa(c.item.PID), "{watch}": c.item.Watch, "{connection}": c.item.Connection, "{context}": c.item.Context,
+	} {
 		path = strings.Replace(path, name, wire.Segment(value), 1)
 	}
 	if query := c.query(); len(query) > 0 {
@@ -62,11 +88,16 @@ func (c call) query() url.Values {
 	if c.wait {
 		query.Set("wait", "true")
 	}
-	if c.user != "" {
-		query.Set("user", string(c.user))
+	if c.reading.WaitMS != 0 {
+		query.Set("wait_ms", strconv.FormatInt(c.reading.WaitMS, 10))
 	}
-	if c.layer.Tier != "" {
-		query.Set("tier", string(c.layer.Tier))
+	for name, value := range map[string]string{"user": string(c.user), "tier": string(c.layer.Tier), "mode": c.file.Mode, "from": c.reading.From} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	for key, value := range c.file.Metadata {
+		query.Add("metadata", key+"="+value)
 	}
 	for key, value := range c.labels {
 		query.Add("label", key+"="+value)

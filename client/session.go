@@ -22,7 +22,7 @@ type Session struct {
 
 // CreateSession starts a session. It lasts until Delete or one of its lifetimes.
 func (c *Client) CreateSession(ctx context.Context, req schema.SessionRequest) (*Session, error) {
-	created, err := askWith[schema.Session](ctx, c, call{op: wire.OpSessionCreate}, req)
+	created, err := askWith[schema.Session](ctx, c, call{op: wire.OpSessionCreate, repeatable: req.IdempotencyKey != ""}, req)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +77,29 @@ func (s *Session) Extend(ctx context.Context, to schema.Lifetimes) (schema.Sessi
 	return askWith[schema.Session](ctx, s.client, call{op: wire.OpSessionExtend, id: s.id, repeatable: true}, to)
 }
 
+// SetEgress replaces the rules that narrow the session's network.
+func (s *Session) SetEgress(ctx context.Context, to schema.Egress) (schema.Session, error) {
+	return askWith[schema.Session](ctx, s.client, call{op: wire.OpSessionEgress, id: s.id, repeatable: true}, to)
+}
+
+// Usage takes a sample of what the session uses, and returns it after those of earlier calls.
+func (s *Session) Usage(ctx context.Context) ([]schema.Sample, error) {
+	list, err := ask[wire.SampleList](ctx, s.client, call{op: wire.OpSessionUsage, id: s.id, repeatable: true})
+	return list.Samples, err
+}
+
+// Contexts lists the session's interpreters.
+func (s *Session) Contexts(ctx context.Context) ([]schema.Context, error) {
+	list, err := ask[wire.ContextList](ctx, s.client, call{op: wire.OpContextList, id: s.id, repeatable: true})
+	return list.Contexts, err
+}
+
+// DeleteContext ends an interpreter and its variables. An empty name is that of cells which name none.
+func (s *Session) DeleteContext(ctx context.Context, name string) error {
+	_, err := s.client.do(ctx, call{op: wire.OpContextDelete, id: s.id, item: item{Context: cmp.Or(name, schema.DefaultContext)}})
+	return err
+}
+
 // Delete ends the session and destroys its sandbox.
 func (s *Session) Delete(ctx context.Context) error {
 	_, err := s.client.do(ctx, call{op: wire.OpSessionDelete, id: s.id})
@@ -86,7 +109,15 @@ func (s *Session) Delete(ctx context.Context) error {
 // Upload streams content into a file, making its folders. The file is replaced
 // only once all of content has arrived.
 func (s *Session) Upload(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
-	return ask[schema.FileInfo](ctx, s.client, call{op: wire.OpSessionWrite, id: s.id, path: path, user: s.user, content: content})
+	return s.UploadWith(ctx, path, schema.FileOptions{}, content)
+}
+
+// UploadWith is Upload, with a mode or metadata for the file.
+func (s *Session) UploadWith(ctx context.Context, path string, with schema.FileOptions, content io.Reader) (schema.FileInfo, error) {
+	if err := with.Validate(); err != nil {
+		return schema.FileInfo{}, err
+	}
+	return ask[schema.FileInfo](ctx, s.client, call{op: wire.OpSessionWrite, id: s.id, path: path, user: s.user, file: with, content: content})
 }
 
 // Download streams a file to w. After an error, w may hold a part of it.

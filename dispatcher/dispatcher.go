@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -31,6 +32,8 @@ type Options struct {
 
 	// Listen is the HTTP address. With a certificate and key it serves TLS.
 	Listen, TLSCert, TLSKey string
+	// PortDomain is the domain, or the URL, under which sessions' ports are served. Empty is localhost.
+	PortDomain string
 	// DefaultTier is, if empty, the strongest that the fleet has served.
 	DefaultTier schema.Tier
 	// DefaultImage is, if empty, the first image of the tier's workers.
@@ -78,6 +81,8 @@ type Dispatcher struct {
 	// brought holds the images that were seen on other tiers since the last collection.
 	brought    sync.Map
 	inspecting *semaphore.Weighted
+	searching  *semaphore.Weighted
+	portDomain door.PortDomain
 	// keyed holds a channel for each idempotency key that is being admitted.
 	keyed sync.Map
 
@@ -90,7 +95,7 @@ type Dispatcher struct {
 // Start listens at once, and refuses work until NATS can be reached.
 func Start(o Options) (_ *Dispatcher, err error) {
 	o.Storage.MaxBytes = o.MaxStoreBytes
-	d := &Dispatcher{o: o, log: o.Log, inspecting: semaphore.NewWeighted(maxInspecting)}
+	d := &Dispatcher{o: o, log: o.Log, inspecting: semaphore.NewWeighted(maxInspecting), searching: semaphore.NewWeighted(1)}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.policy.Store(policy.New(o.Policy))
 	if d.queue, err = queue.ForDispatcher(o.NATS, o.Log); err != nil {

@@ -21,20 +21,21 @@ import (
 	"github.com/sandfleet/sandfleet/dispatcher/internal/httpapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/mcpapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/natsapi"
+	"github.com/sandfleet/sandfleet/dispatcher/internal/portapi"
 	"github.com/sandfleet/sandfleet/internal/queue"
 )
 
 // routes mounts every front door that speaks HTTP. stop ends the work that they do between calls.
-func routes(g door.Gate, metrics http.Handler, log hclog.Logger) (handler http.Handler, stop func()) {
+func routes(g door.Gate, domain door.PortDomain, metrics http.Handler, log hclog.Logger) (handler http.Handler, stop func()) {
 	mux := http.NewServeMux()
 	httpapi.Register(mux, g, log.Named("http"))
 	mcpapi.Register(mux, g, log.Named("mcp"))
-	stop = e2bapi.Register(mux, g, log.Named("e2b"))
+	e2b := e2bapi.Register(mux, g, log.Named("e2b"))
 	fusionapi.Register(mux, g, log.Named("fusion"))
 	if metrics != nil {
 		mux.Handle("GET /metrics", httpapi.Keyed(g, metrics))
 	}
-	return httpapi.Guard(g, mux), stop
+	return portapi.Handler(g, domain, e2b, httpapi.Guard(g, mux)), e2b.Stop
 }
 
 // doors is the HTTP listener and the NATS subscriptions.
@@ -55,6 +56,9 @@ func openDoors(d *Dispatcher) (*doors, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.portDomain, err = parsePortDomain(d.o.PortDomain, ds.url); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
 	// A connection of its own keeps callers' floods away from results and leases.
 	if ds.nats, err = d.o.NATS.Dial("api", hclog.NewNullLogger()); err == nil {
 		ds.stopNATS, err = natsapi.Serve(ds.nats, gate{d}, d.log.Named("nats"))
@@ -64,7 +68,7 @@ func openDoors(d *Dispatcher) (*doors, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	calls, hangUp := context.WithCancelCause(context.Background())
-	handler, stop := routes(gate{d}, d.o.Metrics, d.log)
+	handler, stop := routes(gate{d}, d.portDomain, d.o.Metrics, d.log)
 	ds.hangUp, ds.stopHTTP = hangUp, stop
 	ds.http = &http.Server{
 		Handler:           handler,

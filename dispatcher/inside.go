@@ -16,8 +16,8 @@ import (
 
 func (t tenant) Session(id string) session.Session { return inside{t.reach(id, t.wakeForCall), t} }
 
-// inside holds cells, and every call that names a user, to the policy. It relays
-// the others as they are.
+// inside holds cells, and every call that names a user, to the policy. It checks
+// the arguments of some others, and relays the rest as they are.
 type inside struct {
 	relay.Client
 	t tenant
@@ -77,12 +77,59 @@ func (s inside) Start(ctx context.Context, command session.Command) (int, error)
 	return s.Client.Start(ctx, command)
 }
 
+func (s inside) Output(ctx context.Context, pid int, from schema.Reading) (schema.CommandOutput, error) {
+	return s.unless(from.Validate()).Output(ctx, pid, from)
+}
+
+func (s inside) Resize(ctx context.Context, pid int, size schema.TerminalSize) error {
+	return s.unless(size.Validate()).Resize(ctx, pid, size)
+}
+
+func (s inside) Watch(ctx context.Context, req schema.WatchRequest) (schema.Watch, error) {
+	return s.unless(cmp.Or(req.Validate(), s.checkUser(req.User))).Watch(ctx, req)
+}
+
+func (s inside) Changes(ctx context.Context, id string, from schema.Reading) (schema.Changes, error) {
+	return s.unless(from.Validate()).Changes(ctx, id, from)
+}
+
+func (s inside) Connect(ctx context.Context, port int) (schema.Connection, error) {
+	return s.unless(schema.PortRequest{Port: port}.Validate()).Connect(ctx, port)
+}
+
+func (s inside) Send(ctx context.Context, id string, part schema.Sending) error {
+	return s.awake().unless(part.Validate()).Send(ctx, id, part)
+}
+
+func (s inside) Receive(ctx context.Context, id string, from schema.Reading) (schema.Received, error) {
+	return s.awake().unless(from.Validate()).Receive(ctx, id, from)
+}
+
+func (s inside) Disconnect(ctx context.Context, id string) error {
+	return s.awake().Client.Disconnect(ctx, id)
+}
+
+// awake is for calls about a connection, which a paused session no longer has.
+func (s inside) awake() inside {
+	if s.Err == nil {
+		s.Client = s.t.reach(s.Ref.ID, func(context.Context, queue.SessionRecord) error {
+			return schema.Errorf(schema.CodeNotFound, "the connection ended when its session was paused; open another")
+		})
+	}
+	return s
+}
+
+// unless returns a client whose every call fails with a refusal, if there is one.
+func (s inside) unless(refusal error) relay.Client {
+	if s.Err == nil {
+		s.Err = s.t.d.refuse(context.Background(), refusal)
+	}
+	return s.Client
+}
+
 // As returns files whose every call fails if the user is refused.
 func (s inside) As(user schema.User) session.Files {
-	if s.Err == nil {
-		s.Err = s.t.d.refuse(context.Background(), s.checkUser(user))
-	}
-	return s.Client.As(user)
+	return s.unless(s.checkUser(user)).As(user)
 }
 
 // checkUser first refuses a wrong id, which names no tier.

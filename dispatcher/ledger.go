@@ -2,7 +2,9 @@ package dispatcher
 
 import (
 	"sync"
+	"time"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -11,7 +13,7 @@ import (
 // It may be behind, so it only says where to look first.
 type ledger struct {
 	mu sync.Mutex
-	// records keep no more of their Info than ExpiresAt.
+	// records keep no more of their Info than its times, and a door's token.
 	records map[string]queue.SessionRecord
 }
 
@@ -22,7 +24,10 @@ func (l *ledger) note(record queue.SessionRecord) {
 	case record.State == queue.SessionAbsent, record.State == queue.SessionEnded:
 		delete(l.records, id)
 	case record.Follows(l.records[id]):
-		record.Info = schema.Session{ExpiresAt: record.Info.ExpiresAt}
+		token := record.Info.Metadata[door.TokenKey]
+		if record.Info = (schema.Session{CreatedAt: record.Info.CreatedAt, ExpiresAt: record.Info.ExpiresAt}); token != "" && len(token) <= mostTokenBytes {
+			record.Info.Metadata = map[string]string{door.TokenKey: token}
+		}
 		l.records[id] = record
 	}
 }
@@ -48,6 +53,24 @@ func (l *ledger) find(matches func(queue.SessionRecord) bool) (found []queue.Ses
 		}
 	}
 	return found
+}
+
+const mostTokenBytes = 128
+
+type heldToken struct {
+	session, token string
+	since          time.Time
+}
+
+func (l *ledger) tokens() (all []heldToken) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, record := range l.records {
+		if token := record.Info.Metadata[door.TokenKey]; token != "" {
+			all = append(all, heldToken{id, token, record.Info.CreatedAt})
+		}
+	}
+	return all
 }
 
 func (l *ledger) forget() {

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,10 @@ const (
 )
 
 func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkRequest) ([]schema.Session, error) {
+	return t.ForkAs(ctx, id, req, func(*schema.SessionRequest) {})
+}
+
+func (t tenant) ForkAs(ctx context.Context, id string, req schema.ForkRequest, adjust func(*schema.SessionRequest)) ([]schema.Session, error) {
 	return serve(ctx, t, "fork", func(ctx context.Context) ([]schema.Session, error) {
 		if err := req.Validate(); err != nil {
 			return nil, err
@@ -50,7 +55,7 @@ func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkReque
 		}
 		defer t.d.discard(ctx, ref, m.ID)
 		p.from, p.Request.Snapshot, p.Restored = saved.Summary(m), m.ID, m.Restored
-		forks, err := t.openAll(ctx, p, max(req.Count, 1))
+		forks, err := t.openAll(ctx, p, max(req.Count, 1), adjust)
 		if err == nil {
 			t.d.act(telemetry.ActFork, ref.Tenant, ref.Tier, "session", id, "snapshot", m.ID, "count", len(forks))
 		}
@@ -60,11 +65,14 @@ func (t tenant) ForkSession(ctx context.Context, id string, req schema.ForkReque
 
 // openAll makes all of the sessions, or none. It sees each opening through, so
 // that it knows what to delete.
-func (t tenant) openAll(ctx context.Context, p placement, count int) ([]schema.Session, error) {
+func (t tenant) openAll(ctx context.Context, p placement, count int, adjust func(*schema.SessionRequest)) ([]schema.Session, error) {
 	made, lasting := make([]schema.Session, count), context.WithoutCancel(ctx)
 	opening, wanted := errgroup.WithContext(ctx)
 	opening.SetLimit(parallelForks)
 	for i := range made {
+		p := p
+		p.Request.Metadata = maps.Clone(p.Request.Metadata)
+		adjust(&p.Request)
 		opening.Go(func() (err error) {
 			if err = wanted.Err(); err == nil {
 				made[i], err = t.open(lasting, p)

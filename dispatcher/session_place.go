@@ -62,7 +62,7 @@ func (t tenant) admitOn(ctx context.Context, asked schema.SessionRequest, find f
 	}
 	p.Request.Image, p.Pin, p.defaultDisk = p.name, p.pin, asked.Limits.DiskMB == 0
 	p.MaxRunning, p.AllowRoot = t.rules.MaxRunning, t.rules.AllowsRoot(p.pool.Tier)
-	if p.Request.OnIdle == schema.IdlePause || p.Request.SnapshotEveryMS > 0 {
+	if r := p.Request; r.OnIdle == schema.IdlePause || r.SnapshotEveryMS > 0 || r.PauseAfterMS > 0 {
 		p.Quota, err = t.quota(ctx, p.pool.Tier)
 	}
 	return p, err
@@ -94,7 +94,8 @@ func (t tenant) admitLike(ctx context.Context, s schema.Session, asked schema.Se
 func requestLike(s schema.Session) schema.SessionRequest {
 	return schema.SessionRequest{
 		Tier: s.Tier, Image: cmp.Or(s.Image, queue.HostImage), Limits: s.Limits, Network: s.Network, Metadata: s.Metadata,
-		OnIdle: s.OnIdle, SnapshotEveryMS: s.SnapshotEveryMS, Labels: s.Labels, Lifetimes: schema.Lifetimes{IdleTimeoutMS: s.IdleTimeoutMS},
+		OnIdle: s.OnIdle, SnapshotEveryMS: s.SnapshotEveryMS, Labels: s.Labels, PauseFilesOnly: s.PauseFilesOnly, Ports: s.Ports, Egress: s.Egress,
+		Lifetimes: schema.Lifetimes{IdleTimeoutMS: s.IdleTimeoutMS, PauseAfterMS: s.PauseAfterMS},
 	}
 }
 
@@ -109,6 +110,9 @@ func (t tenant) scope(tier schema.Tier) snapshot.Scope {
 
 // format returns the lowest whose workers heed all of the request.
 func (p placement) format() queue.Format {
+	if r := p.Request; queue.NeedsFormat6(r.Egress, r.PauseAfterMS, r.PauseFilesOnly) {
+		return queue.Format6
+	}
 	if p.pin.Set() {
 		return queue.Format4
 	}
@@ -120,7 +124,7 @@ func (p placement) format() queue.Format {
 
 func (t tenant) noHost(p placement) error {
 	if p.format() > 0 && t.d.roster.serves(p.pool) && !t.d.roster.reads(p.pool, p.format()) {
-		return unavailable("the workers of the %s tier are of a release that has no snapshots, on_idle or labels; upgrade one", p.pool.Tier)
+		return unavailable("the workers of the %s tier are of a release that has no snapshots, on_idle, labels, pause_after_ms or egress; upgrade one", p.pool.Tier)
 	}
 	return unavailable("no worker of the %s tier with this image can take a session now; try again", p.pool.Tier)
 }

@@ -23,25 +23,35 @@ func serve[V any](ctx context.Context, t tenant, name string, call func(context.
 
 func (t tenant) CreateSession(ctx context.Context, req schema.SessionRequest) (schema.Session, error) {
 	return serve(ctx, t, "session", func(ctx context.Context) (info schema.Session, err error) {
-		if err := req.Validate(); err != nil {
-			return info, err
+		if err = req.Validate(); err == nil && req.Ports.Public {
+			err = t.rules.CheckPublicPorts()
 		}
-		from, err := t.inherit(ctx, req.Snapshot, &req.Tier, &req.Image, &req.Limits)
-		if err != nil {
+		switch {
+		case err != nil:
 			return info, err
+		case req.IdempotencyKey != "":
+			return t.createOnce(ctx, req)
 		}
-		p, err := t.admitSession(ctx, req, basisOf(from))
-		if err != nil {
-			return info, err
-		}
-		if p.from, err = t.bring(ctx, from, p.pool.Tier); err != nil {
-			return info, err
-		}
-		if err := t.checkSessions(ctx, 1); err != nil {
-			return info, err
-		}
-		return t.open(ctx, p)
+		return t.create(ctx, req)
 	})
+}
+
+func (t tenant) create(ctx context.Context, req schema.SessionRequest) (info schema.Session, err error) {
+	from, err := t.inherit(ctx, req.Snapshot, &req.Tier, &req.Image, &req.Limits)
+	if err != nil {
+		return info, err
+	}
+	p, err := t.admitSession(ctx, req, basisOf(from))
+	if err != nil {
+		return info, err
+	}
+	if p.from, err = t.bring(ctx, from, p.pool.Tier); err != nil {
+		return info, err
+	}
+	if err := t.checkSessions(ctx, 1); err != nil {
+		return info, err
+	}
+	return t.open(ctx, p)
 }
 
 func (t tenant) GetSession(ctx context.Context, id string) (schema.Session, error) {
@@ -61,8 +71,20 @@ func (t tenant) ExtendSession(ctx context.Context, id string, to schema.Lifetime
 	if err := to.Validate(); err != nil {
 		return schema.Session{}, err
 	}
+	var saving relay.Saving
+	if to.PauseAfterMS > 0 {
+		err := t.checkRecorded(ctx, id)
+		if err == nil {
+			_, saving, err = t.admitSaving(ctx, id, schema.SnapshotRequest{})
+		}
+		if err != nil {
+			return schema.Session{}, refusalOf(ctx, err)
+		}
+	}
 	info, err := visit(ctx, t, id,
-		func(c relay.Client, ctx context.Context) (schema.Session, error) { return c.Extend(ctx, to) },
+		func(c relay.Client, ctx context.Context) (schema.Session, error) {
+			return c.Extend(ctx, to, saving.Quota)
+		},
 		func(record queue.SessionRecord) (schema.Session, error) {
 			next := record.Amend(record.Saved)
 			next.Info = queue.Extended(next.Info, to)
@@ -76,4 +98,22 @@ func (t tenant) DeleteSession(ctx context.Context, id string) error {
 		func(c relay.Client, ctx context.Context) (any, error) { return nil, c.Delete(ctx) },
 		func(record queue.SessionRecord) (any, error) { return nil, t.d.rewrite(ctx, record, record.End()) })
 	return err
+}
+
+func (t tenant) SetEgress(ctx context.Context, id string, to schema.Egress) (schema.Session, error) {
+	if err := to.Validate(); err != nil {
+		return schema.Session{}, err
+	}
+	return visit(ctx, t, id,
+		func(c relay.Client, ctx context.Context) (schema.Session, error) { return c.SetEgress(ctx, to) },
+		func(record queue.SessionRecord) (schema.Session, error) {
+			next := record.Amend(record.Saved)
+			next.Info.Egress = to
+			return next.Session(), t.d.rewrite(ctx, record, next)
+		})
+}
+
+func (t tenant) Usage(ctx context.Context, id string) ([]schema.Sample, error) {
+	samples, err := visit(ctx, t, id, relay.Client.Usage, func(queue.SessionRecord) ([]schema.Sample, error) { return nil, nil })
+	return append([]schema.Sample{}, samples...), err
 }

@@ -105,6 +105,9 @@ paths:
     put:
       operationId: writeFile
       summary: Write a file, making its folders
+      parameters:
+        - { name: mode, in: query, description: "In octal, such as 0755.", schema: { type: string } }
+        - { name: metadata, in: query, description: Each KEY=VALUE to keep with the file., schema: { type: array, items: { type: string } } }
       requestBody:
         content:
           application/octet-stream: {}
@@ -204,6 +207,283 @@ paths:
             schema: { $ref: "../schema/sandfleet.schema.json#/$defs/RollbackRequest" }
       responses:
         "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/egress:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    put:
+      operationId: setEgress
+      summary: Replace the rules that narrow a session's network
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Egress" }
+      responses:
+        "200": { $ref: "#/components/responses/Session" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/usage:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getUsage
+      summary: Take a sample of what a session uses
+      responses:
+        "200":
+          description: The samples so far, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [samples]
+                properties:
+                  samples: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Sample" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/contexts:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listContexts
+      summary: List a session's interpreters
+      responses:
+        "200":
+          description: The contexts.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [contexts]
+                properties:
+                  contexts: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Context" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/contexts/{context}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - { name: context, in: path, required: true, schema: { type: string } }
+    delete:
+      operationId: deleteContext
+      summary: End an interpreter and its variables
+      responses:
+        "204": { description: It has ended. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/commands:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: startCommand
+      summary: Start a process that outlives the call
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/CommandRequest" }
+      responses:
+        "201":
+          description: The command.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Command" }
+        default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: listCommands
+      summary: List the commands that run or ended lately
+      responses:
+        "200":
+          description: The commands, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commands]
+                properties:
+                  commands: { type: array, items: { $ref: "../schema/sandfleet.schema.json#/$defs/Command" } }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/commands/{pid}/output:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/pid"
+    get:
+      operationId: readOutput
+      summary: Read the next part of a command's output
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/wait_ms"
+      responses:
+        "200":
+          description: The part.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/CommandOutput" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/commands/{pid}/input:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/pid"
+    post:
+      operationId: sendInput
+      summary: Write to a command's standard input
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Input" }
+      responses:
+        "204": { description: It has been written. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/commands/{pid}/signal:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/pid"
+    post:
+      operationId: sendSignal
+      summary: Signal a command's process group
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/SignalRequest" }
+      responses:
+        "204": { description: It has been sent. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/commands/{pid}/resize:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/pid"
+    post:
+      operationId: resizeTerminal
+      summary: Change the size of a command's terminal
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/TerminalSize" }
+      responses:
+        "204": { description: It has the new size. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/watches:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: createWatch
+      summary: Note the changes in a folder
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/WatchRequest" }
+      responses:
+        "201":
+          description: The watch.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Watch" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/watches/{watch}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - { name: watch, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: readChanges
+      summary: Read the next of a watch's changes
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/wait_ms"
+      responses:
+        "200":
+          description: The changes.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Changes" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: deleteWatch
+      summary: End a watch
+      responses:
+        "204": { description: It has ended. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/ports:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: getPort
+      summary: Get the URL of an HTTP server in a session
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/PortRequest" }
+      responses:
+        "201":
+          description: The port.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Port" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/connections:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: connect
+      summary: Open a TCP connection to a server in a session
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/PortRequest" }
+      responses:
+        "201":
+          description: The connection.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Connection" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/sessions/{id}/connections/{connection}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - { name: connection, in: path, required: true, schema: { type: string } }
+    post:
+      operationId: send
+      summary: Send bytes to the server
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Sending" }
+      responses:
+        "204": { description: They are on their way. }
+        default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: receive
+      summary: Read the next bytes from the server
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/wait_ms"
+      responses:
+        "200":
+          description: The bytes.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Received" }
+        default: { $ref: "#/components/responses/Refusal" }
+    delete:
+      operationId: disconnect
+      summary: Close a connection
+      responses:
+        "204": { description: It is closed. }
         default: { $ref: "#/components/responses/Refusal" }
 
   /v1/snapshots:
@@ -368,6 +648,9 @@ components:
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, description: "Slashes may be escaped, and must be in a name that ends in /archive.", schema: { type: string } }
+    pid: { name: pid, in: path, required: true, schema: { type: integer } }
+    from: { name: from, in: query, description: The next of an earlier answer. Without it reading begins at the start., schema: { type: string } }
+    wait_ms: { name: wait_ms, in: query, description: How long to wait if there is nothing yet., schema: { type: integer, minimum: 0, maximum: 30000, default: 0 } }
     tier: { name: tier, in: query, description: The default is that of a build that names none., schema: { enum: [process, container, microvm] } }
     encoding: { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
   requestBodies:

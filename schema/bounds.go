@@ -12,6 +12,8 @@ const (
 	MaxCases = 1000
 	// MaxForks bounds the copies that one fork makes.
 	MaxForks = 100
+	// MaxWaitMS bounds the wait of one Reading.
+	MaxWaitMS = 30_000
 )
 
 const (
@@ -48,6 +50,12 @@ var spans = map[string]span{
 	"tolerance":         {0, 1e18},
 	"snapshot_every_ms": {100, weekMS},
 	"count":             {1, MaxForks},
+
+	"pause_after_ms": {1, weekMS},
+	"wait_ms":        {0, MaxWaitMS},
+	"rows":           {1, 1<<16 - 1},
+	"cols":           {1, 1<<16 - 1},
+	"port":           {1, 1<<16 - 1},
 }
 
 // counts bounds each list and map of a request, by its JSON name.
@@ -65,6 +73,9 @@ var counts = map[string]struct {
 	"labels":   {32, "keep the rest on your side"},
 	"metadata": {64, "keep the rest on your side"},
 
+	"allow": {256, "use wider patterns or ranges"},
+	"deny":  {256, "use wider patterns or ranges"},
+
 	"build_args": {1024, "pass the rest in a file"},
 	"context":    {250, "pack the files in fewer layers"},
 	"preload":    {256, "name only the slowest to import"},
@@ -76,8 +87,11 @@ func checkSpan(field, name string, value float64) *Error {
 	if !bounded || value >= s.min && value <= s.max {
 		return nil
 	}
-	return invalid(field, "is %s; use a value from %s to %s, or leave it out for the default",
-		number(value), number(s.min), number(s.max))
+	orDefault := ", or leave it out for the default"
+	if name == "port" || name == "rows" || name == "cols" {
+		orDefault = ""
+	}
+	return invalid(field, "is %s; use a value from %s to %s%s", number(value), number(s.min), number(s.max), orDefault)
 }
 
 // checkSet is checkSpan for a Go value, in which zero means unset.

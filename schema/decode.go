@@ -141,7 +141,7 @@ func (r *reader) decodeMap(field, name string, v reflect.Value) *Error {
 		return r.mismatch(field, "an object of strings")
 	}
 	entries := map[string]string{}
-	v.Set(reflect.ValueOf(entries))
+	v.Set(reflect.ValueOf(entries).Convert(v.Type()))
 	return r.items('}', func(i int) *Error {
 		if err := checkCount(field, name, i+1); err != nil {
 			return err

@@ -18,10 +18,16 @@ type object = map[string]any
 
 func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 	defs := definitions{}
-	for _, v := range []any{Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}, ImageRequest{}} {
+	for _, v := range []any{
+		Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}, ImageRequest{},
+		CommandRequest{}, Input{}, SignalRequest{}, WatchRequest{}, PortRequest{}, Sending{},
+	} {
 		defs.describe(reflect.TypeOf(v), "", true)
 	}
-	for _, v := range []any{Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{}} {
+	for _, v := range []any{
+		Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{},
+		Command{}, CommandOutput{}, Watch{}, Changes{}, Port{}, Connection{}, Received{}, Context{}, Sample{},
+	} {
 		defs.describe(reflect.TypeOf(v), "", false)
 	}
 	want, err := json.MarshalIndent(object{
@@ -52,6 +58,7 @@ var special = map[reflect.Type]object{
 	reflect.TypeFor[Compare]():      {"enum": []Compare{CompareTokens, CompareLines, CompareExact}},
 	reflect.TypeFor[TestStatus]():   {"enum": []TestStatus{TestPassed, TestFailed, TestError, TestSkipped}},
 	reflect.TypeFor[LanguageSet]():  {"type": "array", "items": object{"type": "string"}},
+	reflect.TypeFor[ChangeType]():   {"enum": []ChangeType{ChangeCreate, ChangeWrite, ChangeRemove, ChangeRename, ChangeChmod}},
 	reflect.TypeFor[User]():         {"enum": []User{Unprivileged, Root}},
 	reflect.TypeFor[OnIdle]():       {"enum": []OnIdle{IdleDelete, IdlePause}},
 	reflect.TypeFor[ImageScope]():   {"enum": []ImageScope{ScopeTenant, ScopeFleet, ScopeWorker}},

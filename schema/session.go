@@ -28,6 +28,13 @@ type SessionRequest struct {
 	SnapshotEveryMS int64 `json:"snapshot_every_ms,omitempty"`
 	// Labels are strings to search by.
 	Labels map[string]string `json:"labels,omitempty"`
+
+	// PauseFilesOnly leaves out the memory when the session pauses by itself.
+	PauseFilesOnly bool         `json:"pause_files_only,omitempty"`
+	Ports          PortSettings `json:"ports,omitzero"`
+	Egress         Egress       `json:"egress,omitzero"`
+	// IdempotencyKey answers a repeat with the session that the first call made, while that lives.
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
 }
 
 // OnIdle is what becomes of a session that has been idle for its timeout.
@@ -48,13 +55,15 @@ const (
 	SessionPaused  SessionState = "paused"
 )
 
-// Lifetimes says when a session ends by itself. It is also the body that
-// extends a session, where both count from now and a zero field is unchanged.
+// Lifetimes says when a session ends or pauses by itself. It is also the body that
+// extends a session, where all count from now and a zero field is unchanged.
 type Lifetimes struct {
 	// IdleTimeoutMS ends the session after this long without a call.
 	IdleTimeoutMS int64 `json:"idle_timeout_ms,omitempty"`
 	// LifetimeMS ends the session after this long, busy or not.
 	LifetimeMS int64 `json:"lifetime_ms,omitempty"`
+	// PauseAfterMS pauses the session after this long, busy or not. Each resume starts the count again.
+	PauseAfterMS int64 `json:"pause_after_ms,omitempty"`
 }
 
 // Session describes a live session.
@@ -89,28 +98,33 @@ type Session struct {
 	OnIdle          OnIdle            `json:"on_idle,omitempty"`
 	SnapshotEveryMS int64             `json:"snapshot_every_ms,omitempty"`
 	Labels          map[string]string `json:"labels,omitempty"`
+
+	PauseAfterMS int64 `json:"pause_after_ms,omitempty"`
+	// PausesAt is when PauseAfterMS runs out.
+	PausesAt       time.Time    `json:"pauses_at,omitzero"`
+	PauseFilesOnly bool         `json:"pause_files_only,omitempty"`
+	Ports          PortSettings `json:"ports,omitzero"`
+	Egress         Egress       `json:"egress,omitzero"`
+	// PortToken opens all of the session's ports, and nothing else.
+	PortToken string `json:"port_token,omitempty"`
 }
 
-// FileType is the kind of a folder's entry.
-type FileType string
+// Context is one of a session's interpreters, with variables of its own.
+type Context struct {
+	// Name is DefaultContext for that of cells which name none.
+	Name     string   `json:"name"`
+	Language Language `json:"language,omitempty"`
+	Cwd      string   `json:"cwd,omitempty"`
+}
 
-// The kinds of entry.
-const (
-	FileRegular FileType = "file"
-	FileFolder  FileType = "folder"
-	FileLink    FileType = "link"
-	FileOther   FileType = "other"
-)
+// DefaultContext is a name that no other context can have.
+const DefaultContext = "-"
 
-// FileInfo describes a file in a session.
-type FileInfo struct {
-	Name string `json:"name"`
-	// Path is absolute, as the session's programs see it.
-	Path       string    `json:"path"`
-	Type       FileType  `json:"type"`
-	SizeBytes  int64     `json:"size_bytes"`
-	Mode       uint32    `json:"mode"`
-	ModifiedAt time.Time `json:"modified_at"`
-	// Target is where a link points.
-	Target string `json:"target,omitempty"`
+// Sample is what a session was using at one moment.
+type Sample struct {
+	At time.Time `json:"at"`
+	// CPUs is the average number of busy processors since the sample before.
+	CPUs        float64 `json:"cpus"`
+	MemoryBytes int64   `json:"memory_bytes"`
+	DiskBytes   int64   `json:"disk_bytes"`
 }

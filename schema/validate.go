@@ -95,13 +95,16 @@ func (r SessionRequest) Validate() error {
 			checkChoice("on_idle", r.OnIdle, []OnIdle{IdleDelete, IdlePause}),
 			checkSet("", "snapshot_every_ms", r.SnapshotEveryMS),
 			checkLabels(r.Labels),
+			checkText("idempotency_key", r.IdempotencyKey, maxKeyBytes),
+			r.Ports.check(),
+			r.Egress.check("egress."),
 		),
 	)
 }
 
 // Validate returns an *Error for a lifetime out of bounds.
 func (l Lifetimes) Validate() error {
-	return first(checkSet("", "idle_timeout_ms", l.IdleTimeoutMS), checkSet("", "lifetime_ms", l.LifetimeMS))
+	return first(checkSet("", "idle_timeout_ms", l.IdleTimeoutMS), checkSet("", "lifetime_ms", l.LifetimeMS), checkSet("", "pause_after_ms", l.PauseAfterMS))
 }
 
 // Validate returns an *Error for a limit out of bounds.

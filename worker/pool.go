@@ -40,6 +40,7 @@ type liveSandbox interface {
 	Thaw(ctx context.Context)
 	Changed(ctx context.Context) bool
 	Busy(ctx context.Context) bool
+	Usage(ctx context.Context) (_ schema.Sample, cpu time.Duration, _ error)
 	WhyNoMemory() string
 	Done() <-chan struct{}
 	Close()

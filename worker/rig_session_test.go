@@ -140,3 +140,7 @@ func kill(w *Worker, s *client.Session) {
 	h.box.Load().Close()
 	<-h.closed
 }
+
+func (b *stubBox) Usage(context.Context) (schema.Sample, time.Duration, error) {
+	return schema.Sample{At: time.Now()}, 0, nil
+}

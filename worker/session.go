@@ -21,6 +21,7 @@ import (
 //	session_owner.go   its record says that it is this worker's
 //	session_save.go    it is snapshotted or paused
 //	session_watch.go   what happens unasked: timeouts and snapshots
+//	session_usage.go   what it uses is sampled
 //	session_drain.go   it moves, because the worker stops
 type hosted struct {
 	ss        *sessions
@@ -62,6 +63,7 @@ type hosted struct {
 	// commanding is set while a command may be running.
 	commanding bool
 	alarm      *time.Timer
+	samples    []schema.Sample
 }
 
 // box is a session's sandbox, with what lies around it.
@@ -74,6 +76,9 @@ type box struct {
 	memoryKept   *bool
 	whyNoMemory  string
 	imageChanged bool
+	// sampledAt and sampledCPU are those of its latest sample. The session's lock guards them.
+	sampledAt  time.Time
+	sampledCPU time.Duration
 }
 
 func (b *box) close() {
@@ -85,6 +90,12 @@ func (b *box) close() {
 	}
 	if b.proxy != nil {
 		b.proxy.Close()
+	}
+}
+
+func (b *box) narrow(rules schema.Egress) {
+	if b.proxy != nil {
+		b.proxy.Narrow(rules)
 	}
 }
 
@@ -112,14 +123,31 @@ func (h *hosted) recovers() bool {
 	return h.record.Recovers()
 }
 
-func (h *hosted) Extend(_ context.Context, to schema.Lifetimes) (schema.Session, error) {
+func (h *hosted) Extend(_ context.Context, to schema.Lifetimes, quota int64) (schema.Session, error) {
 	h.mu.Lock()
+	if to.PauseAfterMS > 0 {
+		h.quota = quota
+	}
 	h.info, h.used = queue.Extended(h.info, to), time.Now()
 	h.alarm.Reset(h.remaining())
 	h.mu.Unlock()
 	if to == (schema.Lifetimes{}) {
 		return h.Info(), nil
 	}
+	return h.Info(), h.write(unchanged)
+}
+
+// SetEgress waits for a rollback, whose new sandbox would have the old rules.
+func (h *hosted) SetEgress(ctx context.Context, to schema.Egress) (schema.Session, error) {
+	inside, leave, err := h.enter(ctx, false)
+	if err != nil {
+		return schema.Session{}, err
+	}
+	defer leave()
+	h.mu.Lock()
+	h.info.Egress = to
+	inside.narrow(to)
+	h.mu.Unlock()
 	return h.Info(), h.write(unchanged)
 }
 

@@ -99,16 +99,16 @@ func (c commander) Start(ctx context.Context, command session.Command) (int, err
 	return pid, nil
 }
 
-// attachment is a caller that follows a command's output.
+// attachment is a caller that waits on a command, a watch or a connection.
 type attachment struct {
 	end   context.CancelCauseFunc
 	ended chan struct{}
 }
 
-func (h *hosted) Attach(ctx context.Context, pid int, emit func(schema.Event)) (session.Exit, error) {
+func (h *hosted) Follow(ctx context.Context, call func(context.Context, session.Session) error) error {
 	inside, leave, err := h.enter(ctx, false)
 	if err != nil {
-		return session.Exit{}, err
+		return err
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	a := &attachment{end: end, ended: make(chan struct{})}
@@ -118,19 +118,19 @@ func (h *hosted) Attach(ctx context.Context, pid int, emit func(schema.Event)) (
 	defer h.occupy()()
 	leave()
 
-	exit, err := inside.Attach(ctx, pid, emit)
+	err = call(ctx, inside)
 	close(a.ended)
 	h.mu.Lock()
 	delete(h.attached, a)
 	h.mu.Unlock()
 	end(nil)
 	if cause := context.Cause(ctx); err != nil && !errors.Is(cause, context.Canceled) {
-		return exit, cause
+		return cause
 	}
-	return exit, h.conclude(err)
+	return h.conclude(err)
 }
 
-// detach ends every Attach with an error, so that a snapshot knows how much
+// detach ends every Follow with an error, so that a snapshot knows how much
 // output has been passed on. It does not wait for a caller that has stopped reading.
 func (h *hosted) detach(cause error) {
 	h.mu.Lock()

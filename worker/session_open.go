@@ -5,6 +5,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"maps"
 	"time"
 
@@ -54,6 +55,7 @@ func (h *hosted) open(ctx context.Context, o relay.Opening) error {
 	h.install(b, queue.Extended(schema.Session{
 		ID: h.ref.ID, Tier: h.ref.Tier, Image: req.Image, Network: req.Network, Metadata: req.Metadata, Labels: req.Labels,
 		OnIdle: cmp.Or(req.OnIdle, schema.IdleDelete), SnapshotEveryMS: req.SnapshotEveryMS, CreatedAt: time.Now().UTC(),
+		PauseFilesOnly: req.PauseFilesOnly, Ports: req.Ports, Egress: req.Egress,
 	}, req.Lifetimes))
 	first, err := h.firstSnapshot(ctx, b, req)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -105,6 +107,11 @@ func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continue
 	if b.proxy, network, err = h.ss.w.openNetwork(o.Request.Network); err != nil {
 		return nil, err
 	}
+	// The session's own rules may have changed since the dispatcher read them.
+	if info := h.Info(); info.ID != "" {
+		o.Request.Egress = info.Egress
+	}
+	b.narrow(o.Request.Egress)
 	if id != "" {
 		ctx, span := telemetry.Span(ctx, "restore")
 		err = saved.Refusal(h.restore(ctx, b, o, network, id, continues))
@@ -159,7 +166,7 @@ func (h *hosted) firstSnapshot(ctx context.Context, b *box, req schema.SessionRe
 func (h *hosted) install(b *box, info schema.Session) *box {
 	info.State, info.Worker, info.Isolation, info.Limits = schema.SessionRunning, h.ss.w.o.Name, h.image.Isolation(), b.limits
 	info.MemoryKept, info.MemoryReason, info.ImageChanged = b.memoryKept, b.whyNoMemory, b.imageChanged
-	info.ImageDigest = h.image.pin.Digest
+	info.ImageDigest, info.PortToken = h.image.pin.Digest, cmp.Or(info.PortToken, rand.Text())
 	info.Restored = nil // The record holds it apart.
 	h.mu.Lock()
 	defer h.mu.Unlock()

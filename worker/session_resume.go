@@ -70,7 +70,8 @@ func (h *hosted) resume(ctx context.Context, o relay.Opening) error {
 	if err != nil {
 		return err
 	}
-	h.install(b, h.Info())
+	info := h.Info()
+	h.install(b, queue.Extended(info, schema.Lifetimes{PauseAfterMS: info.PauseAfterMS}))
 	act := telemetry.ActResume
 	if rollback != "" {
 		act, h.restored = telemetry.ActRollback, nil

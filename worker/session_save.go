@@ -88,12 +88,16 @@ func (h *hosted) Pause(ctx context.Context, s relay.Saving) (schema.Session, err
 	}
 	s.Private = true
 	err := h.exclusively(ctx, s.Quota, func() error {
-		h.detach(schema.Errorf(schema.CodeConflict, "session %s is being paused; attach to the command again to resume it", h.ref.ID))
+		h.detach(h.pausing())
 		return h.setAside(ctx, saving{Saving: s}, queue.SessionRecord.Pause, telemetry.ActPause)
 	})
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.record.Session(), err
+}
+
+func (h *hosted) pausing() error {
+	return schema.Errorf(schema.CodeConflict, "session %s is being paused; call again to resume it", h.ref.ID)
 }
 
 // setAside ends the stay with a snapshot. The gate is shut. After an error the session runs on.

@@ -35,6 +35,9 @@ func (h *hosted) remaining() time.Duration {
 	default:
 		idle -= time.Since(h.used)
 	}
+	if !h.info.PausesAt.IsZero() {
+		idle = min(idle, time.Until(h.info.PausesAt))
+	}
 	return min(idle, time.Until(h.info.ExpiresAt))
 }
 
@@ -72,14 +75,23 @@ func (h *hosted) checkTimeouts() {
 	info := h.Info()
 	switch {
 	case time.Now().After(info.ExpiresAt):
+	case h.overdue():
+		h.pauseIf(h.overdue)
+		return
 	case !h.idle():
 		return
 	case info.OnIdle == schema.IdlePause:
-		h.pauseIdle()
+		h.pauseIf(h.idle)
 		return
 	}
 	_ = h.write(queue.SessionRecord.End) // Should that fail, the next call or the janitor mends the record.
 	h.close()
+}
+
+// overdue reports whether the time has come for the session to pause, busy or not.
+func (h *hosted) overdue() bool {
+	at := h.Info().PausesAt
+	return !at.IsZero() && !time.Now().Before(at)
 }
 
 // idle reports whether the idle timeout has passed, and otherwise sets the alarm.
@@ -97,14 +109,15 @@ func (h *hosted) idle() bool {
 	if h.commanding = h.commanding || busy; commanded || busy {
 		h.used = time.Now()
 	}
-	remaining := h.remaining()
-	if remaining > 0 {
-		h.alarm.Reset(remaining)
+	idle := !h.commanding && h.calls == 0 && time.Since(h.used) >= time.Duration(h.info.IdleTimeoutMS)*time.Millisecond
+	if !idle {
+		h.alarm.Reset(h.remaining())
 	}
-	return remaining <= 0
+	return idle
 }
 
-func (h *hosted) pauseIdle() {
+// pauseIf asks due again once no call can come between.
+func (h *hosted) pauseIf(due func() bool) {
 	ctx, cancel := context.WithDeadline(h.life, h.Info().ExpiresAt)
 	defer cancel()
 	h.alarm.Reset(queue.Heartbeat)
@@ -116,11 +129,16 @@ func (h *hosted) pauseIdle() {
 		return
 	}
 	defer h.gate.open()
-	if !h.idle() {
+	if !due() {
 		return
 	}
-	if err := h.setAside(ctx, h.unasked(), queue.SessionRecord.Pause, telemetry.ActPause); err != nil {
-		h.failed("could not pause an idle session, which runs on", err)
+	h.detach(h.pausing())
+	how := h.unasked()
+	if h.Info().PauseFilesOnly {
+		how.Memory = new(false)
+	}
+	if err := h.setAside(ctx, how, queue.SessionRecord.Pause, telemetry.ActPause); err != nil {
+		h.failed("could not pause a session, which runs on", err)
 		h.alarm.Reset(min(retryPause, time.Until(h.Info().ExpiresAt)))
 	}
 }

@@ -70,6 +70,7 @@ func (f *dispatcherFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1:8642", "`address` of the HTTP API")
 	flags.StringVar(&f.TLSCert, "tls-cert", "", "PEM `file` of a certificate with which to serve HTTPS")
 	flags.StringVar(&f.TLSKey, "tls-key", "", "PEM `file` of that certificate's key")
+	flags.StringVar(&f.PortDomain, "port-domain", "localhost", "`domain` whose subdomains lead here and serve sessions' ports; behind a proxy, its URL")
 	flags.DurationVar(&f.Storage.ResultTTL, "result-ttl", defaultResultTTL, "how long results and idempotency keys are kept")
 	flags.IntVar(&f.MaxQueued, "max-queued", defaultMaxQueued, "most waiting jobs of a tenant whose policy sets no max_queued")
 	flags.Int64Var(&f.maxStoreMB, "max-store-mb", 0, "what NATS may store, in MiB; new jobs are refused at three quarters of it")

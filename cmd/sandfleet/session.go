@@ -19,10 +19,13 @@ func sessionCommand() *cobra.Command {
 	return fleetGroup("session", "Keep a sandbox between cells; pause, snapshot, fork and roll it back",
 		`  id=$(sandfleet session create --on-idle pause)
   sandfleet session run $id -c 'x = 6 * 7'
+  sandfleet session cp src $id:
+  sandfleet session shell $id
   snapshot=$(sandfleet session snapshot $id)
   sandfleet session fork $id --count 4
   sandfleet session rollback $id $snapshot`,
 		sessionCreateCommand(), sessionListCommand(), sessionGetCommand(), sessionRunCommand(),
+		sessionShellCommand(), sessionCopyCommand(), sessionPortCommand(), sessionForwardCommand(),
 		sessionPauseCommand(), sessionResumeCommand(), sessionSnapshotCommand(), sessionForkCommand(), sessionRollbackCommand(),
 		deleteCommand("session", func(c *client.Client, ctx context.Context, id string) error { return c.Session(id).Delete(ctx) }),
 	)

@@ -50,6 +50,8 @@ type Tenant struct {
 	AllowBuilds bool
 	// MaxImages counts the names of those. Zero means the dispatcher's default.
 	MaxImages int
+	// AllowPublicPorts lets its sessions serve HTTP to callers who have no token.
+	AllowPublicPorts bool
 }
 
 // Network says what a sandbox may reach. Its caps hold for each job or session.

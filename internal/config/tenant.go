@@ -32,6 +32,7 @@ type tenantBlock struct {
 	AllowBuilds   bool           `hcl:"allow_builds,optional"`
 	MaxImages     *int           `hcl:"max_images,optional"`
 	MaxImagesAt   hcl.Range      `hcl:"max_images,attr_range"`
+	PublicPorts   bool           `hcl:"allow_public_ports,optional"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
 }
 
@@ -81,6 +82,8 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, owners keyO
 			AllowBuilds: b.AllowBuilds,
 			MaxImages:   positive(b.MaxImages, "max_images", b.MaxImagesAt, found),
 			MaxStoreMB:  positive(b.MaxStoreMB, "max_store_mb", b.MaxStoreMBAt, found),
+
+			AllowPublicPorts: b.PublicPorts,
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
 			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)

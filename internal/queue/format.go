@@ -27,9 +27,11 @@ const (
 	Format4
 	// Format5 adds grading, fetch, and each language but Python, Bash and JavaScript.
 	Format5
+	// Format6 adds terminals, ports, watches, files' options, and sessions that narrow their network or pause on time.
+	Format6
 
 	// LatestFormat is the highest that this release reads.
-	LatestFormat = Format5
+	LatestFormat = Format6
 )
 
 // FormatOf returns the lowest format whose workers heed every field of a request.
@@ -45,6 +47,12 @@ func FormatOf(req schema.Request) Format {
 		return Format2
 	}
 	return FormatOfUser(req.User)
+}
+
+// NeedsFormat6 reports whether a session has settings that an earlier release must not ignore or drop.
+// Those of its ports are not among them: without them, its ports are private.
+func NeedsFormat6(egress schema.Egress, pauseAfterMS int64, pauseFilesOnly bool) bool {
+	return len(egress.Deny) > 0 || pauseAfterMS > 0 || pauseFilesOnly
 }
 
 // FormatOfUser is FormatOf for a call that only names a user.

@@ -115,6 +115,9 @@ func Extended(info schema.Session, to schema.Lifetimes) schema.Session {
 	if to.LifetimeMS > 0 {
 		info.ExpiresAt = time.Now().Add(time.Duration(to.LifetimeMS) * time.Millisecond).UTC()
 	}
+	if to.PauseAfterMS > 0 {
+		info.PauseAfterMS, info.PausesAt = to.PauseAfterMS, time.Now().Add(time.Duration(to.PauseAfterMS)*time.Millisecond).UTC()
+	}
 	return info
 }
 

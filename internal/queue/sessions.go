@@ -117,7 +117,9 @@ func decodeSession(subject string, seq uint64, data []byte) (record SessionRecor
 
 func (r SessionRecord) encode() []byte {
 	format := Format3
-	if r.Pin.Set() {
+	if NeedsFormat6(r.Info.Egress, r.Info.PauseAfterMS, r.Info.PauseFilesOnly) {
+		format = Format6
+	} else if r.Pin.Set() {
 		format = Format4
 	}
 	known := format.pack(r, nil)

@@ -22,6 +22,8 @@ func (a *Absent) Unwrap() error { return a.Refusal }
 var repeatable = map[string]bool{
 	"get": true, "delivered": true, "extend": true, "delete": true, "pause": true, "snapshot": true, "rollback": true,
 	"contexts": true, "running": true, "stat": true, "list": true, "read": true, "write": true,
+	"commands": true, "output": true, "resize": true, "changes": true, "usage": true, "egress": true,
+	"connect": true, "send": true, "receive": true, "disconnect": true,
 }
 
 // replayBytes is several times what a call sends before it hears that the session is absent.

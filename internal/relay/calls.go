@@ -49,13 +49,23 @@ func (c Client) Get(ctx context.Context) (schema.Session, error) {
 	return call[schema.Session](ctx, c, args{Op: "get"}, streams{})
 }
 
-// Extend sets the session's lifetimes anew.
-func (c Client) Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error) {
-	return call[schema.Session](ctx, c, args{Op: "extend", Lifetimes: to}, streams{})
+// Extend sets the session's lifetimes anew. The quota is as in Saving, and goes with PauseAfterMS.
+func (c Client) Extend(ctx context.Context, to schema.Lifetimes, quota int64) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "extend", Lifetimes: to, Saving: Saving{Quota: quota}}, streams{})
 }
 
 // Delete ends the session.
 func (c Client) Delete(ctx context.Context) error { return c.do(ctx, args{Op: "delete"}) }
+
+// SetEgress replaces what narrows the session's network.
+func (c Client) SetEgress(ctx context.Context, to schema.Egress) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "egress", Egress: to}, streams{})
+}
+
+// Usage takes a sample, and returns it after the earlier ones. It does not count as use of the session.
+func (c Client) Usage(ctx context.Context) ([]schema.Sample, error) {
+	return call[[]schema.Sample](ctx, c, args{Op: "usage"}, streams{})
+}
 
 // RunCell is session.Cells.Exec for an admitted request.
 func (c Client) RunCell(ctx context.Context, cell Cell, emit func(schema.Event)) (schema.Result, error) {
@@ -88,6 +98,13 @@ func (c Client) As(user schema.User) session.Files {
 
 func (c Client) Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error) {
 	return call[schema.FileInfo](ctx, c, args{Op: "write", Path: []byte(path)}, streams{content: content})
+}
+
+func (c Client) WriteWith(ctx context.Context, path string, with schema.FileOptions, content io.Reader) (schema.FileInfo, error) {
+	if with.Mode == "" && len(with.Metadata) == 0 {
+		return c.Write(ctx, path, content)
+	}
+	return call[schema.FileInfo](ctx, c, args{Op: "write", Path: []byte(path), File: &with}, streams{content: content})
 }
 
 func (c Client) Read(ctx context.Context, path string, offset, length int64, w io.Writer) error {
@@ -133,6 +150,46 @@ func (c Client) Signal(ctx context.Context, pid, signal int) error {
 
 func (c Client) Running(ctx context.Context) ([]session.Command, error) {
 	return call[[]session.Command](ctx, c, args{Op: "running"}, streams{})
+}
+
+func (c Client) ListCommands(ctx context.Context) ([]schema.Command, error) {
+	return call[[]schema.Command](ctx, c, args{Op: "commands"}, streams{})
+}
+
+func (c Client) Output(ctx context.Context, pid int, from schema.Reading) (schema.CommandOutput, error) {
+	return call[schema.CommandOutput](ctx, c, args{Op: "output", PID: pid, Reading: from}, streams{})
+}
+
+func (c Client) Resize(ctx context.Context, pid int, size schema.TerminalSize) error {
+	return c.do(ctx, args{Op: "resize", PID: pid, Size: size})
+}
+
+func (c Client) Watch(ctx context.Context, req schema.WatchRequest) (schema.Watch, error) {
+	return call[schema.Watch](ctx, c, args{Op: "watch", Watch: req}, streams{})
+}
+
+func (c Client) Changes(ctx context.Context, id string, from schema.Reading) (schema.Changes, error) {
+	return call[schema.Changes](ctx, c, args{Op: "changes", Item: id, Reading: from}, streams{})
+}
+
+func (c Client) Unwatch(ctx context.Context, id string) error {
+	return c.do(ctx, args{Op: "unwatch", Item: id})
+}
+
+func (c Client) Connect(ctx context.Context, port int) (schema.Connection, error) {
+	return call[schema.Connection](ctx, c, args{Op: "connect", Port: port}, streams{})
+}
+
+func (c Client) Send(ctx context.Context, id string, part schema.Sending) error {
+	return c.do(ctx, args{Op: "send", Item: id, Data: part.Data(), Offset: part.Offset, Last: part.Close})
+}
+
+func (c Client) Receive(ctx context.Context, id string, from schema.Reading) (schema.Received, error) {
+	return call[schema.Received](ctx, c, args{Op: "receive", Item: id, Reading: from}, streams{})
+}
+
+func (c Client) Disconnect(ctx context.Context, id string) error {
+	return c.do(ctx, args{Op: "disconnect", Item: id})
 }
 
 // These two are those of session.Builder.

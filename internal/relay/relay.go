@@ -84,14 +84,25 @@ type args struct {
 	Signal int    `json:"signal,omitempty"`
 	Data   []byte `json:"data,omitempty"`
 	Last   bool   `json:"last,omitempty"`
+
+	// Item is the id of a watch or a connection.
+	Item    string              `json:"item,omitempty"`
+	Reading schema.Reading      `json:"reading,omitzero"`
+	Size    schema.TerminalSize `json:"size,omitzero"`
+	Watch   schema.WatchRequest `json:"watch,omitzero"`
+	Port    int                 `json:"port,omitempty"`
+	Egress  schema.Egress       `json:"egress,omitzero"`
+	File    *schema.FileOptions `json:"file,omitempty"`
 }
 
 // A prefix goes before the name of an operation whose arguments need that format. A worker of an earlier release
 // would ignore a field that it does not know, but it refuses a name that it does not know, and asks to be upgraded.
-const format2Prefix, format5Prefix = "v2/", "v5/"
+const format2Prefix, format5Prefix, format6Prefix = "v2/", "v5/", "v6/"
 
 func (a args) encode() ([]byte, error) {
 	switch format := max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)); {
+	case a.Command.Terminal != nil || a.File != nil || a.Lifetimes.PauseAfterMS > 0:
+		a.Op = format6Prefix + a.Op
 	case format >= queue.Format5:
 		a.Op = format5Prefix + a.Op
 	case format >= queue.Format2:
@@ -102,7 +113,9 @@ func (a args) encode() ([]byte, error) {
 
 func (a *args) decode(line []byte) error {
 	err := json.Unmarshal(line, a)
-	a.Op = strings.TrimPrefix(strings.TrimPrefix(a.Op, format2Prefix), format5Prefix)
+	for _, prefix := range []string{format2Prefix, format5Prefix, format6Prefix} {
+		a.Op = strings.TrimPrefix(a.Op, prefix)
+	}
 	return err
 }
 

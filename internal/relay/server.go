@@ -31,7 +31,7 @@ type Hosted interface {
 	// RunStep's emit does not block.
 	session.Builder
 	Info() schema.Session
-	Extend(ctx context.Context, to schema.Lifetimes) (schema.Session, error)
+	Extend(ctx context.Context, to schema.Lifetimes, quota int64) (schema.Session, error)
 	Delete(ctx context.Context) error
 	Pause(ctx context.Context, s Saving) (schema.Session, error)
 	Snapshot(ctx context.Context, s Saving) (id string, err error)
@@ -41,8 +41,10 @@ type Hosted interface {
 	Delivered(cell string) error
 	// Use makes a call to the inside, which no snapshot overlaps.
 	Use(ctx context.Context, call func(inside session.Session) error) error
-	// Attach is that of session.Commands, which may last through snapshots.
-	Attach(ctx context.Context, pid int, emit func(schema.Event)) (session.Exit, error)
+	// Follow is Use for a call that waits, and so may last through snapshots. A pause or a move ends its context.
+	Follow(ctx context.Context, call func(ctx context.Context, inside session.Session) error) error
+	SetEgress(ctx context.Context, to schema.Egress) (schema.Session, error)
+	Usage(ctx context.Context) ([]schema.Sample, error)
 }
 
 // Serve returns the handler of calls to one of a host's tiers.
@@ -109,7 +111,7 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 	case "get":
 		return hosted.Info(), nil
 	case "extend":
-		return hosted.Extend(ctx, c.Lifetimes)
+		return hosted.Extend(ctx, c.Lifetimes, c.Saving.Quota)
 	case "delete":
 		return nil, hosted.Delete(ctx)
 	case "pause":
@@ -118,8 +120,16 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 		return hosted.Snapshot(ctx, c.Saving)
 	case "rollback":
 		return hosted.Rollback(ctx, c.Opening)
-	case "attach":
-		return hosted.Attach(ctx, c.PID, c.emit)
+	case "egress":
+		return hosted.SetEgress(ctx, c.Egress)
+	case "usage":
+		return hosted.Usage(ctx)
+	case "attach", "output", "changes", "send", "receive":
+		err = hosted.Follow(ctx, func(ctx context.Context, inside session.Session) (err error) {
+			value, err = c.inside(ctx, inside)
+			return err
+		})
+		return value, err
 	case "delivered":
 		return nil, hosted.Delivered(c.Cell.ID)
 	case "exec":
@@ -168,6 +178,9 @@ func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
 	case "contexts":
 		return s.Contexts(ctx)
 	case "write":
+		if c.File != nil {
+			return files.WriteWith(ctx, path, *c.File, c.content)
+		}
 		return files.Write(ctx, path, c.content)
 	case "read":
 		return nil, files.Read(ctx, path, c.Offset, c.Length, c)
@@ -189,6 +202,28 @@ func (c *incoming) inside(ctx context.Context, s session.Session) (any, error) {
 		return nil, s.Signal(ctx, c.PID, c.Signal)
 	case "running":
 		return s.Running(ctx)
+	case "attach":
+		return s.Attach(ctx, c.PID, c.emit)
+	case "commands":
+		return s.ListCommands(ctx)
+	case "output":
+		return s.Output(ctx, c.PID, c.Reading)
+	case "resize":
+		return nil, s.Resize(ctx, c.PID, c.Size)
+	case "watch":
+		return s.Watch(ctx, c.Watch)
+	case "changes":
+		return s.Changes(ctx, c.Item, c.Reading)
+	case "unwatch":
+		return nil, s.Unwatch(ctx, c.Item)
+	case "connect":
+		return s.Connect(ctx, c.Port)
+	case "send":
+		return nil, s.Send(ctx, c.Item, schema.Sending{Input: schema.Input{Bytes: c.Data, Close: c.Last}, Offset: c.Offset})
+	case "receive":
+		return s.Receive(ctx, c.Item, c.Reading)
+	case "disconnect":
+		return nil, s.Disconnect(ctx, c.Item)
 	}
 	return nil, schema.Errorf(schema.CodeUnavailable, "the session's worker does not know the call %q; upgrade it", c.Op)
 }

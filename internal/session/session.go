@@ -17,6 +17,8 @@ type Session interface {
 	Cells
 	Files
 	Commands
+	Watches
+	Connections
 	// As gives the file calls the rights of a user. The session's own have
 	// those of schema.Unprivileged.
 	As(user schema.User) Files
@@ -48,10 +50,11 @@ type Files interface {
 	// Write creates missing folders, and replaces the file only once all of
 	// content has arrived.
 	Write(ctx context.Context, path string, content io.Reader) (schema.FileInfo, error)
+	WriteWith(ctx context.Context, path string, with schema.FileOptions, content io.Reader) (schema.FileInfo, error)
 	// Read copies a regular file to w from offset: length bytes at most, or
 	// all the rest if length is negative.
 	Read(ctx context.Context, path string, offset, length int64, w io.Writer) error
-	// Stat follows links.
+	// Stat follows links. If the path itself is one, the answer has a Target.
 	Stat(ctx context.Context, path string) (schema.FileInfo, error)
 	List(ctx context.Context, path string) ([]schema.FileInfo, error)
 	// Mkdir creates missing parents too. An existing path is a conflict.
@@ -74,6 +77,29 @@ type Commands interface {
 	// Signal sends a Linux signal to a command's process group.
 	Signal(ctx context.Context, pid, signal int) error
 	Running(ctx context.Context) ([]Command, error)
+	// ListCommands also has those that ended lately, oldest first.
+	ListCommands(ctx context.Context) ([]schema.Command, error)
+	// Output is Attach for a reader that keeps its own place.
+	Output(ctx context.Context, pid int, from schema.Reading) (schema.CommandOutput, error)
+	Resize(ctx context.Context, pid int, size schema.TerminalSize) error
+}
+
+// Watches notes the changes in folders. A watch lasts as long as the session's memory.
+type Watches interface {
+	Watch(ctx context.Context, req schema.WatchRequest) (schema.Watch, error)
+	Changes(ctx context.Context, id string, from schema.Reading) (schema.Changes, error)
+	Unwatch(ctx context.Context, id string) error
+}
+
+// Connections carries TCP to the session's servers. A connection ends with its
+// sandbox, or once no call has named it for a while.
+type Connections interface {
+	Connect(ctx context.Context, port int) (schema.Connection, error)
+	// Send returns once the sandbox has room for the data.
+	Send(ctx context.Context, id string, part schema.Sending) error
+	// Receive can give the latest part again, but no earlier one.
+	Receive(ctx context.Context, id string, from schema.Reading) (schema.Received, error)
+	Disconnect(ctx context.Context, id string) error
 }
 
 // Command is a process in a session.
@@ -87,7 +113,13 @@ type Command struct {
 	// Stdin keeps the command's input open for Input.
 	Stdin bool `json:"stdin,omitempty"`
 	// Tag is the caller's own label.
-	Tag string `json:"tag,omitempty"`
+	Tag      string               `json:"tag,omitempty"`
+	Terminal *schema.TerminalSize `json:"terminal,omitempty"`
+}
+
+// CommandOf returns the command that a request asks for.
+func CommandOf(req schema.CommandRequest) Command {
+	return Command{Argv: req.Command, Env: req.Env, Dir: req.Cwd, User: req.User, Stdin: req.OpenStdin, Tag: req.Tag, Terminal: req.Terminal}
 }
 
 // Exit is how a command ended: by a signal if Signal is not zero.

@@ -32,7 +32,10 @@ func (f SessionFilter) matches(s schema.Session) bool {
 }
 
 // ParseLabels reads labels that are each written KEY=VALUE. It returns nil for none.
-func ParseLabels(pairs []string) (map[string]string, error) {
+func ParseLabels(pairs []string) (map[string]string, error) { return ParsePairs("label", pairs) }
+
+// ParsePairs is ParseLabels for any field.
+func ParsePairs(field string, pairs []string) (map[string]string, error) {
 	if len(pairs) == 0 {
 		return nil, nil
 	}
@@ -40,10 +43,10 @@ func ParseLabels(pairs []string) (map[string]string, error) {
 	for _, pair := range pairs {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
-			return nil, Invalid("label", "label is %.50q; write it as KEY=VALUE", pair)
+			return nil, Invalid(field, "%s is %.50q; write it as KEY=VALUE", field, pair)
 		}
 		if _, twice := labels[key]; twice {
-			return nil, Invalid("label", "label has the key %.50q twice; keep one", key)
+			return nil, Invalid(field, "%s has the key %.50q twice; keep one", field, key)
 		}
 		labels[key] = value
 	}

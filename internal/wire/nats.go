@@ -35,6 +35,28 @@ const (
 	OpSnapshotGet     Op = "snapshot.get"
 	OpSnapshotDelete  Op = "snapshot.delete"
 
+	OpSessionEgress Op = "session.egress"
+	OpSessionUsage  Op = "session.usage"
+	OpSessionPort   Op = "session.port"
+	OpContextList   Op = "context.list"
+	OpContextDelete Op = "context.delete"
+
+	OpCommandStart  Op = "command.start"
+	OpCommandList   Op = "command.list"
+	OpCommandOutput Op = "command.output"
+	OpCommandInput  Op = "command.input"
+	OpCommandSignal Op = "command.signal"
+	OpCommandResize Op = "command.resize"
+
+	OpWatchCreate  Op = "watch.create"
+	OpWatchChanges Op = "watch.changes"
+	OpWatchDelete  Op = "watch.delete"
+
+	OpConnectionOpen    Op = "connection.open"
+	OpConnectionSend    Op = "connection.send"
+	OpConnectionReceive Op = "connection.receive"
+	OpConnectionClose   Op = "connection.close"
+
 	OpImageCreate Op = "image.create"
 	OpImageList   Op = "image.list"
 	OpImageGet    Op = "image.get"
@@ -90,6 +112,24 @@ type FileTarget struct {
 	User schema.User `json:"user,omitempty"`
 }
 
+// CommandTarget names a command in a session.
+type CommandTarget struct {
+	Target
+	PID int `json:"pid"`
+}
+
+// WatchTarget names a watch in a session.
+type WatchTarget struct {
+	Target
+	Watch string `json:"watch"`
+}
+
+// ConnectionTarget names a connection to a session.
+type ConnectionTarget struct {
+	Target
+	Connection string `json:"connection"`
+}
+
 // ImageTarget names an image.
 type ImageTarget struct {
 	Name string `json:"name,omitempty"`
@@ -109,13 +149,14 @@ type LayerTarget struct {
 	Tier   schema.Tier `json:"tier,omitempty"`
 }
 
-// Upload opens the upload of a body for the call To. Only session.write takes ID, Path
-// and User, and only layer.put a LayerTarget; the body is then the file's bytes or the tar.
+// Upload opens the upload of a body for the call To. Only session.write takes ID, Path,
+// User and FileOptions, and only layer.put a LayerTarget; the body is then the file's bytes or the tar.
 type Upload struct {
 	To   Op          `json:"to"`
 	ID   string      `json:"id,omitempty"`
 	Path string      `json:"path,omitempty"`
 	User schema.User `json:"user,omitempty"`
+	schema.FileOptions
 	LayerTarget
 }
 

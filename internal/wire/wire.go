@@ -46,6 +46,21 @@ type ImageList struct {
 	Images []schema.Image `json:"images"`
 }
 
+// CommandList is the answer that lists commands.
+type CommandList struct {
+	Commands []schema.Command `json:"commands"`
+}
+
+// ContextList is the answer that lists contexts.
+type ContextList struct {
+	Contexts []schema.Context `json:"contexts"`
+}
+
+// SampleList is the answer that says what a session uses.
+type SampleList struct {
+	Samples []schema.Sample `json:"samples"`
+}
+
 // Listing is what a folder reads as.
 type Listing struct {
 	Entries []schema.FileInfo `json:"entries"`

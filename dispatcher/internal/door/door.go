@@ -13,6 +13,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// TokenKey is where in a session's metadata E2B's door keeps the token that opens it.
+const TokenKey = "e2b.token"
+
 // Gate finds out who is calling.
 type Gate interface {
 	// ByKey returns the tenant that owns an API key. A fleet with no keys
@@ -20,6 +23,10 @@ type Gate interface {
 	ByKey(key string) (Tenant, error)
 	// ByName returns a tenant that NATS has already authenticated.
 	ByName(name string) (Tenant, error)
+	// BySession returns a session and its tenant, to a door that goes on to check a token of the session's.
+	BySession(ctx context.Context, id string) (Tenant, schema.Session, error)
+	// ByToken is BySession for the oldest session whose metadata has a match under TokenKey. It tries every session of the fleet.
+	ByToken(ctx context.Context, matches func(token string) bool) (Tenant, schema.Session, error)
 	// Keyless reports whether the fleet serves callers that have no key.
 	Keyless() bool
 	// Ready returns nil when the fleet can take a job, and else the reason.
@@ -34,6 +41,7 @@ type Tenant interface {
 	Executions
 	Sessions
 	Lasting
+	Ports
 	Images
 	Notes
 	// Fleet describes workers and queues, and names no tenant.
@@ -63,6 +71,10 @@ type Sessions interface {
 	GetSession(ctx context.Context, id string) (schema.Session, error)
 	ExtendSession(ctx context.Context, id string, to schema.Lifetimes) (schema.Session, error)
 	DeleteSession(ctx context.Context, id string) error
+	// SetEgress replaces the rules that narrow a session's network, and ends its connections to hosts.
+	SetEgress(ctx context.Context, id string, to schema.Egress) (schema.Session, error)
+	// Usage takes a sample, and returns it after those of earlier calls. A paused session has none, and stays paused.
+	Usage(ctx context.Context, id string) ([]schema.Sample, error)
 	// Session returns the inside of a session at no cost. A wrong id fails
 	// the first call. Cells get ids, and Result finds them like any job's.
 	Session(id string) session.Session

@@ -20,6 +20,8 @@ type Lasting interface {
 	SnapshotSession(ctx context.Context, id string, req schema.SnapshotRequest) (schema.Snapshot, error)
 	// ForkSession makes all of the copies, or none.
 	ForkSession(ctx context.Context, id string, req schema.ForkRequest) ([]schema.Session, error)
+	// ForkAs is ForkSession, but lets adjust change the metadata and the lifetimes of each copy.
+	ForkAs(ctx context.Context, id string, req schema.ForkRequest, adjust func(*schema.SessionRequest)) ([]schema.Session, error)
 	// RollbackSession keeps the session's id. If it fails, the session is as it was.
 	RollbackSession(ctx context.Context, id string, req schema.RollbackRequest) (schema.Session, error)
 

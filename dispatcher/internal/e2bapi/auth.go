@@ -6,7 +6,6 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
@@ -25,6 +24,7 @@ type sandbox struct {
 	session.Cells
 	session.Files
 	session.Commands
+	session.Watches
 	id string
 	// user is empty for the unprivileged one.
 	user schema.User
@@ -62,38 +62,46 @@ func (s *server) inside(handle func(http.ResponseWriter, *http.Request, sandbox)
 	}
 }
 
-func (s *server) open(r *http.Request) (sandbox, error) {
+const idHeader = "E2b-Sandbox-Id"
+
+// authenticate returns the sandbox to which a call has proved its right.
+func (s *server) authenticate(r *http.Request) (door.Tenant, schema.Session, error) {
 	if r.URL.Query().Has("signature") {
-		return sandbox{}, unsupported("a signed upload or download URL")
+		return s.bySignature(r)
 	}
-	id := r.Header.Get("E2b-Sandbox-Id")
-	token := cmp.Or(r.Header.Get("X-Access-Token"), r.Header.Get("E2b-Traffic-Access-Token"))
+	id, token := r.Header.Get(idHeader), cmp.Or(r.Header.Get("X-Access-Token"), r.Header.Get("E2b-Traffic-Access-Token"))
 	if id == "" || token == "" {
-		return sandbox{}, schema.Errorf(schema.CodeUnauthenticated, "send the sandbox's id in E2b-Sandbox-Id and its token in X-Access-Token")
+		return nil, schema.Session{}, schema.Errorf(schema.CodeUnauthenticated, "send the sandbox's id in E2b-Sandbox-Id and its token in X-Access-Token")
 	}
-	name, _, _ := strings.Cut(token, ".")
-	tenant, err := s.gate.ByName(name)
+	tenant, info, err := s.gate.BySession(r.Context(), id)
+	if !wire.HasCode(err, schema.CodeUnavailable) && (err != nil || subtle.ConstantTimeCompare([]byte(token), []byte(info.Metadata[tokenKey])) != 1) {
+		err = errGone
+	}
+	return tenant, info, err
+}
+
+func (s *server) open(r *http.Request) (sandbox, error) {
+	tenant, info, err := s.authenticate(r)
 	if err != nil {
-		return sandbox{}, errGone
-	}
-	info, err := findSandbox(r.Context(), tenant, id)
-	if wire.HasCode(err, schema.CodeUnavailable) {
 		return sandbox{}, err
 	}
-	if err != nil || subtle.ConstantTimeCompare([]byte(token), []byte(info.Metadata[tokenKey])) != 1 {
-		return sandbox{}, errGone
+	if info.State == schema.SessionPaused && info.Ports.StayPaused {
+		return sandbox{}, errPaused
 	}
 	user, err := userOf(r, info.Metadata[userKey])
 	if err != nil {
 		return sandbox{}, err
 	}
-	inside := tenant.Session(id)
-	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, id: id, user: user}, nil
+	inside := tenant.Session(info.ID)
+	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, Watches: inside, id: info.ID, user: user}, nil
 }
 
 // userOf returns the user inside the sandbox, whom the SDKs name in either of two ways.
 func userOf(r *http.Request, usual string) (schema.User, error) {
 	name, _, _ := r.BasicAuth()
+	if r.URL.Query().Has("signature") { // It covers only the user in the query.
+		name = ""
+	}
 	switch name = cmp.Or(name, r.URL.Query().Get("username"), usual); schema.User(name) {
 	case "", schema.Unprivileged:
 		return "", nil

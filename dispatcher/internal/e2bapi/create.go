@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,10 +17,9 @@ import (
 
 // Keys of a session's metadata that the door keeps for itself.
 const (
-	ownPrefix      = "e2b."
-	tokenKey       = ownPrefix + "token"
-	templateKey    = ownPrefix + "template"
-	idempotencyKey = ownPrefix + "idempotency_key"
+	ownPrefix   = "e2b."
+	tokenKey    = door.TokenKey
+	templateKey = ownPrefix + "template"
 	// userKey is the user of a call that names none.
 	userKey = ownPrefix + "user"
 )
@@ -39,11 +37,14 @@ type createRequest struct {
 	Env      map[string]string `json:"envVars"`
 	Internet *bool             `json:"allow_internet_access"`
 
-	AutoPause bool           `json:"autoPause"`
-	Network   map[string]any `json:"network"`
-	MCP       map[string]any `json:"mcp"`
-	IAM       map[string]any `json:"iam"`
-	Volumes   []any          `json:"volumeMounts"`
+	AutoPause       bool  `json:"autoPause"`
+	AutoPauseMemory *bool `json:"autoPauseMemory"`
+	AutoResume      struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume"`
+	Network networkOptions `json:"network"`
+	IAM     map[string]any `json:"iam"`
+	Volumes []any          `json:"volumeMounts"`
 }
 
 func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) error {
@@ -55,13 +56,13 @@ func createSandbox(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	if err != nil {
 		return err
 	}
-	return doorhttp.WriteJSON(w, http.StatusCreated, describeWithTokens(info))
+	return doorhttp.WriteJSON(w, http.StatusCreated, describeWithTokens(tenant, info))
 }
 
 // create starts again if the template is replaced between the reading of its settings and the start of the session.
 func (c createRequest) create(ctx context.Context, tenant door.Tenant, key string) (schema.Session, error) {
 	for range 5 {
-		image, err := c.image(ctx, tenant)
+		image, snapshot, err := c.origin(ctx, tenant)
 		if err != nil {
 			return schema.Session{}, err
 		}
@@ -69,7 +70,8 @@ func (c createRequest) create(ctx context.Context, tenant door.Tenant, key strin
 		if err != nil {
 			return schema.Session{}, err
 		}
-		info, err := createOnce(ctx, tenant, req, image, key)
+		req.Snapshot, req.IdempotencyKey = snapshot, key
+		info, err := createReady(ctx, tenant, req, image)
 		if refusal, ok := errors.AsType[*schema.Error](err); ok && refusal.Code == schema.CodeUnavailable && refusal.Field == "image" && image.Name != "" {
 			return info, noTemplate(c.Template) // The tier has had workers, and none had this image.
 		}
@@ -80,39 +82,28 @@ func (c createRequest) create(ctx context.Context, tenant door.Tenant, key strin
 	return schema.Session{}, errReplaced
 }
 
-// image passes on an unknown name that may be the host's, or that of an image whose workers are away.
-func (c createRequest) image(ctx context.Context, images door.Images) (schema.Image, error) {
+// origin returns an image, or else the id of a snapshot. It passes on an unknown
+// name that may be the host's, or that of an image whose workers are away.
+func (c createRequest) origin(ctx context.Context, tenant door.Tenant) (image schema.Image, snapshot string, err error) {
 	if parseReference(c.Template).isDefault() {
-		return schema.Image{}, nil
+		return image, "", nil
 	}
-	image, err := findTemplate(ctx, images, c.Template)
-	if wire.HasCode(err, schema.CodeNotFound) && !strings.ContainsAny(c.Template, ":/") {
-		return schema.Image{Name: c.Template}, nil
+	if image, err = findTemplate(ctx, tenant, c.Template); !wire.HasCode(err, schema.CodeNotFound) {
+		return image, "", err
 	}
-	return image, err
-}
-
-// createOnce answers a repeated key with the sandbox that it made, while that lives.
-func createOnce(ctx context.Context, tenant door.Tenant, req schema.SessionRequest, image schema.Image, key string) (schema.Session, error) {
-	if key != "" {
-		live, err := tenant.ListSessions(ctx)
-		if err != nil {
-			return schema.Session{}, err
-		}
-		if i := slices.IndexFunc(live, func(s schema.Session) bool { return s.Metadata[idempotencyKey] == key }); i >= 0 {
-			return live[i], awaitOther(ctx, tenant.Session(live[i].ID), image.Labels[startLabel])
-		}
-		req.Metadata[idempotencyKey] = key
+	if found, err := findSnapshot(ctx, tenant, c.Template); err != nil || found.ID != "" {
+		return schema.Image{}, found.ID, err
 	}
-	if image.Labels[buildLabel] == "" {
-		return tenant.CreateSession(ctx, req)
+	if !strings.ContainsAny(c.Template, ":/") {
+		return schema.Image{Name: c.Template}, "", nil
 	}
-	return createBuilt(ctx, tenant, req, image)
+	return image, "", err
 }
 
 func (c createRequest) session(tenant door.Tenant, image schema.Image) (schema.SessionRequest, error) {
-	lifetimes, err := c.lifetimes()
-	if err = cmp.Or(c.check(), err); err != nil {
+	lifetimes, err := c.lifetimes(c.AutoPause)
+	egress, unfit := c.Network.egress(nil)
+	if err = cmp.Or(c.check(), err, unfit); err != nil {
 		return schema.SessionRequest{}, err
 	}
 	diskMB, err := strconv.ParseInt(cmp.Or(c.Metadata["sandfleet.disk_mb"], "0"), 10, 64)
@@ -126,10 +117,16 @@ func (c createRequest) session(tenant door.Tenant, image schema.Image) (schema.S
 		Env:       c.Env,
 		Metadata:  map[string]string{tokenKey: newToken(tenant), templateKey: c.Template},
 		Lifetimes: lifetimes,
+		Egress:    egress,
+		Ports:     c.Network.ports(tenant, c.AutoResume.Enabled),
+
+		PauseFilesOnly: c.AutoPause && c.AutoPauseMemory != nil && !*c.AutoPauseMemory,
 	}
 	maps.Copy(req.Metadata, c.Metadata)
 	if c.Internet == nil || *c.Internet {
 		req.Network = c.Metadata["sandfleet.network"]
+	} else if len(egress.Allow) > 0 {
+		req.Network, req.Egress.Deny = c.Metadata["sandfleet.network"], []string{"*"}
 	}
 	req.Limits = req.Limits.Or(limitsOf(image, tenant.MaxLimits()))
 	if user, _ := userFor(image.Labels[userLabel]); user != "" {
@@ -145,12 +142,6 @@ func (c createRequest) check() error {
 		}
 	}
 	switch {
-	case c.AutoPause:
-		return unsupported("pausing a sandbox")
-	case len(c.Network) > 0:
-		return unsupported("the network option")
-	case c.MCP != nil:
-		return unsupported("the mcp option")
 	case len(c.IAM) > 0:
 		return unsupported("the iam option")
 	case len(c.Volumes) > 0:

@@ -11,14 +11,17 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 const (
-	// envdVersion decides which features the SDKs use. This one has streamed
-	// uploads, and comes before metadata on files.
-	envdVersion = "0.5.7"
-	home        = "/home/user"
-	userName    = "user"
+	// envdVersion decides which features the SDKs use.
+	envdVersion = "0.6.4"
+	// A sandbox at E2B has two of the services on these ports.
+	envdPort, interpreterPort = 49983, 49999
+
+	home     = "/home/user"
+	userName = "user"
 )
 
 type server struct {
@@ -27,8 +30,26 @@ type server struct {
 	builds *background
 }
 
-// Register adds E2B's routes to mux. Call stop to end the builds that run in the background.
-func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) (stop func()) {
+// Door is what the dispatcher needs of this one besides its routes.
+type Door struct {
+	builds *background
+	inside *http.ServeMux
+}
+
+// Stop ends the builds that run in the background.
+func (d Door) Stop() { d.builds.stop() }
+
+// Listens reports whether the SDKs expect a service on that port of a sandbox.
+func (d Door) Listens(port int) bool { return port == envdPort || port == interpreterPort }
+
+// ServeSession answers a request for such a port. It has no route but those that take the sandbox's token.
+func (d Door) ServeSession(w http.ResponseWriter, r *http.Request, id string) {
+	r.Header.Set(idHeader, id)
+	d.inside.ServeHTTP(w, r)
+}
+
+// Register adds E2B's routes to mux.
+func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) Door {
 	s := &server{gate: gate, log: log, builds: newBackground()}
 	for _, version := range []string{"", "/v2"} {
 		mux.Handle("POST "+version+"/sandboxes", s.control(createSandbox))
@@ -38,6 +59,13 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) (stop func()
 	mux.Handle("GET /sandboxes/{id}", s.control(getSandbox))
 	mux.Handle("DELETE /sandboxes/{id}", s.control(killSandbox))
 	mux.Handle("POST /sandboxes/{id}/timeout", s.control(setTimeout))
+	mux.Handle("POST /sandboxes/{id}/pause", s.control(pauseSandbox))
+	mux.Handle("POST /sandboxes/{id}/resume", s.control(connectSandbox))
+	mux.Handle("POST /sandboxes/{id}/fork", s.control(forkSandbox))
+	mux.Handle("PUT /sandboxes/{id}/network", s.control(updateNetwork))
+	mux.Handle("GET /sandboxes/{id}/metrics", s.control(sandboxMetrics))
+	mux.Handle("POST /sandboxes/{id}/snapshots", s.control(createSnapshot))
+	mux.Handle("GET /snapshots", s.control(listSnapshots))
 
 	mux.Handle("POST /v3/templates", s.control(orderBuild))
 	mux.Handle("GET /templates/{id}/files/{hash}", s.control(s.offerUpload))
@@ -51,17 +79,9 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) (stop func()
 	mux.Handle("POST /templates/tags", s.control(assignTags))
 	mux.Handle("DELETE /templates/tags", s.control(removeTags))
 
-	mux.Handle("POST /execute", s.inside(execute))
-	mux.Handle("POST /contexts", s.inside(createContext))
-	mux.Handle("GET /contexts", s.inside(listContexts))
-	mux.Handle("DELETE /contexts/{id}", s.inside(removeContext))
-	mux.Handle("POST /contexts/{id}/restart", s.inside(restartContext))
-
-	mux.Handle("GET /health", s.inside(health))
-	mux.Handle("GET /files", s.inside(download))
-	mux.Handle("POST /files", s.inside(upload))
-	mux.Handle("POST /filesystem.Filesystem/", s.service(filesystemMethods()))
-	mux.Handle("POST /process.Process/", s.service(s.processMethods()))
+	d := Door{s.builds, http.NewServeMux()}
+	s.registerInside(mux)
+	s.registerInside(d.inside)
 
 	for _, path := range []string{
 		"/sandboxes/", "/v2/sandboxes/", "/unstable/sandboxes/", "/snapshots", "/secrets", "/secrets/", "/volumes", "/volumes/",
@@ -71,7 +91,21 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) (stop func()
 			refuse(w, r, unsupported(r.Method+" "+r.URL.Path))
 		})
 	}
-	return s.builds.stop
+	return d
+}
+
+func (s *server) registerInside(mux *http.ServeMux) {
+	mux.Handle("POST /execute", s.inside(execute))
+	mux.Handle("POST /contexts", s.inside(createContext))
+	mux.Handle("GET /contexts", s.inside(listContexts))
+	mux.Handle("DELETE /contexts/{id}", s.inside(removeContext))
+	mux.Handle("POST /contexts/{id}/restart", s.inside(restartContext))
+
+	mux.Handle("GET /health", http.HandlerFunc(s.health))
+	mux.Handle("GET /files", s.inside(download))
+	mux.Handle("POST /files", s.inside(upload))
+	mux.Handle("POST /filesystem.Filesystem/", s.service(filesystemMethods()))
+	mux.Handle("POST /process.Process/", s.service(s.processMethods()))
 }
 
 // templatePart tells apart routes that overlap, which a ServeMux refuses.
@@ -87,7 +121,15 @@ func templatePart(w http.ResponseWriter, r *http.Request, tenant door.Tenant) er
 	return unsupported(r.Method + " " + r.URL.Path)
 }
 
-func health(w http.ResponseWriter, _ *http.Request, _ sandbox) error {
+// health does not resume a sandbox.
+func (s *server) health(w http.ResponseWriter, r *http.Request) {
+	_, info, err := s.authenticate(r)
+	if err == nil && info.State == schema.SessionPaused {
+		err = errPaused
+	}
+	if err != nil {
+		refuse(w, r, err)
+		return
+	}
 	w.WriteHeader(http.StatusNoContent)
-	return nil
 }

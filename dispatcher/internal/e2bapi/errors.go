@@ -23,6 +23,8 @@ func (u unsupported) Error() string {
 // dead sandbox from a broken network by the words "was not found".
 var errGone = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found: it was killed, timed out or lost its worker, or the token is not its own")
 
+var errPaused = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found among those that run: it is paused, so connect to it first")
+
 // refuse answers in the shape that the SDKs parse.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, _, message := classify(err)
@@ -63,6 +65,8 @@ func classify(err error) (status int, code connect.Code, message string) {
 		return http.StatusGatewayTimeout, connect.CodeDeadlineExceeded, err.Error()
 	case !ok:
 		return http.StatusServiceUnavailable, connect.CodeUnavailable, err.Error()
+	case refusal == errPaused:
+		return http.StatusBadGateway, connect.CodeUnavailable, refusal.Message
 	case refusal.Code == schema.CodeSessionLost:
 		return http.StatusBadGateway, connect.CodeUnavailable, errGone.Message
 	case refusal.Code == schema.CodeTooLarge:

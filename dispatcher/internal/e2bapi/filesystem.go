@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"net/http"
@@ -34,22 +35,24 @@ type listResponse struct {
 }
 
 type entry struct {
-	Name        string    `json:"name"`
-	Type        string    `json:"type"`
-	Path        string    `json:"path"`
-	Size        int64     `json:"size,string"`
-	Mode        uint32    `json:"mode"`
-	Permissions string    `json:"permissions"`
-	Owner       string    `json:"owner"`
-	Group       string    `json:"group"`
-	Modified    time.Time `json:"modifiedTime"`
-	Target      string    `json:"symlinkTarget,omitempty"`
-	IsLink      bool      `json:"isSymlink,omitempty"`
+	Name        string            `json:"name"`
+	Type        string            `json:"type"`
+	Path        string            `json:"path"`
+	Size        int64             `json:"size,string"`
+	Mode        uint32            `json:"mode"`
+	Permissions string            `json:"permissions"`
+	Owner       string            `json:"owner"`
+	Group       string            `json:"group"`
+	Modified    time.Time         `json:"modifiedTime"`
+	Target      string            `json:"symlinkTarget,omitempty"`
+	IsLink      bool              `json:"isSymlink,omitempty"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
 }
 
 func filesystemMethods() map[string]http.Handler {
 	return map[string]http.Handler{
 		"Stat": unary(stat), "ListDir": unary(listDir), "MakeDir": unary(makeDir), "Move": unary(move), "Remove": unary(remove),
+		"WatchDir": serverStream(watchDir), "CreateWatcher": unary(createWatcher), "GetWatcherEvents": unary(getWatcherEvents), "RemoveWatcher": unary(removeWatcher),
 	}
 }
 
@@ -74,12 +77,17 @@ func newEntry(info schema.FileInfo) entry {
 	}
 	return entry{
 		Name: info.Name, Type: kind, Path: info.Path, Size: info.SizeBytes, Mode: uint32(mode.Perm()), Permissions: mode.String(),
-		Owner: userName, Group: userName, Modified: info.ModifiedAt.UTC(), Target: info.Target, IsLink: info.Type == schema.FileLink,
+		Owner: cmp.Or(info.Owner, userName), Group: cmp.Or(info.Group, userName), Modified: info.ModifiedAt.UTC(),
+		Target: info.Target, IsLink: info.Target != "", Metadata: metadataOf(info),
 	}
 }
 
 func stat(ctx context.Context, box sandbox, req pathRequest) (entryResponse, error) {
-	info, err := box.Stat(ctx, resolve(req.Path))
+	name := resolve(req.Path)
+	info, err := box.Stat(ctx, name)
+	if info.Target != "" {
+		info.Name, info.Path = path.Base(name), name
+	}
 	return entryResponse{newEntry(info)}, err
 }
 

@@ -17,8 +17,9 @@ import (
 
 // listQuery selects one page of sandboxes.
 type listQuery struct {
-	metadata     map[string]string
-	running      bool
+	metadata map[string]string
+	// states lists those wanted, or is empty for all.
+	states       string
 	startedAfter time.Time
 	// direction is 1 for the oldest first and -1 for the newest.
 	direction int
@@ -43,7 +44,7 @@ func listSandboxes(w http.ResponseWriter, r *http.Request, tenant door.Tenant) e
 	}
 	page := []sandboxInfo{}
 	for _, info := range live {
-		page = append(page, describe(info))
+		page = append(page, describe(tenant, info))
 	}
 	return doorhttp.WriteJSON(w, http.StatusOK, page)
 }
@@ -60,13 +61,12 @@ func (q listQuery) matches(s schema.Session) bool {
 			return false
 		}
 	}
-	return q.running && s.Metadata[tokenKey] != "" && !s.CreatedAt.Before(q.startedAfter) &&
+	return (q.states == "" || strings.Contains(q.states, string(s.State))) && s.Metadata[tokenKey] != "" && !s.CreatedAt.Before(q.startedAfter) &&
 		(q.after == "" || cmp.Compare(position(s), q.after) == q.direction)
 }
 
 func parseListQuery(values url.Values) (q listQuery, err error) {
-	states := strings.Join(values["state"], ",")
-	q = listQuery{running: states == "" || strings.Contains(states, "running"), direction: -1, after: values.Get("nextToken")}
+	q = listQuery{states: strings.Join(values["state"], ","), direction: -1, after: values.Get("nextToken")}
 	if values.Get("order") == "asc" {
 		q.direction = 1
 	}

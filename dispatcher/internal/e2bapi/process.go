@@ -40,7 +40,8 @@ type processRequest struct {
 	Process struct {
 		PID int `json:"pid"`
 	} `json:"process"`
-	Signal string `json:"signal"`
+	Signal string   `json:"signal"`
+	PTY    terminal `json:"pty"`
 	Input  struct {
 		Stdin []byte `json:"stdin"`
 		PTY   []byte `json:"pty"`
@@ -55,7 +56,7 @@ type inputEvent struct {
 
 func (s *server) processMethods() map[string]http.Handler {
 	return map[string]http.Handler{
-		"Start": serverStream(s.startProcess), "Connect": serverStream(connectProcess), "List": unary(listProcesses),
+		"Start": serverStream(s.startProcess), "Connect": serverStream(connectProcess), "List": unary(listProcesses), "Update": unary(resize),
 		"SendSignal": unary(sendSignal), "SendInput": unary(sendInput), "StreamInput": clientStream(streamInput), "CloseStdin": unary(closeStdin),
 	}
 }
@@ -65,10 +66,11 @@ func connectProcess(ctx context.Context, box sandbox, req processRequest, stream
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(running, func(c session.Command) bool { return c.PID == req.Process.PID }) {
+	i := slices.IndexFunc(running, func(c session.Command) bool { return c.PID == req.Process.PID })
+	if i < 0 {
 		return schema.Errorf(schema.CodeNotFound, "no command with pid %d is running", req.Process.PID)
 	}
-	return follow(ctx, box, req.Process.PID, stream)
+	return follow(ctx, box, req.Process.PID, running[i].Terminal != nil, stream)
 }
 
 func listProcesses(ctx context.Context, box sandbox, _ empty) (processList, error) {
@@ -93,10 +95,11 @@ func sendSignal(ctx context.Context, box sandbox, req processRequest) (empty, er
 }
 
 func sendInput(ctx context.Context, box sandbox, req processRequest) (empty, error) {
-	if req.Input.PTY != nil {
-		return empty{}, errPTY
-	}
-	return empty{}, box.Input(ctx, req.Process.PID, req.Input.Stdin, false)
+	return empty{}, box.Input(ctx, req.Process.PID, append(req.Input.Stdin, req.Input.PTY...), false)
+}
+
+func resize(ctx context.Context, box sandbox, req processRequest) (empty, error) {
+	return empty{}, box.Resize(ctx, req.Process.PID, req.PTY.Size)
 }
 
 func closeStdin(ctx context.Context, box sandbox, req processRequest) (empty, error) {

@@ -42,16 +42,22 @@ func starter(account string) schema.User {
 
 var errReplaced = schema.Errorf(schema.CodeUnavailable, "the template was replaced while its sandbox was being made; try again")
 
-// createBuilt returns a sandbox of this very image that is ready, and whose timeout runs from then. It leaves no other behind.
-func createBuilt(ctx context.Context, sessions door.Sessions, req schema.SessionRequest, image schema.Image) (schema.Session, error) {
+// createReady returns a sandbox of this very image that is ready, and whose timeout runs from then. It leaves no other behind.
+func createReady(ctx context.Context, sessions door.Sessions, req schema.SessionRequest, image schema.Image) (schema.Session, error) {
+	if image.Labels[buildLabel] == "" {
+		return sessions.CreateSession(ctx, req)
+	}
 	lifetimes, account := req.Lifetimes, image.Labels[startLabel]
 	if account != "" {
-		req.LifetimeMS = max(req.LifetimeMS, readyWithin.Milliseconds())
+		req.LifetimeMS, req.PauseAfterMS = max(req.LifetimeMS, readyWithin.Milliseconds()), 0
 		req.IdleTimeoutMS = req.LifetimeMS
 	}
 	info, err := sessions.CreateSession(ctx, req)
 	if err != nil {
 		return info, err
+	}
+	if info.Metadata[tokenKey] != req.Metadata[tokenKey] {
+		return info, awaitOther(ctx, sessions.Session(info.ID), account)
 	}
 	id := info.ID
 	if info.ImageDigest != image.Digest {

@@ -13,16 +13,17 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const (
-	errPTY      = unsupported("a terminal (pty)")
-	killTimeout = 10 * time.Second
-)
+const killTimeout = 10 * time.Second
 
 type startRequest struct {
 	Process processConfig `json:"process"`
-	PTY     *empty        `json:"pty"`
+	PTY     *terminal     `json:"pty"`
 	Tag     string        `json:"tag"`
 	Stdin   bool          `json:"stdin"`
+}
+
+type terminal struct {
+	Size schema.TerminalSize `json:"size"`
 }
 
 type processStream = connect.ServerStream[processResponse]
@@ -40,18 +41,21 @@ type endEvent struct {
 }
 
 func (s *server) startProcess(ctx context.Context, box sandbox, req startRequest, stream *processStream) error {
-	if req.PTY != nil {
-		return errPTY
-	}
 	command := session.Command{Argv: append([]string{req.Process.Cmd}, req.Process.Args...), Env: req.Process.Env, User: box.user, Stdin: req.Stdin, Tag: req.Tag}
 	if req.Process.Dir != "" {
 		command.Dir = resolve(req.Process.Dir)
+	}
+	if req.PTY != nil {
+		if err := req.PTY.Size.Validate(); err != nil {
+			return err
+		}
+		command.Terminal = &req.PTY.Size
 	}
 	pid, err := box.Start(ctx, command)
 	if err != nil {
 		return err
 	}
-	err = follow(ctx, box, pid, stream)
+	err = follow(ctx, box, pid, req.PTY != nil, stream)
 	// The call's timeout is the command's too, whether or not anyone still listens.
 	if deadline, ok := ctx.Deadline(); ok && err != nil {
 		time.AfterFunc(time.Until(deadline), func() { s.kill(box, pid) })
@@ -68,7 +72,7 @@ func (s *server) kill(box sandbox, pid int) {
 }
 
 // follow streams a command's output until it ends.
-func follow(ctx context.Context, box sandbox, pid int, stream *processStream) error {
+func follow(ctx context.Context, box sandbox, pid int, inTerminal bool, stream *processStream) error {
 	// A send fails only when the caller has gone, which also ends ctx.
 	send := func(kind string, event any) { _ = stream.Send(&processResponse{Event: map[string]any{kind: event}}) }
 	send("start", map[string]int{"pid": pid})
@@ -79,7 +83,9 @@ func follow(ctx context.Context, box sandbox, pid int, stream *processStream) er
 			if data == nil {
 				data = []byte(event.Text)
 			}
-			if event.Type == schema.EventStdout || event.Type == schema.EventStderr {
+			if inTerminal {
+				send("data", map[string][]byte{"pty": data})
+			} else if event.Type == schema.EventStdout || event.Type == schema.EventStderr {
 				send("data", map[schema.EventType][]byte{event.Type: data})
 			}
 		},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -165,7 +166,9 @@ func deleteTemplate(w http.ResponseWriter, r *http.Request, tenant door.Tenant) 
 	default:
 		images, err = imagesOf(r.Context(), tenant, ref.name)
 	}
-	if err != nil {
+	if wire.HasCode(err, schema.CodeNotFound) {
+		return deleteSnapshot(w, r, tenant, err)
+	} else if err != nil {
 		return err
 	}
 	return deleteImages(w, r, tenant, images)

@@ -13,10 +13,10 @@ import (
 
 func writeFile(c *call) error {
 	path := c.r.PathValue("path")
-	if err := wire.OpSessionWrite.CheckPath(path); err != nil {
+	if err := cmp.Or(wire.OpSessionWrite.CheckPath(path), c.file.Validate()); err != nil {
 		return err
 	}
-	info, err := c.files().Write(c.ctx(), path, uploadedBody{c.r.Body})
+	info, err := c.files().WriteWith(c.ctx(), path, c.file, uploadedBody{c.r.Body})
 	return c.answer(http.StatusOK, info, err)
 }
 

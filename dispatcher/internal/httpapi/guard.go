@@ -17,7 +17,7 @@ import (
 // callers who stall in the middle of a body, and, on a fleet with no keys,
 // refuses what a web page could send to a loopback port.
 func Guard(gate door.Gate, next http.Handler) http.Handler {
-	return guard(gate, next, 20*time.Second)
+	return guard(gate, next, doorhttp.MaxStall)
 }
 
 func guard(gate door.Gate, next http.Handler, maxStall time.Duration) http.Handler {
@@ -46,6 +46,11 @@ func checkLocal(r *http.Request) error {
 		if u, err := url.Parse(origin); err != nil || !isLoopback(u) {
 			return schema.Errorf(schema.CodeForbidden, "the Origin %.100q is refused: %s", origin, fix)
 		}
+	}
+	// Browsers send no Origin with an image or a script, and a forwarded port's pages are on loopback too.
+	site, followsLink := r.Header.Get("Sec-Fetch-Site"), r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	if (site == "cross-site" || site == "same-site") && !followsLink {
+		return schema.Errorf(schema.CodeForbidden, "a web page may not call a fleet with no keys; give it keys with --config")
 	}
 	return nil
 }

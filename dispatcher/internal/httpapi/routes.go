@@ -24,7 +24,7 @@ type route struct {
 	methods map[string]handler
 	// public routes need no key.
 	public bool
-	// query names the one query parameter that the route takes, if any.
+	// query names the query parameters that the route takes, with spaces between.
 	query string
 }
 
@@ -39,19 +39,35 @@ func routes() map[string]route {
 		"/v1/sessions":                      {query: "label", methods: on{"POST": createSession, "GET": listSessions}},
 		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
 		"/v1/sessions/{id}/executions":      {query: "wait", methods: on{"POST": executeCell}},
-		"/v1/sessions/{id}/files/{path...}": {query: "user", methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
+		"/v1/sessions/{id}/files/{path...}": {query: "user mode metadata", methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
 		"/v1/sessions/{id}/pause":           {methods: on{"POST": pauseSession}},
 		"/v1/sessions/{id}/resume":          {methods: on{"POST": resumeSession}},
 		"/v1/sessions/{id}/snapshots":       {methods: on{"POST": snapshotSession}},
 		"/v1/sessions/{id}/fork":            {methods: on{"POST": forkSession}},
 		"/v1/sessions/{id}/rollback":        {methods: on{"POST": rollbackSession}},
-		"/v1/snapshots":                     {methods: on{"GET": listSnapshots}},
-		"/v1/snapshots/{id}":                {methods: on{"GET": getSnapshot, "DELETE": deleteSnapshot}},
-		"/v1/images":                        {methods: on{"POST": createImage, "GET": listImages}},
-		"/v1/images/{name}":                 {methods: on{"GET": getImage, "DELETE": deleteImage}},
-		"/v1/images/{name}/archive":         {methods: on{"GET": exportImage}},
-		"/v1/layers":                        {query: "tier", methods: on{"POST": putLayer}},
-		"/v1/layers/{digest}":               {query: "tier", methods: on{"GET": getLayer, "PUT": putLayer}},
+		"/v1/sessions/{id}/egress":          {methods: on{"PUT": setEgress}},
+		"/v1/sessions/{id}/usage":           {methods: on{"GET": usage}},
+
+		"/v1/sessions/{id}/contexts":                 {methods: on{"GET": listContexts}},
+		"/v1/sessions/{id}/contexts/{context}":       {methods: on{"DELETE": deleteContext}},
+		"/v1/sessions/{id}/commands":                 {methods: on{"POST": startCommand, "GET": listCommands}},
+		"/v1/sessions/{id}/commands/{pid}/output":    {query: "from wait_ms", methods: on{"GET": onCommand(readOutput)}},
+		"/v1/sessions/{id}/commands/{pid}/input":     {methods: on{"POST": onCommand(sendInput)}},
+		"/v1/sessions/{id}/commands/{pid}/signal":    {methods: on{"POST": onCommand(sendSignal)}},
+		"/v1/sessions/{id}/commands/{pid}/resize":    {methods: on{"POST": onCommand(resize)}},
+		"/v1/sessions/{id}/watches":                  {methods: on{"POST": createWatch}},
+		"/v1/sessions/{id}/watches/{watch}":          {query: "from wait_ms", methods: on{"GET": readChanges, "DELETE": deleteWatch}},
+		"/v1/sessions/{id}/ports":                    {methods: on{"POST": port}},
+		"/v1/sessions/{id}/connections":              {methods: on{"POST": connect}},
+		"/v1/sessions/{id}/connections/{connection}": {query: "from wait_ms", methods: on{"POST": send, "GET": receive, "DELETE": disconnect}},
+
+		"/v1/snapshots":             {methods: on{"GET": listSnapshots}},
+		"/v1/snapshots/{id}":        {methods: on{"GET": getSnapshot, "DELETE": deleteSnapshot}},
+		"/v1/images":                {methods: on{"POST": createImage, "GET": listImages}},
+		"/v1/images/{name}":         {methods: on{"GET": getImage, "DELETE": deleteImage}},
+		"/v1/images/{name}/archive": {methods: on{"GET": exportImage}},
+		"/v1/layers":                {query: "tier", methods: on{"POST": putLayer}},
+		"/v1/layers/{digest}":       {query: "tier", methods: on{"GET": getLayer, "PUT": putLayer}},
 	}
 }
 
@@ -115,8 +131,8 @@ func (rt route) admit(c *call) (err error) {
 		return err
 	}
 	for name, values := range c.r.URL.Query() {
-		if name == "" || name != rt.query {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, layers take tier, the list of sessions takes label, and all else goes in the body", name)
+		if !slices.Contains(strings.Fields(rt.query), name) {
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, layers take tier, readings take from and wait_ms, the list of sessions takes label, and all else goes in the body", name)
 		}
 		if err := c.setParameter(name, values); err != nil {
 			return err
@@ -126,27 +142,33 @@ func (rt route) admit(c *call) (err error) {
 }
 
 func (c *call) setParameter(name string, values []string) (err error) {
-	if name == "label" {
+	switch value := values[0]; {
+	case name == "label":
 		c.labels, err = wire.ParseLabels(values)
-		return err
-	}
-	if len(values) > 1 {
+	case name == "metadata":
+		c.file.Metadata, err = wire.ParsePairs(name, values)
+	case len(values) > 1:
 		return wire.Invalid(name, "%s is %.50q; give it once", name, strings.Join(values, ","))
-	}
-	if name == "tier" {
-		c.tier = schema.Tier(values[0])
-		return nil
-	}
-	if name == "user" {
-		c.user = schema.User(values[0])
+	case name == "tier":
+		c.tier = schema.Tier(value)
+	case name == "mode":
+		c.file.Mode = value
+	case name == "from":
+		c.reading.From = value
+	case name == "user":
+		c.user = schema.User(value)
 		return c.user.Validate()
+	case name == "wait_ms":
+		if c.reading.WaitMS, err = strconv.ParseInt(value, 10, 64); err != nil {
+			return wire.Invalid(name, "wait_ms is %.50q; use a whole number up to %d", value, schema.MaxWaitMS)
+		}
+	default:
+		c.wait = new(bool)
+		if *c.wait, err = strconv.ParseBool(value); err != nil {
+			return wire.Invalid(name, "wait is %.50q; use true or false", value)
+		}
 	}
-	wait, err := strconv.ParseBool(values[0])
-	if err != nil {
-		return wire.Invalid(name, "wait is %.50q; use true or false", values[0])
-	}
-	c.wait = &wait
-	return nil
+	return err
 }
 
 func health(c *call) error {

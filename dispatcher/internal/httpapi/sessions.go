@@ -3,6 +3,7 @@ package httpapi
 import (
 	"net/http"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -54,6 +55,27 @@ func executeCell(c *call) error {
 		return err
 	}
 	return c.run(func(emit func(schema.Event)) (schema.Result, error) {
-		return c.tenant.Session(c.id()).Exec(c.ctx(), req, emit)
+		return c.inside().Exec(c.ctx(), req, emit)
 	})
+}
+
+func setEgress(c *call) error {
+	return withBody(c, func(to schema.Egress) error {
+		info, err := c.tenant.SetEgress(c.ctx(), c.id(), to)
+		return c.answer(http.StatusOK, info, err)
+	})
+}
+
+func usage(c *call) error {
+	samples, err := c.tenant.Usage(c.ctx(), c.id())
+	return c.answer(http.StatusOK, wire.SampleList{Samples: samples}, err)
+}
+
+func listContexts(c *call) error {
+	list, err := door.ListContexts(c.ctx(), c.inside())
+	return c.answer(http.StatusOK, list, err)
+}
+
+func deleteContext(c *call) error {
+	return c.done(door.DeleteContext(c.ctx(), c.inside(), c.r.PathValue("context")))
 }

@@ -49,6 +49,28 @@ var handlers = map[wire.Op]handler{
 	wire.OpSnapshotGet:     getSnapshot,
 	wire.OpSnapshotDelete:  deleteSnapshot,
 
+	wire.OpSessionEgress: withBody(setEgress),
+	wire.OpSessionUsage:  withBody(usage),
+	wire.OpSessionPort:   withBody(port),
+	wire.OpContextList:   withBody(listContexts),
+	wire.OpContextDelete: withBody(deleteContext),
+
+	wire.OpCommandStart:  withBody(startCommand),
+	wire.OpCommandList:   withBody(listCommands),
+	wire.OpCommandOutput: withBody(readOutput),
+	wire.OpCommandInput:  withBody(sendInput),
+	wire.OpCommandSignal: withBody(sendSignal),
+	wire.OpCommandResize: withBody(resize),
+
+	wire.OpWatchCreate:  withBody(createWatch),
+	wire.OpWatchChanges: withBody(readChanges),
+	wire.OpWatchDelete:  withBody(deleteWatch),
+
+	wire.OpConnectionOpen:    withBody(connect),
+	wire.OpConnectionSend:    withBody(send),
+	wire.OpConnectionReceive: withBody(receive),
+	wire.OpConnectionClose:   withBody(disconnect),
+
 	wire.OpImageCreate: createImage,
 	wire.OpImageList:   listImages,
 	wire.OpImageGet:    getImage,
@@ -210,4 +232,14 @@ func decode[T any](c *call) (body T, err error) {
 	err = schema.Unmarshal(c.body, &body)
 	c.body = nil
 	return body, err
+}
+
+func withBody[T any](handle func(*call, T) (any, error)) handler {
+	return func(c *call) (any, error) {
+		body, err := decode[T](c)
+		if err != nil {
+			return nil, err
+		}
+		return handle(c, body)
+	}
 }

@@ -15,6 +15,7 @@ import (
 func writeFile(c *call) (any, error) {
 	body, err := decode[struct {
 		wire.FileTarget
+		schema.FileOptions
 		Text  string `json:"text,omitempty"`
 		Bytes []byte `json:"base64,omitempty"`
 	}](c)
@@ -24,7 +25,7 @@ func writeFile(c *call) (any, error) {
 	if body.Text != "" && len(body.Bytes) > 0 {
 		return nil, wire.Invalid("base64", "base64 is set along with text; keep one of them")
 	}
-	return c.write(body.FileTarget, bytes.NewReader(append(body.Bytes, body.Text...)))
+	return c.write(body.FileTarget, body.FileOptions, bytes.NewReader(append(body.Bytes, body.Text...)))
 }
 
 // files checks a file call's path and user, and returns the files as that user has them.
@@ -35,12 +36,12 @@ func (c *call) files(op wire.Op, target wire.FileTarget) (session.Files, error) 
 	return c.tenant.Session(target.ID).As(target.User), nil
 }
 
-func (c *call) write(target wire.FileTarget, content io.Reader) (any, error) {
+func (c *call) write(target wire.FileTarget, with schema.FileOptions, content io.Reader) (any, error) {
 	files, err := c.files(wire.OpSessionWrite, target)
-	if err != nil {
+	if err = cmp.Or(err, with.Validate()); err != nil {
 		return nil, err
 	}
-	return files.Write(c.ctx, target.Path, content)
+	return files.WriteWith(c.ctx, target.Path, with, content)
 }
 
 func removeFile(c *call) (any, error) {

@@ -57,9 +57,13 @@ func (s *server) start() (func(context.Context) error, error) {
 			_ = sub.Unsubscribe()
 		}
 	}
-	for op, group := range map[wire.Op]string{
-		"*": queueGroup, "session.*": queueGroup, "snapshot.*": queueGroup, "image.*": queueGroup, "layer.*": queueGroup, wire.OpAbandon: "",
-	} {
+	groups := map[wire.Op]string{"*": queueGroup, wire.OpAbandon: ""}
+	for op := range handlers {
+		if kind, _, nested := strings.Cut(string(op), "."); nested {
+			groups[wire.Op(kind+".*")] = queueGroup
+		}
+	}
+	for op, group := range groups {
 		sub, err := s.nc.ChanQueueSubscribe(op.Subject("*"), group, inbox)
 		if err != nil {
 			unsubscribe()

@@ -3,6 +3,7 @@ package natsapi
 import (
 	"cmp"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -60,4 +61,27 @@ func deleteSession(c *call) (any, error) {
 		return nil, err
 	}
 	return struct{}{}, c.tenant.DeleteSession(c.ctx, body.ID)
+}
+
+func setEgress(c *call, body struct {
+	wire.Target
+	schema.Egress
+}) (any, error) {
+	return c.tenant.SetEgress(c.ctx, body.ID, body.Egress)
+}
+
+func usage(c *call, body wire.Target) (any, error) {
+	samples, err := c.tenant.Usage(c.ctx, body.ID)
+	return wire.SampleList{Samples: samples}, err
+}
+
+func listContexts(c *call, body wire.Target) (any, error) {
+	return door.ListContexts(c.ctx, c.tenant.Session(body.ID))
+}
+
+func deleteContext(c *call, body struct {
+	wire.Target
+	Context string `json:"context"`
+}) (any, error) {
+	return struct{}{}, door.DeleteContext(c.ctx, c.tenant.Session(body.ID), body.Context)
 }

@@ -22,8 +22,8 @@ func upload(c *call) (any, error) {
 	switch {
 	case !known:
 		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec, session.write, image.create or layer.put", body.To)
-	case body.To != wire.OpSessionWrite && (body.ID+body.Path != "" || body.User != ""):
-		return nil, wire.Invalid("id", "id, path and user go with session.write only; for %s, put them in the uploaded body", body.To)
+	case body.To != wire.OpSessionWrite && (body.ID+body.Path+body.Mode != "" || body.User != "" || body.Metadata != nil):
+		return nil, wire.Invalid("id", "id, path, user, mode and metadata go with session.write only; for %s, put them in the uploaded body", body.To)
 	case body.To != wire.OpLayerPut && body.LayerTarget != wire.LayerTarget{}:
 		return nil, wire.Invalid("digest", "digest and tier go with layer.put only; for %s, put them in the uploaded body", body.To)
 	}
@@ -33,7 +33,7 @@ func upload(c *call) (any, error) {
 	}
 	defer content.close()
 	if body.To == wire.OpSessionWrite {
-		return c.write(wire.FileTarget{Target: wire.Target{ID: body.ID}, Path: body.Path, User: body.User}, content)
+		return c.write(wire.FileTarget{Target: wire.Target{ID: body.ID}, Path: body.Path, User: body.User}, body.FileOptions, content)
 	}
 	if body.To == wire.OpLayerPut {
 		return c.tenant.PutLayer(c.ctx, body.Tier, body.Digest, content)

@@ -26,7 +26,7 @@ type Policy struct {
 
 // New returns the policy of a file. With no tenants in it there is
 // DefaultTenant, which has no ceilings and may use every network. If there is
-// no file at all, it may also be root on every tier, and make the fleet's images.
+// no file at all, it may also be root on every tier, have public ports, and make the fleet's images.
 func New(file *config.File) *Policy {
 	p := &Policy{byName: map[string]*Tenant{}, byKey: map[config.KeyHash]*Tenant{}, operators: map[config.KeyHash]*Tenant{}}
 	for name, rules := range file.Tenants {
@@ -38,7 +38,8 @@ func New(file *config.File) *Policy {
 	}
 	networks := slices.Sorted(maps.Keys(file.Networks))
 	unbound := func(name string) Tenant {
-		return Tenant{Tenant: config.Tenant{Name: name, Networks: networks, AllowRoot: new(true), AllowBuilds: true}, Registries: file.Registries, FleetWide: true}
+		rules := config.Tenant{Name: name, Networks: networks, AllowRoot: new(true), AllowBuilds: true, AllowPublicPorts: true}
+		return Tenant{Tenant: rules, Registries: file.Registries, FleetWide: true}
 	}
 	if file.Absent {
 		p.byName[DefaultTenant] = new(unbound(DefaultTenant))
@@ -97,3 +98,6 @@ func (p *Policy) OfStored(tenant string) (*Tenant, error) {
 	}
 	return p.ByName(tenant)
 }
+
+// All lists every tenant, and the one as which operators act.
+func (p *Policy) All() []*Tenant { return append(slices.Collect(maps.Values(p.byName)), &p.fleet) }

@@ -103,6 +103,14 @@ func (t *Tenant) CheckBuilds() error {
 	return nil
 }
 
+// CheckPublicPorts refuses a tenant whose sessions may serve only those who have a token.
+func (t *Tenant) CheckPublicPorts() error {
+	if !t.AllowPublicPorts {
+		return t.forbid("ports.public", "allow_public_ports", "public ports are not allowed; use a port's token, or ask the operator to set allow_public_ports = true for the tenant")
+	}
+	return nil
+}
+
 // AllowsRoot reports whether the tenant's programs may become root on a tier.
 func (t Tenant) AllowsRoot(tier schema.Tier) bool {
 	if t.AllowRoot != nil {

@@ -52,6 +52,7 @@ type Agent struct {
 	live    map[int]*process
 	runs    map[uint64]*run
 	kernels map[kernelName]*process
+	watches map[uint64]*watch
 	// changed is set once the image's files may have been changed.
 	changed bool
 	// listener is the proxy port, and tunnels the connection that it leads to.
@@ -65,7 +66,7 @@ type Agent struct {
 func New(wall Wall, config Config) *Agent {
 	a := &Agent{
 		Config: config, wall: wall, files: newFiles(wall), template: forkserver.Plain, changed: config.Changed,
-		live: map[int]*process{}, runs: map[uint64]*run{}, kernels: map[kernelName]*process{},
+		live: map[int]*process{}, runs: map[uint64]*run{}, kernels: map[kernelName]*process{}, watches: map[uint64]*watch{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	return a
@@ -80,6 +81,7 @@ func (a *Agent) Close() {
 	a.closeProcesses() // a call may be stuck on one of their pipes
 	a.work.Wait()
 	a.closeProcesses()
+	a.suspendWatches(true)
 	a.files.close()
 	if a.listener != nil {
 		_ = a.listener.Close()

@@ -42,7 +42,7 @@ func (a *Agent) serveFile(c call, request *pb.FileCall) (*pb.Frame, error) {
 		if request.Keep {
 			return fileFrame(a.keep(files, name, request.Mode, c.ReadBlob()))
 		}
-		return fileFrame(files.write(name, request.Mode, c.ReadBlob()))
+		return fileFrame(files.writeWith(name, request.Mode, request.Metadata, c.ReadBlob()))
 	case pb.FileCall_MKDIR:
 		return pb.Done(), files.mkdir(name)
 	case pb.FileCall_RENAME:
@@ -96,8 +96,13 @@ func (a access) read(name string, offset, length int64, stream *pb.Stream) error
 
 func (a access) stat(name string) (info *pb.FileInfo, err error) {
 	err = a.at(name, true, func(resolved string) error {
-		info, err = a.describe(resolved)
-		return err
+		if info, err = a.describe(resolved); err != nil {
+			return err
+		}
+		if own, err := a.resolve(name, false); err == nil && own != resolved {
+			info.Target = info.Path
+		}
+		return nil
 	})
 	return info, err
 }
@@ -117,7 +122,9 @@ func (f *files) describe(resolved string) (*pb.FileInfo, error) {
 		kind = schema.FileLink
 		target, _ = f.root.Readlink(resolved)
 	}
+	owner, group := f.owners(stat.Sys().(*syscall.Stat_t))
 	return &pb.FileInfo{
+		Owner: owner, Group: group, Metadata: f.metadata(resolved),
 		Path: []byte(path.Join("/", resolved)), Type: string(kind), Target: []byte(target), Size: stat.Size(), Mode: uint32(stat.Mode().Perm()),
 		ModifiedSeconds: stat.ModTime().Unix(), ModifiedNanos: int32(stat.ModTime().Nanosecond()),
 	}, nil

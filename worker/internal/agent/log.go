@@ -87,7 +87,7 @@ func (l *log) dropOldest() {
 func (l *log) send(ctx context.Context, stream *pb.Stream, from uint64) error {
 	for {
 		frames, last := l.next(ctx, from)
-		if last == nil {
+		if last == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if err := stream.Send(frames...); err != nil {
@@ -105,7 +105,7 @@ func (l *log) send(ctx context.Context, stream *pb.Stream, from uint64) error {
 func (l *log) next(ctx context.Context, from uint64) (frames []proto.Message, last *pb.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !l.released && ctx.Err() == nil {
+	for !l.released {
 		start, size := max(from, l.first)-l.first, int64(0)
 		if n := uint64(len(l.events)); n > 0 && l.events[n-1].Exit != nil {
 			start = min(start, n-1)
@@ -114,7 +114,7 @@ func (l *log) next(ctx context.Context, from uint64) (frames []proto.Message, la
 			last = l.events[i]
 			frames, size = append(frames, &pb.Frame{Body: &pb.Frame_Event{Event: last}}), size+cost(last)
 		}
-		if last != nil {
+		if last != nil || ctx.Err() != nil {
 			break
 		}
 		l.wait(ctx, nil)

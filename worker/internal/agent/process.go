@@ -21,6 +21,7 @@ type process struct {
 	pid            int
 	stdin, control *os.File
 	stdout, stderr *tap
+	terminal       bool
 	// waits is set until a fork of a template has been handed its program.
 	waits bool
 	// spawned is when a process that needs no such thing began.
@@ -69,7 +70,7 @@ func (a *Agent) Prepare(ctx context.Context, template forkserver.Template) (err 
 func (a *Agent) obtain(ctx context.Context, p plan) (*process, error) {
 	a.forking.Lock()
 	defer a.forking.Unlock()
-	if spare := a.spare; spare != nil && !p.Root && p.Account == nil {
+	if spare := a.spare; spare != nil && !p.Root && p.Account == nil && p.Terminal == nil {
 		a.spare = nil
 		// An earlier program may have signalled it a moment ago.
 		if spare.alive() && (!p.recheck || a.wall.Signal(spare.pid, syscall.SIGCONT) == nil && spare.reseed() == nil) {
@@ -84,10 +85,12 @@ func (a *Agent) obtain(ctx context.Context, p plan) (*process, error) {
 			return forked, err
 		}
 		p.how = startCold
+	case !spawns && p.Terminal != nil:
+		return nil, errors.New("only a sandbox with a disk has terminals")
 	case !spawns:
 		return a.fork(ctx, forkserver.Plain)
 	}
-	return a.create(func(fresh *process, fds [4]int) (deaths <-chan Death, err error) {
+	return a.create(p.Terminal, func(fresh *process, fds [4]int) (deaths <-chan Death, err error) {
 		defer forkserver.CloseAll(fds[:])
 		fresh.spawned = time.Now()
 		fresh.pid, deaths, err = spawner.Spawn(a.launch(p), fds)
@@ -96,7 +99,7 @@ func (a *Agent) obtain(ctx context.Context, p plan) (*process, error) {
 }
 
 func (a *Agent) fork(ctx context.Context, template forkserver.Template) (*process, error) {
-	return a.create(func(p *process, fds [4]int) (<-chan Death, error) {
+	return a.create(nil, func(p *process, fds [4]int) (<-chan Death, error) {
 		deaths, err := a.wall.Fork(ctx, template, fds)
 		forkserver.CloseAll(fds[:])
 		if p.waits = true; err != nil {
@@ -107,18 +110,22 @@ func (a *Agent) fork(ctx context.Context, template forkserver.Template) (*proces
 }
 
 // create makes the descriptors of a process, which start must close.
-func (a *Agent) create(start func(p *process, fds [4]int) (<-chan Death, error)) (*process, error) {
+func (a *Agent) create(terminal *pb.TerminalSize, start func(p *process, fds [4]int) (<-chan Death, error)) (*process, error) {
 	var ours [4]*os.File
 	var theirs [4]int
 	// The pipes are made as the user, since gVisor lets only their maker open /dev/stdin.
 	err := a.files.as(false).with(func() (err error) {
-		ours, theirs, err = descriptors()
+		if terminal != nil {
+			ours, theirs, err = inTerminal(terminal)
+		} else {
+			ours, theirs, err = descriptors()
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	p := &process{stdin: ours[0], control: ours[3], dead: make(chan struct{}), notices: make(chan notice, 2)}
+	p := &process{stdin: ours[0], control: ours[3], terminal: terminal != nil, dead: make(chan struct{}), notices: make(chan notice, 2)}
 	p.stdout, p.stderr = newTap(p, pb.Event_STDOUT, ours[1]), newTap(p, pb.Event_STDERR, ours[2])
 	deaths, err := start(p, theirs)
 	if err != nil {

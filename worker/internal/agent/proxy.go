@@ -1,20 +1,16 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
@@ -127,52 +123,6 @@ func (a *Agent) tunnelAll(listener net.Listener) {
 			}
 		}()
 	}
-}
-
-// connect joins the call's stream to a server inside the sandbox.
-func (a *Agent) connect(c call, address string) error {
-	target, err := netip.ParseAddrPort(address)
-	if err != nil || !target.Addr().IsLoopback() {
-		return schema.Errorf(schema.CodeInvalidRequest, "%q is not a loopback address and a port", address)
-	}
-	conn, err := a.dial(c.ctx, target)
-	if err != nil {
-		return schema.Errorf(schema.CodeNotFound, "cannot connect to %s in the sandbox: %v", target, err)
-	}
-	defer conn.Close()
-	defer context.AfterFunc(c.ctx, func() { _ = conn.Close() })()
-	if c.Send(pb.Done()) == nil {
-		join(conn, c.Stream)
-	}
-	return nil
-}
-
-func (a *Agent) dial(ctx context.Context, target netip.AddrPort) (net.Conn, error) {
-	ip, port := target.Addr().Unmap(), int(target.Port())
-	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), Port: port})
-	if ip.Is4() {
-		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
-	}
-	fd, err := a.wall.Socket(ctx, family)
-	if err != nil {
-		return nil, err
-	}
-	_ = unix.SetNonblock(fd, true)
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	raw, _ := file.SyscallConn() // fails only for a nil file
-	_ = file.SetWriteDeadline(time.Now().Add(30 * time.Second))
-	waited := raw.Write(func(uintptr) bool {
-		err = unix.Connect(fd, address)
-		return !errors.Is(err, syscall.EINPROGRESS) && !errors.Is(err, syscall.EALREADY)
-	})
-	if errors.Is(err, syscall.EISCONN) {
-		err = nil
-	}
-	if err := errors.Join(err, waited); err != nil {
-		return nil, err
-	}
-	return net.FileConn(file)
 }
 
 // join copies both ways between a connection in the sandbox and a stream.

@@ -24,8 +24,8 @@ type run struct {
 	began   time.Time
 	// older holds the processes that it did not start. It is nil for a script.
 	older map[int]bool
-	// ended is guarded by the agent's lock.
-	ended bool
+	// ending is nil until it has ended. It is guarded by the agent's lock.
+	ending *pb.Exit
 
 	stopOnce sync.Once
 	stopping chan struct{}
@@ -97,7 +97,7 @@ func (a *Agent) admit(program *pb.Program) (err error) {
 // startProcess starts a program that has a process of its own.
 func (a *Agent) startProcess(c call, r *run, code []byte) (await func() (*pb.Exit, error), err error) {
 	plan, err := a.plan(r.program, code)
-	if err == nil {
+	if plan.Terminal = r.program.Terminal; err == nil {
 		r.process, err = a.obtain(c.ctx, plan)
 	}
 	if err != nil {
@@ -139,7 +139,7 @@ func (a *Agent) finish(r *run, exit *pb.Exit, err error) {
 	if err = errors.Join(err, r.fault); err != nil {
 		exit = &pb.Exit{Fault: pb.Fail(err).GetFailure().Message}
 	}
-	a.markEnded(r)
+	a.markEnded(r, exit)
 	r.log.add(a.life, &pb.Event{Kind: pb.Event_EXIT, Exit: exit})
 }
 

@@ -146,6 +146,23 @@ func (a *Agent) dispatch(c call) (*pb.Frame, error) {
 		return pb.Done(), nil
 	case *pb.Call_Activity:
 		return a.activity(), nil
+	case *pb.Call_Resize:
+		return pb.Done(), a.resize(int(op.Resize.Pid), op.Resize.Size)
+	case *pb.Call_Output:
+		return pb.Done(), a.output(c, op.Output)
+	case *pb.Call_Tunnel:
+		return nil, a.tunnel(c, uint16(op.Tunnel))
+	case *pb.Call_Watch:
+		return pb.Done(), a.watch(op.Watch)
+	case *pb.Call_Changes:
+		return a.changes(c.ctx, op.Changes)
+	case *pb.Call_Unwatch:
+		return pb.Done(), a.unwatch(op.Unwatch)
+	case *pb.Call_SuspendWatches:
+		a.suspendWatches(op.SuspendWatches)
+		return pb.Done(), nil
+	case *pb.Call_Usage:
+		return a.usage(), nil
 	}
 	if m, ok := a.wall.(meter.Controller); ok {
 		return measure(c, m)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
@@ -37,13 +38,31 @@ func (a *Agent) follow(c call, r *run, from uint64, first func()) {
 	}
 }
 
+var errForgotten = schema.Errorf(schema.CodeNotFound, "the sandbox has no such process any more")
+
 func (a *Agent) resume(c call, request *pb.Follow) error {
 	r := a.find(request.Id)
 	if r == nil {
-		return schema.Errorf(schema.CodeNotFound, "the sandbox has no such process any more")
+		return errForgotten
 	}
 	a.follow(c, r, request.From, func() {})
 	return nil
+}
+
+// output sends what a run's log has now, or else what it gets first.
+func (a *Agent) output(c call, request *pb.Read) error {
+	r := a.find(request.Id)
+	if r == nil {
+		return errForgotten
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, time.Duration(request.WaitNanos))
+	defer cancel()
+	frames, last := r.log.next(ctx, request.From)
+	if last == nil {
+		return nil
+	}
+	r.log.sent(last.Number + 1)
+	return c.Send(frames...)
 }
 
 func (a *Agent) find(id uint64) *run {
@@ -59,13 +78,13 @@ func (a *Agent) stop(id uint64) {
 }
 
 // markEnded also forgets the commands that ended longest ago.
-func (a *Agent) markEnded(r *run) {
+func (a *Agent) markEnded(r *run, exit *pb.Exit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r.ended = true; r.program.Mode != pb.Program_COMMAND {
+	if r.ending = exit; r.program.Mode != pb.Program_COMMAND {
 		return
 	}
-	ended := slices.DeleteFunc(a.commands(), func(other *run) bool { return !other.ended || other == r })
+	ended := slices.DeleteFunc(a.commands(), func(other *run) bool { return other.ending == nil || other == r })
 	for _, old := range ended[:max(len(ended)+1-mostEnded, 0)] {
 		delete(a.runs, old.program.Id)
 	}
@@ -80,14 +99,14 @@ func (a *Agent) commands() []*run {
 func (a *Agent) countRunning() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return int64(len(slices.DeleteFunc(a.commands(), func(r *run) bool { return r.ended })))
+	return int64(len(slices.DeleteFunc(a.commands(), func(r *run) bool { return r.ending != nil })))
 }
 
 func (a *Agent) listCommands(c call) error {
 	var list []*pb.Command
 	a.mu.Lock()
 	for _, r := range a.commands() {
-		list = append(list, &pb.Command{Program: r.program, Pid: int32(r.pid), Ended: r.ended})
+		list = append(list, &pb.Command{Program: r.program, Pid: int32(r.pid), Ended: r.ending != nil, Exit: r.ending})
 	}
 	a.mu.Unlock()
 	for _, command := range list {
@@ -102,11 +121,15 @@ func (a *Agent) running(pid int) (*run, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, r := range a.commands() {
-		if r.pid == pid && !r.ended {
+		if r.pid == pid && r.ending == nil {
 			return r, nil
 		}
 	}
-	return nil, schema.Errorf(schema.CodeNotFound, "no command with process id %d is running", pid)
+	return nil, notRunning(pid)
+}
+
+func notRunning(pid int) error {
+	return schema.Errorf(schema.CodeNotFound, "no command with process id %d is running", pid)
 }
 
 func (a *Agent) signal(pid int, signal syscall.Signal) error {
@@ -129,7 +152,9 @@ func (a *Agent) input(pid int, data io.Reader, last bool) error {
 	if _, err := io.Copy(r.stdin, data); err != nil {
 		return schema.Errorf(schema.CodeConflict, "the standard input of process %d is closed", pid)
 	}
-	if last {
+	if last && r.terminal {
+		_, _ = r.stdin.WriteString(endOfInput)
+	} else if last {
 		_ = r.stdin.Close()
 	}
 	return nil

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -49,7 +50,10 @@ func (t *tap) pass(fd uintptr) int {
 	defer chunks.Put(chunk)
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
-	n, _ := unix.Read(int(fd), chunk[:])
+	n, err := unix.Read(int(fd), chunk[:])
+	if errors.Is(err, unix.EIO) { // the end of a terminal
+		return 0
+	}
 	if n > 0 && t.p.sink != nil {
 		t.p.sink(t.kind, slices.Clone(chunk[:n]))
 	}
@@ -60,6 +64,9 @@ func (t *tap) pass(fd uintptr) int {
 func (t *tap) drain() {
 	_ = t.raw.Control(func(fd uintptr) {
 		waiting, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		if t.p.terminal {
+			waiting = terminalBytes
+		}
 		for n := 1; waiting > 0 && n > 0; waiting -= n {
 			n = t.pass(fd)
 		}

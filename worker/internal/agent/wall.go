@@ -5,6 +5,7 @@ import (
 	"errors"
 	"syscall"
 
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 )
 
@@ -62,6 +63,8 @@ type Launch struct {
 	Processes int64
 	// StackBytes, if set, is the limit on its stack.
 	StackBytes int64
+	// Terminal, if set, says that its streams are a terminal, which is to control it.
+	Terminal *pb.TerminalSize
 }
 
 // Account holds ids as programs see them.

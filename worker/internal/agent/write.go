@@ -56,15 +56,19 @@ func (a access) replace(name string) (*os.File, error) {
 	return file, err
 }
 
-// write replaces a file only once all of its content has arrived.
-func (a access) write(name string, mode *uint32, content io.Reader) (info *pb.FileInfo, err error) {
+func (a access) write(name string, mode *uint32, content io.Reader) (*pb.FileInfo, error) {
+	return a.writeWith(name, mode, nil, content)
+}
+
+// writeWith replaces a file only once all of its content has arrived.
+func (a access) writeWith(name string, mode *uint32, metadata map[string]string, content io.Reader) (info *pb.FileInfo, err error) {
 	var (
 		target, partial string
 		file            *os.File
 	)
 	err = a.at(name, true, func(resolved string) (err error) {
 		target, partial = resolved, path.Join(path.Dir(resolved), partialPrefix+rand.Text())
-		file, err = a.createLike(partial, target, mode)
+		file, err = a.createLike(partial, target, mode, metadata)
 		return err
 	})
 	if file == nil {
@@ -89,7 +93,7 @@ func (a access) write(name string, mode *uint32, content io.Reader) (info *pb.Fi
 }
 
 // createLike makes the file that will replace target, with its mode and, for root, its owner.
-func (a access) createLike(partial, target string, mode *uint32) (*os.File, error) {
+func (a access) createLike(partial, target string, mode *uint32, metadata map[string]string) (*os.File, error) {
 	perm, owner := fs.FileMode(0o644), (*syscall.Stat_t)(nil)
 	if old, err := a.root.Lstat(target); err == nil && old.IsDir() {
 		return nil, syscall.EISDIR
@@ -117,7 +121,7 @@ func (a access) createLike(partial, target string, mode *uint32) (*os.File, erro
 	if owner != nil && a.asRoot {
 		_ = file.Chown(int(owner.Uid), int(owner.Gid)) // an owner that the sandbox does not know gives way to root
 	}
-	return file, file.Chmod(perm)
+	return file, cmp.Or(setMetadata(file, metadata), file.Chmod(perm))
 }
 
 func (a access) makeFolders(resolved string) error {

@@ -88,26 +88,8 @@ func (l *link) openProxy(ctx context.Context, p *proxy) (env map[string]string, 
 	return answer.GetProxy().GetEnv(), err
 }
 
-// Dial connects to a loopback address and port inside the sandbox. ctx bounds only the connecting.
-func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
-	x, err := c.begin(ctx, &pb.Call{Op: &pb.Call_Connect{Connect: address}})
-	if err != nil {
-		return nil, err
-	}
-	if _, err = x.next(); err == nil && !x.unwatch() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		x.end()
-		return nil, err
-	}
-	return tunnel{x.Stream}, nil
-}
-
-// tunnel closes as a socket does. A stream's own Close would leave a Read waiting.
-type tunnel struct{ *pb.Stream }
-
-func (t tunnel) Close() error {
-	_ = t.SetDeadline(pb.LongAgo)
-	return t.Stream.Close()
+// Usage returns what the sandbox's programs hold now.
+func (c *Client) Usage(ctx context.Context) (*pb.Usage, error) {
+	answer, err := c.askNew(ctx, interactive, &pb.Call{Op: &pb.Call_Usage{Usage: &pb.Empty{}}})
+	return answer.GetUsage(), err
 }

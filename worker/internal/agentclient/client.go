@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
@@ -46,6 +47,8 @@ type link struct {
 	*yamux.Session
 	// replaced is closed once the client has another, or has given up.
 	replaced chan struct{}
+	// version is the agent's.
+	version uint32
 }
 
 type proxy struct {
@@ -73,10 +76,10 @@ func (c *Client) connect(ctx context.Context) (*link, error) {
 		return nil, fmt.Errorf("connect to the agent: %w", err)
 	}
 	mux := pb.HostSession(conn)
-	l := &link{mux, make(chan struct{})}
+	l := &link{Session: mux, replaced: make(chan struct{})}
 	defer context.AfterFunc(ctx, func() { _ = mux.Close() })()
 	answer, err := l.greet(ctx)
-	if err == nil && answer.GetHello().GetVersion() == 0 {
+	if l.version = answer.GetHello().GetVersion(); err == nil && l.version == 0 {
 		err = answer.Unexpected()
 	}
 	if err != nil {
@@ -157,4 +160,25 @@ func (c *Client) awaitNext(ctx context.Context, broken *link) error {
 		return errGone
 	}
 	return nil
+}
+
+// interactive is the version that brought terminals, tunnels, watches and metadata.
+const interactive = 5
+
+var errOld = schema.Errorf(schema.CodeConflict, "the session's sandbox was started by an earlier release, which cannot do this; pause it without its memory, or create another")
+
+// needs refuses what an agent from an older snapshot would not know, or would ignore.
+func (c *Client) needs(version uint32) error {
+	if c.current().version < version {
+		return errOld
+	}
+	return nil
+}
+
+// askNew makes a call that came with a version, and has one frame for an answer.
+func (c *Client) askNew(ctx context.Context, version uint32, call *pb.Call) (*pb.Frame, error) {
+	if err := c.needs(version); err != nil {
+		return nil, err
+	}
+	return only(c.begin(ctx, call))
 }

@@ -51,6 +51,18 @@ func (f Files) WriteMode(ctx context.Context, path string, mode fs.FileMode, con
 	return f.write(ctx, &pb.FileCall{Op: pb.FileCall_WRITE, Path: []byte(path), Mode: new(uint32(mode))}, content)
 }
 
+// WriteWith is Write, with options.
+func (f Files) WriteWith(ctx context.Context, path string, with schema.FileOptions, content io.Reader) (schema.FileInfo, error) {
+	if err := f.client.needs(interactive); err != nil && len(with.Metadata) > 0 {
+		return schema.FileInfo{}, err
+	}
+	call := &pb.FileCall{Op: pb.FileCall_WRITE, Path: []byte(path), Metadata: with.Metadata}
+	if mode, set := with.Perm(); set {
+		call.Mode = new(uint32(mode))
+	}
+	return f.write(ctx, call, content)
+}
+
 func (f Files) write(ctx context.Context, call *pb.FileCall, content io.Reader) (schema.FileInfo, error) {
 	x, err := f.begin(ctx, call)
 	if err != nil {
@@ -146,7 +158,10 @@ func describe(file *pb.FileInfo) (info schema.FileInfo) {
 	}
 	info = schema.FileInfo{
 		Name: path.Base(string(file.Path)), Path: string(file.Path), Type: schema.FileType(file.Type),
-		SizeBytes: file.Size, Mode: file.Mode, Target: string(file.Target),
+		SizeBytes: file.Size, Mode: file.Mode, Target: string(file.Target), Owner: file.Owner, Group: file.Group,
+	}
+	if len(file.Metadata) > 0 {
+		info.Metadata = new(schema.FileMetadata(file.Metadata))
 	}
 	// JSON has no form for other years.
 	if modified := time.Unix(file.ModifiedSeconds, int64(file.ModifiedNanos)).UTC(); modified.Year() >= 0 && modified.Year() <= 9999 {

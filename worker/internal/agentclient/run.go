@@ -47,6 +47,9 @@ type Process struct {
 // the caller must then call Wait. A failure with no answer from the agent leaves
 // it unknown whether the program began.
 func (c *Client) Start(ctx context.Context, program *pb.Program, code string, stdin []byte) (*Process, error) {
+	if err := c.needs(interactive); err != nil && program.Terminal != nil {
+		return nil, err
+	}
 	program.Id = c.lastID.Add(1)
 	frames := pb.Blob([]byte(code))
 	if len(stdin) <= inlineStdin {
@@ -168,4 +171,31 @@ func (c *Client) Commands(ctx context.Context) (list []*pb.Command, err error) {
 		return nil
 	})
 	return list, err
+}
+
+// Resize changes the size of a command's terminal.
+func (c *Client) Resize(ctx context.Context, pid int, size *pb.TerminalSize) error {
+	_, err := c.askNew(ctx, interactive, &pb.Call{Op: &pb.Call_Resize{Resize: &pb.Resize{Pid: int32(pid), Size: size}}})
+	return err
+}
+
+// Output returns the events that a command has from a number on, or some of them.
+func (c *Client) Output(ctx context.Context, what *pb.Read) (events []*pb.Event, err error) {
+	if err := c.needs(interactive); err != nil {
+		return nil, err
+	}
+	x, err := c.begin(ctx, &pb.Call{Op: &pb.Call_Output{Output: what}})
+	if err != nil {
+		return nil, err
+	}
+	defer x.end()
+	room := pb.ReadBytes
+	err = x.each(pb.MostEntries, func(frame *pb.Frame) error {
+		if room -= len(frame.GetEvent().GetData()); room < 0 || frame.GetEvent() == nil {
+			return frame.Unexpected()
+		}
+		events = append(events, frame.GetEvent())
+		return nil
+	})
+	return events, err
 }

@@ -144,7 +144,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13, 0}
+	return file_agent_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type FileCall_Op int32
@@ -215,7 +215,7 @@ func (x FileCall_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FileCall_Op.Descriptor instead.
 func (FileCall_Op) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{18, 0}
+	return file_agent_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Call struct {
@@ -242,6 +242,14 @@ type Call struct {
 	//	*Call_Reseed
 	//	*Call_Activity
 	//	*Call_Unpack
+	//	*Call_Resize
+	//	*Call_Output
+	//	*Call_Tunnel
+	//	*Call_Watch
+	//	*Call_Changes
+	//	*Call_Unwatch
+	//	*Call_SuspendWatches
+	//	*Call_Usage
 	Op            isCall_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -464,6 +472,78 @@ func (x *Call) GetUnpack() *Unpack {
 	return nil
 }
 
+func (x *Call) GetResize() *Resize {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Resize); ok {
+			return x.Resize
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetOutput() *Read {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Output); ok {
+			return x.Output
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetTunnel() uint32 {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Tunnel); ok {
+			return x.Tunnel
+		}
+	}
+	return 0
+}
+
+func (x *Call) GetWatch() *Watch {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Watch); ok {
+			return x.Watch
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetChanges() *Read {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Changes); ok {
+			return x.Changes
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetUnwatch() uint64 {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Unwatch); ok {
+			return x.Unwatch
+		}
+	}
+	return 0
+}
+
+func (x *Call) GetSuspendWatches() bool {
+	if x != nil {
+		if x, ok := x.Op.(*Call_SuspendWatches); ok {
+			return x.SuspendWatches
+		}
+	}
+	return false
+}
+
+func (x *Call) GetUsage() *Empty {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Usage); ok {
+			return x.Usage
+		}
+	}
+	return nil
+}
+
 type isCall_Op interface {
 	isCall_Op()
 }
@@ -572,6 +652,49 @@ type Call_Unpack struct {
 	Unpack *Unpack `protobuf:"bytes,20,opt,name=unpack,proto3,oneof"`
 }
 
+type Call_Resize struct {
+	// Since version 5:
+	// Answer: done.
+	Resize *Resize `protobuf:"bytes,21,opt,name=resize,proto3,oneof"`
+}
+
+type Call_Output struct {
+	// Answer: some of a command's events, then done.
+	Output *Read `protobuf:"bytes,22,opt,name=output,proto3,oneof"`
+}
+
+type Call_Tunnel struct {
+	// Connects to this loopback port. After done, the host sends a blob, whose end closes that
+	// direction, and the agent sends raw bytes. Hanging up closes the connection.
+	Tunnel uint32 `protobuf:"varint,23,opt,name=tunnel,proto3,oneof"`
+}
+
+type Call_Watch struct {
+	// Answer: done.
+	Watch *Watch `protobuf:"bytes,24,opt,name=watch,proto3,oneof"`
+}
+
+type Call_Changes struct {
+	// Answer: changes.
+	Changes *Read `protobuf:"bytes,25,opt,name=changes,proto3,oneof"`
+}
+
+type Call_Unwatch struct {
+	// Ends a watch. Answer: done.
+	Unwatch uint64 `protobuf:"varint,26,opt,name=unwatch,proto3,oneof"`
+}
+
+type Call_SuspendWatches struct {
+	// Has the watches let go of what CRIU cannot save, or with false take it up again.
+	// Programs are frozen meanwhile. Answer: done.
+	SuspendWatches bool `protobuf:"varint,27,opt,name=suspend_watches,json=suspendWatches,proto3,oneof"`
+}
+
+type Call_Usage struct {
+	// Answer: usage.
+	Usage *Empty `protobuf:"bytes,28,opt,name=usage,proto3,oneof"`
+}
+
 func (*Call_Hello) isCall_Op() {}
 
 func (*Call_Prepare) isCall_Op() {}
@@ -612,6 +735,22 @@ func (*Call_Activity) isCall_Op() {}
 
 func (*Call_Unpack) isCall_Op() {}
 
+func (*Call_Resize) isCall_Op() {}
+
+func (*Call_Output) isCall_Op() {}
+
+func (*Call_Tunnel) isCall_Op() {}
+
+func (*Call_Watch) isCall_Op() {}
+
+func (*Call_Changes) isCall_Op() {}
+
+func (*Call_Unwatch) isCall_Op() {}
+
+func (*Call_SuspendWatches) isCall_Op() {}
+
+func (*Call_Usage) isCall_Op() {}
+
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
@@ -628,6 +767,8 @@ type Frame struct {
 	//	*Frame_File
 	//	*Frame_Match
 	//	*Frame_Activity
+	//	*Frame_Changes
+	//	*Frame_Usage
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -778,6 +919,24 @@ func (x *Frame) GetActivity() *Activity {
 	return nil
 }
 
+func (x *Frame) GetChanges() *Changes {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Changes); ok {
+			return x.Changes
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetUsage() *Usage {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Usage); ok {
+			return x.Usage
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -831,6 +990,14 @@ type Frame_Activity struct {
 	Activity *Activity `protobuf:"bytes,12,opt,name=activity,proto3,oneof"`
 }
 
+type Frame_Changes struct {
+	Changes *Changes `protobuf:"bytes,13,opt,name=changes,proto3,oneof"`
+}
+
+type Frame_Usage struct {
+	Usage *Usage `protobuf:"bytes,14,opt,name=usage,proto3,oneof"`
+}
+
 func (*Frame_Done) isFrame_Body() {}
 
 func (*Frame_Failure) isFrame_Body() {}
@@ -854,6 +1021,10 @@ func (*Frame_File) isFrame_Body() {}
 func (*Frame_Match) isFrame_Body() {}
 
 func (*Frame_Activity) isFrame_Body() {}
+
+func (*Frame_Changes) isFrame_Body() {}
+
+func (*Frame_Usage) isFrame_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1264,7 +1435,9 @@ type Program struct {
 	// Since version 3. It goes with a script that has root and no language.
 	Step *Step `protobuf:"bytes,16,opt,name=step,proto3" json:"step,omitempty"`
 	// Since version 4. If set, how far the main thread's stack may grow.
-	StackBytes    int64 `protobuf:"varint,17,opt,name=stack_bytes,json=stackBytes,proto3" json:"stack_bytes,omitempty"`
+	StackBytes int64 `protobuf:"varint,17,opt,name=stack_bytes,json=stackBytes,proto3" json:"stack_bytes,omitempty"`
+	// Since version 5. If set, a command runs in a terminal.
+	Terminal      *TerminalSize `protobuf:"bytes,18,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1418,6 +1591,378 @@ func (x *Program) GetStackBytes() int64 {
 	return 0
 }
 
+func (x *Program) GetTerminal() *TerminalSize {
+	if x != nil {
+		return x.Terminal
+	}
+	return nil
+}
+
+type TerminalSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rows          uint32                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	Cols          uint32                 `protobuf:"varint,2,opt,name=cols,proto3" json:"cols,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TerminalSize) Reset() {
+	*x = TerminalSize{}
+	mi := &file_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TerminalSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TerminalSize) ProtoMessage() {}
+
+func (x *TerminalSize) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
+func (*TerminalSize) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TerminalSize) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *TerminalSize) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+type Resize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Size          *TerminalSize          `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resize) Reset() {
+	*x = Resize{}
+	mi := &file_agent_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resize) ProtoMessage() {}
+
+func (x *Resize) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resize.ProtoReflect.Descriptor instead.
+func (*Resize) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Resize) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Resize) GetSize() *TerminalSize {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+// Asks for what a run or a watch has now.
+type Read struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// As in Follow.
+	From uint64 `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"`
+	// How long to wait if there is nothing.
+	WaitNanos int64 `protobuf:"varint,3,opt,name=wait_nanos,json=waitNanos,proto3" json:"wait_nanos,omitempty"`
+	// For a watch: begin with the first change that has not been sent.
+	Unread        bool `protobuf:"varint,4,opt,name=unread,proto3" json:"unread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Read) Reset() {
+	*x = Read{}
+	mi := &file_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Read) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Read) ProtoMessage() {}
+
+func (x *Read) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Read.ProtoReflect.Descriptor instead.
+func (*Read) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Read) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Read) GetFrom() uint64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Read) GetWaitNanos() int64 {
+	if x != nil {
+		return x.WaitNanos
+	}
+	return 0
+}
+
+func (x *Read) GetUnread() bool {
+	if x != nil {
+		return x.Unread
+	}
+	return false
+}
+
+type Watch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the host, as a program's is.
+	Id            uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Path          []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Recursive     bool   `protobuf:"varint,3,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	Root          bool   `protobuf:"varint,4,opt,name=root,proto3" json:"root,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watch) Reset() {
+	*x = Watch{}
+	mi := &file_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watch) ProtoMessage() {}
+
+func (x *Watch) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watch.ProtoReflect.Descriptor instead.
+func (*Watch) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Watch) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Watch) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Watch) GetRecursive() bool {
+	if x != nil {
+		return x.Recursive
+	}
+	return false
+}
+
+func (x *Watch) GetRoot() bool {
+	if x != nil {
+		return x.Root
+	}
+	return false
+}
+
+type Changes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Folder        []byte                 `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	Changes       []*Changes_Change      `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	Next          uint64                 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	Missed        bool                   `protobuf:"varint,4,opt,name=missed,proto3" json:"missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Changes) Reset() {
+	*x = Changes{}
+	mi := &file_agent_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Changes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Changes) ProtoMessage() {}
+
+func (x *Changes) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Changes.ProtoReflect.Descriptor instead.
+func (*Changes) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Changes) GetFolder() []byte {
+	if x != nil {
+		return x.Folder
+	}
+	return nil
+}
+
+func (x *Changes) GetChanges() []*Changes_Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *Changes) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *Changes) GetMissed() bool {
+	if x != nil {
+		return x.Missed
+	}
+	return false
+}
+
+type Usage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MemoryBytes   int64                  `protobuf:"varint,1,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	DiskBytes     int64                  `protobuf:"varint,2,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_agent_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Usage) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetDiskBytes() int64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
 // Makes a program a step of a build. It gets no variable but its own and HOME, its folder is
 // made if it is missing, and any code goes in a file whose path becomes its last argument.
 type Step struct {
@@ -1432,7 +1977,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1989,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +2002,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Step) GetUser() string {
@@ -1489,7 +2034,7 @@ type Unpack struct {
 
 func (x *Unpack) Reset() {
 	*x = Unpack{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +2046,7 @@ func (x *Unpack) String() string {
 func (*Unpack) ProtoMessage() {}
 
 func (x *Unpack) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +2059,7 @@ func (x *Unpack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unpack.ProtoReflect.Descriptor instead.
 func (*Unpack) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Unpack) GetTo() []byte {
@@ -1549,7 +2094,7 @@ type Follow struct {
 
 func (x *Follow) Reset() {
 	*x = Follow{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +2106,7 @@ func (x *Follow) String() string {
 func (*Follow) ProtoMessage() {}
 
 func (x *Follow) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +2119,7 @@ func (x *Follow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follow.ProtoReflect.Descriptor instead.
 func (*Follow) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Follow) GetId() uint64 {
@@ -1604,7 +2149,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +2161,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +2174,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Event) GetNumber() uint64 {
@@ -1677,7 +2222,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +2234,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +2247,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1758,7 +2303,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +2315,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +2328,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Signal) GetPid() int32 {
@@ -1811,7 +2356,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +2368,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +2381,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Input) GetPid() int32 {
@@ -1854,17 +2399,19 @@ func (x *Input) GetLast() bool {
 }
 
 type Command struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Program       *Program               `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
-	Pid           int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	Ended         bool                   `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Program *Program               `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
+	Pid     int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Ended   bool                   `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Since version 5.
+	Exit          *Exit `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2423,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2436,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Command) GetProgram() *Program {
@@ -1913,6 +2460,13 @@ func (x *Command) GetEnded() bool {
 	return false
 }
 
+func (x *Command) GetExit() *Exit {
+	if x != nil {
+		return x.Exit
+	}
+	return nil
+}
+
 // Paths are bytes, since a file's name need not be UTF-8.
 type FileCall struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1926,14 +2480,16 @@ type FileCall struct {
 	Mode   *uint32  `protobuf:"varint,7,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	Globs  []string `protobuf:"bytes,8,rep,name=globs,proto3" json:"globs,omitempty"`
 	// Since version 4. With WRITE: each reset puts the file back. The agent holds it in memory.
-	Keep          bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
+	Keep bool `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
+	// Since version 5. With WRITE: extended attributes, without their prefix "user.".
+	Metadata      map[string]string `protobuf:"bytes,10,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FileCall) Reset() {
 	*x = FileCall{}
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2501,7 @@ func (x *FileCall) String() string {
 func (*FileCall) ProtoMessage() {}
 
 func (x *FileCall) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2514,7 @@ func (x *FileCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileCall.ProtoReflect.Descriptor instead.
 func (*FileCall) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{18}
+	return file_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FileCall) GetOp() FileCall_Op {
@@ -2024,6 +2580,13 @@ func (x *FileCall) GetKeep() bool {
 	return false
 }
 
+func (x *FileCall) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
 type FileInfo struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Path            []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2032,14 +2595,19 @@ type FileInfo struct {
 	Mode            uint32                 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
 	ModifiedSeconds int64                  `protobuf:"varint,5,opt,name=modified_seconds,json=modifiedSeconds,proto3" json:"modified_seconds,omitempty"`
 	ModifiedNanos   int32                  `protobuf:"varint,6,opt,name=modified_nanos,json=modifiedNanos,proto3" json:"modified_nanos,omitempty"`
-	Target          []byte                 `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Since version 5, STAT of a link has the path that it led to here.
+	Target []byte `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
+	// Since version 5:
+	Owner         string            `protobuf:"bytes,8,opt,name=owner,proto3" json:"owner,omitempty"`
+	Group         string            `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
+	Metadata      map[string]string `protobuf:"bytes,10,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_agent_proto_msgTypes[19]
+	mi := &file_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2619,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[19]
+	mi := &file_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2632,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{19}
+	return file_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FileInfo) GetPath() []byte {
@@ -2116,6 +2684,27 @@ func (x *FileInfo) GetTarget() []byte {
 	return nil
 }
 
+func (x *FileInfo) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *FileInfo) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *FileInfo) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
 type Match struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2126,7 +2715,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_agent_proto_msgTypes[20]
+	mi := &file_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2138,7 +2727,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[20]
+	mi := &file_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2740,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{20}
+	return file_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Match) GetPath() []byte {
@@ -2168,11 +2757,65 @@ func (x *Match) GetFits() bool {
 	return false
 }
 
+type Changes_Change struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Type  string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// Starts at the folder.
+	Name          []byte `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Changes_Change) Reset() {
+	*x = Changes_Change{}
+	mi := &file_agent_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Changes_Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Changes_Change) ProtoMessage() {}
+
+func (x *Changes_Change) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Changes_Change.ProtoReflect.Descriptor instead.
+func (*Changes_Change) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *Changes_Change) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Changes_Change) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
 var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xa0\a\n" +
+	"\vagent.proto\x12\x12sandfleet.agent.v1\"\x87\n" +
+	"\n" +
 	"\x04Call\x121\n" +
 	"\x05hello\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.HelloH\x00R\x05hello\x12\x1a\n" +
 	"\aprepare\x18\x02 \x01(\tH\x00R\aprepare\x121\n" +
@@ -2194,8 +2837,16 @@ const file_agent_proto_rawDesc = "" +
 	"\x04shed\x18\x11 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04shed\x123\n" +
 	"\x06reseed\x18\x12 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x06reseed\x127\n" +
 	"\bactivity\x18\x13 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\bactivity\x124\n" +
-	"\x06unpack\x18\x14 \x01(\v2\x1a.sandfleet.agent.v1.UnpackH\x00R\x06unpackB\x04\n" +
-	"\x02op\"\xdc\x04\n" +
+	"\x06unpack\x18\x14 \x01(\v2\x1a.sandfleet.agent.v1.UnpackH\x00R\x06unpack\x124\n" +
+	"\x06resize\x18\x15 \x01(\v2\x1a.sandfleet.agent.v1.ResizeH\x00R\x06resize\x122\n" +
+	"\x06output\x18\x16 \x01(\v2\x18.sandfleet.agent.v1.ReadH\x00R\x06output\x12\x18\n" +
+	"\x06tunnel\x18\x17 \x01(\rH\x00R\x06tunnel\x121\n" +
+	"\x05watch\x18\x18 \x01(\v2\x19.sandfleet.agent.v1.WatchH\x00R\x05watch\x124\n" +
+	"\achanges\x18\x19 \x01(\v2\x18.sandfleet.agent.v1.ReadH\x00R\achanges\x12\x1a\n" +
+	"\aunwatch\x18\x1a \x01(\x04H\x00R\aunwatch\x12)\n" +
+	"\x0fsuspend_watches\x18\x1b \x01(\bH\x00R\x0esuspendWatches\x121\n" +
+	"\x05usage\x18\x1c \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x05usageB\x04\n" +
+	"\x02op\"\xc8\x05\n" +
 	"\x05Frame\x12/\n" +
 	"\x04done\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04done\x127\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.sandfleet.agent.v1.FailureH\x00R\afailure\x12\x14\n" +
@@ -2209,7 +2860,9 @@ const file_agent_proto_rawDesc = "" +
 	"\x04file\x18\n" +
 	" \x01(\v2\x1c.sandfleet.agent.v1.FileInfoH\x00R\x04file\x121\n" +
 	"\x05match\x18\v \x01(\v2\x19.sandfleet.agent.v1.MatchH\x00R\x05match\x12:\n" +
-	"\bactivity\x18\f \x01(\v2\x1c.sandfleet.agent.v1.ActivityH\x00R\bactivityB\x06\n" +
+	"\bactivity\x18\f \x01(\v2\x1c.sandfleet.agent.v1.ActivityH\x00R\bactivity\x127\n" +
+	"\achanges\x18\r \x01(\v2\x1b.sandfleet.agent.v1.ChangesH\x00R\achanges\x121\n" +
+	"\x05usage\x18\x0e \x01(\v2\x19.sandfleet.agent.v1.UsageH\x00R\x05usageB\x06\n" +
 	"\x04body\"\a\n" +
 	"\x05Empty\"!\n" +
 	"\x05Hello\x12\x18\n" +
@@ -2236,7 +2889,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x03(\v2\".sandfleet.agent.v1.Proxy.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xda\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
 	"\aProgram\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
 	"\x04mode\x18\x02 \x01(\x0e2 .sandfleet.agent.v1.Program.ModeR\x04mode\x12\x1a\n" +
@@ -2257,7 +2910,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x03tag\x18\x0f \x01(\tR\x03tag\x12,\n" +
 	"\x04step\x18\x10 \x01(\v2\x18.sandfleet.agent.v1.StepR\x04step\x12\x1f\n" +
 	"\vstack_bytes\x18\x11 \x01(\x03R\n" +
-	"stackBytes\x1a6\n" +
+	"stackBytes\x12<\n" +
+	"\bterminal\x18\x12 \x01(\v2 .sandfleet.agent.v1.TerminalSizeR\bterminal\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\")\n" +
@@ -2265,7 +2919,36 @@ const file_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x06SCRIPT\x10\x00\x12\b\n" +
 	"\x04CELL\x10\x01\x12\v\n" +
-	"\aCOMMAND\x10\x02\"7\n" +
+	"\aCOMMAND\x10\x02\"6\n" +
+	"\fTerminalSize\x12\x12\n" +
+	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x12\n" +
+	"\x04cols\x18\x02 \x01(\rR\x04cols\"P\n" +
+	"\x06Resize\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x124\n" +
+	"\x04size\x18\x02 \x01(\v2 .sandfleet.agent.v1.TerminalSizeR\x04size\"a\n" +
+	"\x04Read\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\x04R\x04from\x12\x1d\n" +
+	"\n" +
+	"wait_nanos\x18\x03 \x01(\x03R\twaitNanos\x12\x16\n" +
+	"\x06unread\x18\x04 \x01(\bR\x06unread\"]\n" +
+	"\x05Watch\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\fR\x04path\x12\x1c\n" +
+	"\trecursive\x18\x03 \x01(\bR\trecursive\x12\x12\n" +
+	"\x04root\x18\x04 \x01(\bR\x04root\"\xbd\x01\n" +
+	"\aChanges\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\fR\x06folder\x12<\n" +
+	"\achanges\x18\x02 \x03(\v2\".sandfleet.agent.v1.Changes.ChangeR\achanges\x12\x12\n" +
+	"\x04next\x18\x03 \x01(\x04R\x04next\x12\x16\n" +
+	"\x06missed\x18\x04 \x01(\bR\x06missed\x1a0\n" +
+	"\x06Change\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"I\n" +
+	"\x05Usage\x12!\n" +
+	"\fmemory_bytes\x18\x01 \x01(\x03R\vmemoryBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x02 \x01(\x03R\tdiskBytes\"7\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1b\n" +
 	"\tfree_user\x18\x02 \x01(\bR\bfreeUser\"B\n" +
@@ -2306,11 +2989,12 @@ const file_agent_proto_rawDesc = "" +
 	"\x06signal\x18\x02 \x01(\x05R\x06signal\"-\n" +
 	"\x05Input\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\bR\x04last\"h\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"\x96\x01\n" +
 	"\aCommand\x125\n" +
 	"\aprogram\x18\x01 \x01(\v2\x1b.sandfleet.agent.v1.ProgramR\aprogram\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x14\n" +
-	"\x05ended\x18\x03 \x01(\bR\x05ended\"\xce\x02\n" +
+	"\x05ended\x18\x03 \x01(\bR\x05ended\x12,\n" +
+	"\x04exit\x18\x04 \x01(\v2\x18.sandfleet.agent.v1.ExitR\x04exit\"\xd3\x03\n" +
 	"\bFileCall\x12/\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x1f.sandfleet.agent.v1.FileCall.OpR\x02op\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\bR\x04root\x12\x12\n" +
@@ -2320,7 +3004,12 @@ const file_agent_proto_rawDesc = "" +
 	"\x06length\x18\x06 \x01(\x03R\x06length\x12\x17\n" +
 	"\x04mode\x18\a \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x14\n" +
 	"\x05globs\x18\b \x03(\tR\x05globs\x12\x12\n" +
-	"\x04keep\x18\t \x01(\bR\x04keep\"]\n" +
+	"\x04keep\x18\t \x01(\bR\x04keep\x12F\n" +
+	"\bmetadata\x18\n" +
+	" \x03(\v2*.sandfleet.agent.v1.FileCall.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"]\n" +
 	"\x02Op\x12\b\n" +
 	"\x04STAT\x10\x00\x12\b\n" +
 	"\x04LIST\x10\x01\x12\b\n" +
@@ -2332,7 +3021,7 @@ const file_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x06REMOVE\x10\x06\x12\v\n" +
 	"\aCOLLECT\x10\aB\a\n" +
-	"\x05_mode\"\xc4\x01\n" +
+	"\x05_mode\"\xf5\x02\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x12\n" +
@@ -2340,7 +3029,14 @@ const file_agent_proto_rawDesc = "" +
 	"\x04mode\x18\x04 \x01(\rR\x04mode\x12)\n" +
 	"\x10modified_seconds\x18\x05 \x01(\x03R\x0fmodifiedSeconds\x12%\n" +
 	"\x0emodified_nanos\x18\x06 \x01(\x05R\rmodifiedNanos\x12\x16\n" +
-	"\x06target\x18\a \x01(\fR\x06target\"/\n" +
+	"\x06target\x18\a \x01(\fR\x06target\x12\x14\n" +
+	"\x05owner\x18\b \x01(\tR\x05owner\x12\x14\n" +
+	"\x05group\x18\t \x01(\tR\x05group\x12F\n" +
+	"\bmetadata\x18\n" +
+	" \x03(\v2*.sandfleet.agent.v1.FileInfo.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
 	"\x05Match\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04fits\x18\x02 \x01(\bR\x04fitsB;Z9github.com/sandfleet/sandfleet/worker/internal/agentprotob\x06proto3"
@@ -2358,34 +3054,43 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_agent_proto_goTypes = []any{
-	(Program_Mode)(0), // 0: sandfleet.agent.v1.Program.Mode
-	(Event_Kind)(0),   // 1: sandfleet.agent.v1.Event.Kind
-	(FileCall_Op)(0),  // 2: sandfleet.agent.v1.FileCall.Op
-	(*Call)(nil),      // 3: sandfleet.agent.v1.Call
-	(*Frame)(nil),     // 4: sandfleet.agent.v1.Frame
-	(*Empty)(nil),     // 5: sandfleet.agent.v1.Empty
-	(*Hello)(nil),     // 6: sandfleet.agent.v1.Hello
-	(*Failure)(nil),   // 7: sandfleet.agent.v1.Failure
-	(*Limits)(nil),    // 8: sandfleet.agent.v1.Limits
-	(*Counters)(nil),  // 9: sandfleet.agent.v1.Counters
-	(*Activity)(nil),  // 10: sandfleet.agent.v1.Activity
-	(*Proxy)(nil),     // 11: sandfleet.agent.v1.Proxy
-	(*Program)(nil),   // 12: sandfleet.agent.v1.Program
-	(*Step)(nil),      // 13: sandfleet.agent.v1.Step
-	(*Unpack)(nil),    // 14: sandfleet.agent.v1.Unpack
-	(*Follow)(nil),    // 15: sandfleet.agent.v1.Follow
-	(*Event)(nil),     // 16: sandfleet.agent.v1.Event
-	(*Exit)(nil),      // 17: sandfleet.agent.v1.Exit
-	(*Signal)(nil),    // 18: sandfleet.agent.v1.Signal
-	(*Input)(nil),     // 19: sandfleet.agent.v1.Input
-	(*Command)(nil),   // 20: sandfleet.agent.v1.Command
-	(*FileCall)(nil),  // 21: sandfleet.agent.v1.FileCall
-	(*FileInfo)(nil),  // 22: sandfleet.agent.v1.FileInfo
-	(*Match)(nil),     // 23: sandfleet.agent.v1.Match
-	nil,               // 24: sandfleet.agent.v1.Proxy.EnvEntry
-	nil,               // 25: sandfleet.agent.v1.Program.EnvEntry
+	(Program_Mode)(0),      // 0: sandfleet.agent.v1.Program.Mode
+	(Event_Kind)(0),        // 1: sandfleet.agent.v1.Event.Kind
+	(FileCall_Op)(0),       // 2: sandfleet.agent.v1.FileCall.Op
+	(*Call)(nil),           // 3: sandfleet.agent.v1.Call
+	(*Frame)(nil),          // 4: sandfleet.agent.v1.Frame
+	(*Empty)(nil),          // 5: sandfleet.agent.v1.Empty
+	(*Hello)(nil),          // 6: sandfleet.agent.v1.Hello
+	(*Failure)(nil),        // 7: sandfleet.agent.v1.Failure
+	(*Limits)(nil),         // 8: sandfleet.agent.v1.Limits
+	(*Counters)(nil),       // 9: sandfleet.agent.v1.Counters
+	(*Activity)(nil),       // 10: sandfleet.agent.v1.Activity
+	(*Proxy)(nil),          // 11: sandfleet.agent.v1.Proxy
+	(*Program)(nil),        // 12: sandfleet.agent.v1.Program
+	(*TerminalSize)(nil),   // 13: sandfleet.agent.v1.TerminalSize
+	(*Resize)(nil),         // 14: sandfleet.agent.v1.Resize
+	(*Read)(nil),           // 15: sandfleet.agent.v1.Read
+	(*Watch)(nil),          // 16: sandfleet.agent.v1.Watch
+	(*Changes)(nil),        // 17: sandfleet.agent.v1.Changes
+	(*Usage)(nil),          // 18: sandfleet.agent.v1.Usage
+	(*Step)(nil),           // 19: sandfleet.agent.v1.Step
+	(*Unpack)(nil),         // 20: sandfleet.agent.v1.Unpack
+	(*Follow)(nil),         // 21: sandfleet.agent.v1.Follow
+	(*Event)(nil),          // 22: sandfleet.agent.v1.Event
+	(*Exit)(nil),           // 23: sandfleet.agent.v1.Exit
+	(*Signal)(nil),         // 24: sandfleet.agent.v1.Signal
+	(*Input)(nil),          // 25: sandfleet.agent.v1.Input
+	(*Command)(nil),        // 26: sandfleet.agent.v1.Command
+	(*FileCall)(nil),       // 27: sandfleet.agent.v1.FileCall
+	(*FileInfo)(nil),       // 28: sandfleet.agent.v1.FileInfo
+	(*Match)(nil),          // 29: sandfleet.agent.v1.Match
+	nil,                    // 30: sandfleet.agent.v1.Proxy.EnvEntry
+	nil,                    // 31: sandfleet.agent.v1.Program.EnvEntry
+	(*Changes_Change)(nil), // 32: sandfleet.agent.v1.Changes.Change
+	nil,                    // 33: sandfleet.agent.v1.FileCall.MetadataEntry
+	nil,                    // 34: sandfleet.agent.v1.FileInfo.MetadataEntry
 }
 var file_agent_proto_depIdxs = []int32{
 	6,  // 0: sandfleet.agent.v1.Call.hello:type_name -> sandfleet.agent.v1.Hello
@@ -2394,38 +3099,51 @@ var file_agent_proto_depIdxs = []int32{
 	5,  // 3: sandfleet.agent.v1.Call.count:type_name -> sandfleet.agent.v1.Empty
 	11, // 4: sandfleet.agent.v1.Call.proxy:type_name -> sandfleet.agent.v1.Proxy
 	12, // 5: sandfleet.agent.v1.Call.run:type_name -> sandfleet.agent.v1.Program
-	15, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
-	18, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
-	19, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
+	21, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
+	24, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
+	25, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
 	5,  // 9: sandfleet.agent.v1.Call.commands:type_name -> sandfleet.agent.v1.Empty
-	21, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
+	27, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
 	5,  // 11: sandfleet.agent.v1.Call.shed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 12: sandfleet.agent.v1.Call.reseed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 13: sandfleet.agent.v1.Call.activity:type_name -> sandfleet.agent.v1.Empty
-	14, // 14: sandfleet.agent.v1.Call.unpack:type_name -> sandfleet.agent.v1.Unpack
-	5,  // 15: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
-	7,  // 16: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
-	6,  // 17: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
-	9,  // 18: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
-	11, // 19: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
-	16, // 20: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
-	20, // 21: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
-	22, // 22: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
-	23, // 23: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
-	10, // 24: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
-	24, // 25: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
-	0,  // 26: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
-	25, // 27: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
-	13, // 28: sandfleet.agent.v1.Program.step:type_name -> sandfleet.agent.v1.Step
-	1,  // 29: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
-	17, // 30: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
-	12, // 31: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
-	2,  // 32: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	20, // 14: sandfleet.agent.v1.Call.unpack:type_name -> sandfleet.agent.v1.Unpack
+	14, // 15: sandfleet.agent.v1.Call.resize:type_name -> sandfleet.agent.v1.Resize
+	15, // 16: sandfleet.agent.v1.Call.output:type_name -> sandfleet.agent.v1.Read
+	16, // 17: sandfleet.agent.v1.Call.watch:type_name -> sandfleet.agent.v1.Watch
+	15, // 18: sandfleet.agent.v1.Call.changes:type_name -> sandfleet.agent.v1.Read
+	5,  // 19: sandfleet.agent.v1.Call.usage:type_name -> sandfleet.agent.v1.Empty
+	5,  // 20: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
+	7,  // 21: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
+	6,  // 22: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
+	9,  // 23: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
+	11, // 24: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
+	22, // 25: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
+	26, // 26: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
+	28, // 27: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
+	29, // 28: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
+	10, // 29: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
+	17, // 30: sandfleet.agent.v1.Frame.changes:type_name -> sandfleet.agent.v1.Changes
+	18, // 31: sandfleet.agent.v1.Frame.usage:type_name -> sandfleet.agent.v1.Usage
+	30, // 32: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
+	0,  // 33: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
+	31, // 34: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
+	19, // 35: sandfleet.agent.v1.Program.step:type_name -> sandfleet.agent.v1.Step
+	13, // 36: sandfleet.agent.v1.Program.terminal:type_name -> sandfleet.agent.v1.TerminalSize
+	13, // 37: sandfleet.agent.v1.Resize.size:type_name -> sandfleet.agent.v1.TerminalSize
+	32, // 38: sandfleet.agent.v1.Changes.changes:type_name -> sandfleet.agent.v1.Changes.Change
+	1,  // 39: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
+	23, // 40: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
+	12, // 41: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
+	23, // 42: sandfleet.agent.v1.Command.exit:type_name -> sandfleet.agent.v1.Exit
+	2,  // 43: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
+	33, // 44: sandfleet.agent.v1.FileCall.metadata:type_name -> sandfleet.agent.v1.FileCall.MetadataEntry
+	34, // 45: sandfleet.agent.v1.FileInfo.metadata:type_name -> sandfleet.agent.v1.FileInfo.MetadataEntry
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -2454,6 +3172,14 @@ func file_agent_proto_init() {
 		(*Call_Reseed)(nil),
 		(*Call_Activity)(nil),
 		(*Call_Unpack)(nil),
+		(*Call_Resize)(nil),
+		(*Call_Output)(nil),
+		(*Call_Tunnel)(nil),
+		(*Call_Watch)(nil),
+		(*Call_Changes)(nil),
+		(*Call_Unwatch)(nil),
+		(*Call_SuspendWatches)(nil),
+		(*Call_Usage)(nil),
 	}
 	file_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*Frame_Done)(nil),
@@ -2468,15 +3194,17 @@ func file_agent_proto_init() {
 		(*Frame_File)(nil),
 		(*Frame_Match)(nil),
 		(*Frame_Activity)(nil),
+		(*Frame_Changes)(nil),
+		(*Frame_Usage)(nil),
 	}
-	file_agent_proto_msgTypes[18].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -18,7 +18,7 @@ import (
 )
 
 // Version is that of the protocol. An agent that says less lacks the later additions.
-const Version = 4
+const Version = 5
 
 const (
 	// ChunkBytes is the most data that is sent in one frame of a blob or of output.
@@ -27,6 +27,8 @@ const (
 	LargestOutput = 16 << 20
 	// MostEntries bounds a listing.
 	MostEntries = 20_000
+	// ReadBytes bounds the output, or the names, in the answer to a Read.
+	ReadBytes = 2 * ChunkBytes
 	// WindowBytes is the most that a stream can have sent and its reader not yet taken.
 	WindowBytes = 256 << 10
 )

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"net/http"
 	"net/url"
@@ -19,6 +20,8 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 // hosts, so the cap on the former also bounds the latter.
 type client struct {
 	*Proxy
+	// ctx ends with the proxy, or with the narrowing under which the connection began.
+	ctx context.Context
 	// hasSlot says that it counts against max_connections, and overCap that it
 	// waited for that in vain. With neither, it has only talked to the inside.
 	hasSlot, overCap bool

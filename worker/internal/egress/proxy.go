@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/sandfleet/sandfleet/internal/config"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 const (
@@ -39,6 +40,7 @@ type Proxy struct {
 	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	connect   func(ctx context.Context, network, address string) (net.Conn, error)
 	inside    atomic.Pointer[func(ctx context.Context, address string) (net.Conn, error)]
+	narrowing atomic.Pointer[narrowing]
 
 	slots  chan struct{}
 	open   atomic.Int64
@@ -68,6 +70,7 @@ func Open(network config.Network, log hclog.Logger) (*Proxy, error) {
 		}
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.Narrow(schema.Egress{})
 	return p, nil
 }
 
@@ -91,7 +94,7 @@ func (p *Proxy) Serve(conn net.Conn) {
 	if p.open.Add(1) > int64(p.network.MaxConnections+maxWaiting) {
 		return
 	}
-	c := &client{Proxy: p}
+	c := &client{Proxy: p, ctx: p.narrowing.Load().ctx}
 	c.takeSlot()
 	defer c.freeSlot()
 	c.serve(conn)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,6 +20,10 @@ func (p *Proxy) dial(ctx context.Context, target config.Endpoint) (*upstream, er
 	addrs, err := p.addresses(ctx, target)
 	if err != nil {
 		return nil, err
+	}
+	rules := p.narrowing.Load()
+	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !rules.Permits(target.Host, addr) }); len(addrs) == 0 {
+		return nil, refused(http.StatusForbidden, "%s is denied by the session's own egress rules", target)
 	}
 	for _, addr := range addrs {
 		var conn net.Conn

@@ -20,6 +20,8 @@ type box struct {
 	// env holds the variables of its network, if it has one.
 	env     map[string]string
 	changes changes
+	// connections are those from outside to its servers.
+	connections connections
 }
 
 func newBox(ctx context.Context, driver sandbox.Driver, spec sandbox.Spec) (*box, error) {
@@ -57,6 +59,7 @@ func warmBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box
 
 func (b *box) destroy() error {
 	b.agent.Close()
+	b.connections.closeAll()
 	return b.sandbox.Destroy()
 }
 

@@ -5,19 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
-
-const overtakenNotice = "\n[sandfleet] Output is missing here, because it was not read in time.\n"
-
-// bookmark is how far a command's output has been passed on. The output itself is the agent's.
-type bookmark struct {
-	next           uint64
-	stdout, stderr splitter
-}
 
 // Start implements session.Commands.
 func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
@@ -31,10 +24,15 @@ func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
 		return 0, schema.Errorf(schema.CodeInvalidRequest, "a command's arguments and folder cannot hold a NUL")
 	}
 	s.box.changes.touch()
-	process, err := s.box.agent.Start(context.WithoutCancel(ctx), &pb.Program{
+	program := &pb.Program{
 		Mode: pb.Program_COMMAND, Args: c.Argv, Env: merge(s.commandEnv(), c.Env), Dir: c.Dir, Root: c.User == schema.Root,
 		Processes: s.limits.Processes, KeepStdin: c.Stdin, LogBytes: s.limits.OutputBytes, Tag: c.Tag,
-	}, "", nil)
+	}
+	if c.Terminal != nil {
+		program.Terminal, program.KeepStdin = terminalSize(*c.Terminal), true
+		program.Env = merge(map[string]string{"TERM": "xterm-256color"}, program.Env)
+	}
+	process, err := s.box.agent.Start(context.WithoutCancel(ctx), program, "", nil)
 	if err != nil {
 		return 0, s.explain(err)
 	}
@@ -42,72 +40,6 @@ func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
 }
 
 func (s *Session) commandEnv() map[string]string { return merge(s.box.env, s.env) }
-
-// Attach implements session.Commands.
-func (s *Session) Attach(ctx context.Context, pid int, emit func(schema.Event)) (session.Exit, error) {
-	id, at, err := s.findCommand(ctx, pid)
-	if err != nil {
-		return session.Exit{}, s.explain(err)
-	}
-	f := &follower{bookmark: at, emit: emit}
-	process := s.box.agent.Process(id)
-	process.Next, process.Missed = at.next, func() { f.pass(schema.EventStderr, []byte(overtakenNotice)) }
-	exit, err := process.Wait(ctx, f)
-	if f.next = process.Next; err == nil {
-		f.flush()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f.next > s.bookmarks[id].next {
-		s.bookmarks[id] = f.bookmark
-	}
-	return session.Exit{Code: int(exit.GetCode()), Signal: int(exit.GetSignal())}, s.explain(err)
-}
-
-// findCommand returns the latest command with a process id, and its bookmark.
-func (s *Session) findCommand(ctx context.Context, pid int) (id uint64, at bookmark, err error) {
-	commands, err := s.box.agent.Commands(ctx)
-	if err != nil {
-		return 0, at, err
-	}
-	known := map[uint64]bool{}
-	for _, c := range commands {
-		if known[c.Program.Id] = true; int(c.Pid) == pid {
-			id = c.Program.Id
-		}
-	}
-	if id == 0 {
-		return 0, at, schema.Errorf(schema.CodeNotFound, "no command has process id %d", pid)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.bookmarks, func(other uint64, _ bookmark) bool { return !known[other] && other < id })
-	return id, s.bookmarks[id], nil
-}
-
-// follower is the agentclient.Sink of one Attach.
-type follower struct {
-	bookmark
-	emit func(schema.Event)
-}
-
-func (f *follower) Stdout(data []byte)         { f.pass(schema.EventStdout, f.stdout.whole(data)) }
-func (f *follower) Stderr(data []byte)         { f.pass(schema.EventStderr, f.stderr.whole(data)) }
-func (f *follower) Output([]byte, bool)        {}
-func (f *follower) Exception(schema.Exception) {}
-
-func (f *follower) pass(stream schema.EventType, data []byte) {
-	if len(data) > 0 && f.emit != nil {
-		f.emit(textEvent(stream, data, nil))
-	}
-}
-
-// flush passes on the start of a character whose rest never came.
-func (f *follower) flush() {
-	f.pass(schema.EventStdout, f.stdout.held)
-	f.pass(schema.EventStderr, f.stderr.held)
-	f.stdout, f.stderr = splitter{}, splitter{}
-}
 
 // Input implements session.Commands.
 func (s *Session) Input(ctx context.Context, pid int, data []byte, last bool) error {
@@ -121,22 +53,59 @@ func (s *Session) Signal(ctx context.Context, pid, signal int) error {
 	return s.explain(s.box.agent.Signal(ctx, pid, signal))
 }
 
+// Resize implements session.Commands.
+func (s *Session) Resize(ctx context.Context, pid int, size schema.TerminalSize) error {
+	s.box.changes.touch()
+	return s.explain(s.box.agent.Resize(ctx, pid, terminalSize(size)))
+}
+
+func terminalSize(size schema.TerminalSize) *pb.TerminalSize {
+	return &pb.TerminalSize{Rows: uint32(size.Rows), Cols: uint32(size.Cols)}
+}
+
 // Running implements session.Commands.
 func (s *Session) Running(ctx context.Context) (running []session.Command, err error) {
+	all, err := s.ListCommands(ctx)
+	for _, c := range all {
+		if c.Exit == nil {
+			command := session.CommandOf(c.CommandRequest)
+			command.PID = c.PID
+			running = append(running, command)
+		}
+	}
+	slices.SortFunc(running, func(a, b session.Command) int { return a.PID - b.PID })
+	return running, err
+}
+
+// ListCommands implements session.Commands.
+func (s *Session) ListCommands(ctx context.Context) (list []schema.Command, err error) {
 	commands, err := s.box.agent.Commands(ctx)
 	shared := s.commandEnv()
 	for _, c := range commands {
-		if c.Ended {
-			continue
-		}
 		p := c.Program
-		command := session.Command{PID: int(c.Pid), Argv: p.Args, Env: p.Env, Dir: p.Dir, Stdin: p.KeepStdin, Tag: p.Tag}
+		command := schema.Command{PID: int(c.Pid), CommandRequest: schema.CommandRequest{Command: p.Args, Env: p.Env, Cwd: p.Dir, OpenStdin: p.KeepStdin, Tag: p.Tag}}
 		maps.DeleteFunc(command.Env, func(name, value string) bool { got, has := shared[name]; return has && got == value })
 		if p.Root {
 			command.User = schema.Root
 		}
-		running = append(running, command)
+		if p.Terminal != nil {
+			command.Terminal = &schema.TerminalSize{Rows: int(p.Terminal.Rows), Cols: int(p.Terminal.Cols)}
+		}
+		if c.Ended {
+			command.Exit = describeExit(c.Exit)
+		}
+		list = append(list, command)
 	}
-	slices.SortFunc(running, func(a, b session.Command) int { return a.PID - b.PID })
-	return running, s.explain(err)
+	return list, s.explain(err)
+}
+
+// describeExit leaves both fields empty where the agent does not know.
+func describeExit(exit *pb.Exit) *schema.Exit {
+	switch {
+	case exit == nil || exit.Fault != "":
+		return &schema.Exit{}
+	case exit.Signal != 0:
+		return &schema.Exit{Signal: signalName(syscall.Signal(exit.Signal))}
+	}
+	return &schema.Exit{ExitCode: new(int(exit.Code))}
 }

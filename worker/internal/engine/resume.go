@@ -94,6 +94,9 @@ func (e *Engine) restore(ctx context.Context, spec sandbox.Spec, limits schema.L
 		err = b.agent.Reseed(ctx)
 	}
 	if err == nil {
+		err = b.agent.SuspendWatches(ctx, false)
+	}
+	if err == nil {
 		if b.changes.noteFrozen(ctx, b.agent); !from.Still {
 			err = made.Freeze(ctx, false)
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -89,7 +90,7 @@ func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (er
 		return err
 	}
 	if saved.Memory != "" {
-		err := s.engine.driver.(sandbox.Checkpointer).Save(ctx, s.box.sandbox, to)
+		err := s.saveMemory(ctx, to)
 		if unfit, ok := errors.AsType[sandbox.Unfit](err); ok {
 			saved.Memory, saved.WhyNoMemory = "", unfit.Error()
 		} else if err != nil {
@@ -99,6 +100,17 @@ func (s *Session) write(ctx context.Context, to snapshot.Sink, saved *Saved) (er
 	s.box.changes.noteFrozen(ctx, s.box.agent)
 	saved.State, err = json.Marshal(s.state())
 	return errors.Join(err, s.box.failure())
+}
+
+// saveMemory keeps the agent's watches out of the snapshot, since CRIU cannot find a watched folder again.
+func (s *Session) saveMemory(ctx context.Context, to snapshot.Sink) error {
+	err := s.box.agent.SuspendWatches(ctx, true)
+	if err == nil {
+		err = s.engine.driver.(sandbox.Checkpointer).Save(ctx, s.box.sandbox, to)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unresponsive)
+	defer cancel()
+	return cmp.Or(s.box.agent.SuspendWatches(ctx, false), err)
 }
 
 // Hold stops the session's programs until thaw is called, even after an error. It may overlap any call.

@@ -40,6 +40,12 @@ func (s sessionFiles) Write(ctx context.Context, path string, content io.Reader)
 	return info, s.explain(err)
 }
 
+func (s sessionFiles) WriteWith(ctx context.Context, path string, with schema.FileOptions, content io.Reader) (schema.FileInfo, error) {
+	s.box.changes.touch()
+	info, err := s.files.WriteWith(ctx, path, with, content)
+	return info, s.explain(err)
+}
+
 func (s sessionFiles) Read(ctx context.Context, path string, offset, length int64, w io.Writer) error {
 	return s.explain(s.files.Read(ctx, path, offset, length, w))
 }

@@ -3,6 +3,7 @@ package proc
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -116,4 +117,12 @@ func ReadBytes(root, file, key string) (int64, error) {
 	number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
 	kilobytes, _ := strconv.ParseInt(number, 10, 64)
 	return kilobytes << 10, err
+}
+
+// Anonymous returns the bytes that a process has in memory, less those of files.
+func Anonymous(root string, pid int) int64 {
+	var size, resident, shared int64
+	text, _ := os.ReadFile(root + "/proc/" + strconv.Itoa(pid) + "/statm")
+	_, _ = fmt.Sscan(string(text), &size, &resident, &shared) // It may have ended.
+	return (resident - shared) * int64(os.Getpagesize())
 }

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// MaxStall is how long a body may stand still.
+const MaxStall = 20 * time.Second
+
 // minBytesPerSecond is the slowest that a body may flow for long.
 const minBytesPerSecond = 8 << 10
 

@@ -22,6 +22,14 @@ func (g Gate) Keyless() bool                      { return g.Key == "" }
 func (g Gate) Ready(context.Context) error        { return nil }
 func (g Gate) ByName(string) (door.Tenant, error) { return g, nil }
 
+func (g Gate) BySession(context.Context, string) (door.Tenant, schema.Session, error) {
+	return nil, schema.Session{}, schema.Errorf(schema.CodeNotFound, "no such session")
+}
+
+func (g Gate) ByToken(ctx context.Context, _ func(string) bool) (door.Tenant, schema.Session, error) {
+	return g.BySession(ctx, "")
+}
+
 func (g Gate) ByKey(key string) (door.Tenant, error) {
 	if !g.Keyless() && key != g.Key {
 		return nil, schema.Errorf(schema.CodeUnauthenticated, "unknown key")

@@ -46,6 +46,9 @@ func (w *wall) spawn(launch agent.Launch, fds [4]int) (int, <-chan agent.Death, 
 	for target, fd := range fds[:3] {
 		c.add(required, "connect its streams", unix.SYS_DUP3, uintptr(fd), uintptr(target))
 	}
+	if launch.Terminal != nil {
+		c.add(required, "take its terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
+	}
 	if launch.Control {
 		c.add(required, "connect its control socket", unix.SYS_DUP3, uintptr(fds[3]), agent.ControlFD)
 	}

@@ -81,6 +81,7 @@ func (p pair) memory(t *testing.T) {
 		check{name: "ItHasTheRoomThatItHad", request: python("more = b'y' * (48 << 20)")},
 		check{name: "AndNoMore", request: python("most = b'z' * (112 << 20); time.sleep(9999)"), status: schema.StatusMemoryLimit})
 	t.Run("Network", p.here.long(p.network))
+	t.Run("TerminalsAndWatches", p.here.long(p.interactive))
 	t.Run("DeletedFile", p.here.long(p.deletedFile))
 }
 
