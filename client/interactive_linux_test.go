@@ -48,8 +48,8 @@ func TestBackgroundCommands(t *testing.T) {
 
 		sleeper := must(s.Start(ctx, schema.CommandRequest{Command: []string{"sleep", "999"}}))
 		expectSame(t, must(sleeper.Output(ctx, schema.Reading{})), "{[] 0 false <nil>}")
-		expectSame(t, strings.Contains(sleeper.Signal(ctx, "sigterm").Error(), "did you mean SIGTERM"), "true")
-		succeed(t, sleeper.Signal(ctx, "SIGTERM"))
+		expectSame(t, strings.Contains(sleeper.Signal(ctx, "15").Error(), "give the name"), "true")
+		succeed(t, sleeper.Signal(ctx, "term"))
 		_, exit := followed(t, sleeper)
 		all := must(s.Commands(ctx))
 		expectSame(t, []any{exit.Signal, len(all), all[0].Tag, *all[0].Exit.ExitCode}, "[SIGTERM 3 mine 0]")

@@ -1,6 +1,10 @@
 package schema
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // CommandRequest asks for a process in a session, which outlives the call.
 type CommandRequest struct {
@@ -88,13 +92,9 @@ var signals = []string{
 }
 
 // SignalNumber returns the number that a signal has on Linux, or 0 for an unknown name.
+// The name may be in either case, and may lack its SIG.
 func SignalNumber(name string) int {
-	for number, known := range signals {
-		if known == name {
-			return number
-		}
-	}
-	return 0
+	return max(slices.Index(signals, "SIG"+strings.TrimPrefix(strings.ToUpper(name), "SIG")), 0)
 }
 
 // Validate returns an *Error for the request's first fault.
@@ -129,8 +129,8 @@ func (i Input) Validate() error {
 
 // Validate returns an *Error for an unknown signal.
 func (r SignalRequest) Validate() error {
-	if r.Signal == "" {
-		return invalid("signal", `is empty; give a name such as "SIGTERM"`)
+	if SignalNumber(r.Signal) == 0 {
+		return invalid("signal", `is %s; give the name of one, such as "SIGTERM"`, quote(r.Signal))
 	}
-	return first(checkChoice("signal", r.Signal, signals[1:]))
+	return nil
 }
