@@ -257,7 +257,7 @@ func TestBadRecipesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		`pip = ["a"]`:                                  `"from" is required`,
 		"from = \"base\"\npips = []":                   `Did you mean "pip"`,
-		"from = \"mine\"\ndebian = [\"git\"]":          `need from = "base" or "data"`,
+		"from = \"mine\"\ndebian = [\"git\"]":          "need from to be one of base",
 		"from = \"base\"\ndebian = [\"git,--x\"]":      "not the name of a Debian package",
 		"from = \"base\"\npip = [\"--target=/x\"]":     "not a pip requirement",
 		"from = \"base\"\npip = [\"absent.whl\"]":      "no such file",

@@ -77,12 +77,16 @@ func TestLaterFormatIsToldFromGarbage(t *testing.T) {
 func TestEveryFieldSinceFormat1RaisesTheFormat(t *testing.T) {
 	format1 := strings.Fields(`Code Language Tier Image Stdin StdinBytes Args Env Files Collect Limits Network Retry
 		Warm Cases QueueTimeoutMS IdempotencyKey Context Path Text Bytes`)
+	// These do nothing without a field that raises it.
+	format1 = append(format1, "CompileLimits", "Compare", "Tolerance")
 	req := schema.Request{Files: make([]schema.InputFile, 1)}
 	for _, object := range []any{&req.Files[0], &req} {
 		for field, value := range reflect.ValueOf(object).Elem().Fields() {
 			switch value.Kind() {
 			case reflect.String:
-				value.SetString("x")
+				value.SetString("bash")
+			case reflect.Pointer:
+				value.Set(reflect.New(field.Type.Elem()))
 			case reflect.Bool:
 				value.SetBool(true)
 			case reflect.Slice:
