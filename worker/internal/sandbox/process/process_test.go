@@ -143,9 +143,10 @@ func TestHostRuntimesFindTheirSettings(t *testing.T) {
 	}
 }
 
+// /root itself is there if a toolchain is, as rustup's may be.
 func TestHostShowsOnlyItsRuntime(t *testing.T) {
 	got := run(t, start(t, Options{}), `import os
-print([p for p in ("/root", "/var/lib", "/sys", "/etc/shadow", "/etc/ssh") if os.path.exists(p)], os.listdir("/home"))`)
+print([p for p in ("/root/.profile", "/root/.cache", "/var/lib", "/sys", "/etc/shadow", "/etc/ssh") if os.path.exists(p)], os.listdir("/home"))`)
 	if got != "[] ['user']\n" {
 		t.Error(got)
 	}

@@ -139,7 +139,7 @@ def test_c(): pytest.skip()
 def test_d(missing): pass`, "solution.py", "n = 1", "tests/test_more.py", "def test_e(): pass")},
 		{name: "EarlyExitIsNoPass", status: schema.StatusError, stderr: "before any test", request: with("import os\nos._exit(0)\ndef test_a(): assert False")},
 		{name: "PytestsOwnExitIsNoPass", status: schema.StatusError, stderr: "cut short",
-			request: with("import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('', 0)")},
+			request: with("import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('now', 0)")},
 		{name: "SkippingIsNoPass", status: schema.StatusError, stderr: "every test was skipped", request: with("import unittest\ndef test_a(): raise unittest.SkipTest")},
 		{name: "LateExitIsNoPass", status: schema.StatusError, stderr: "a test failed", also: hasTests("test_a=failed"),
 			request: with("import atexit, os\natexit.register(os._exit, 0)\ndef test_a(): assert False")},
