@@ -61,6 +61,8 @@ type Result struct {
 	Omitted []string `json:"omitted,omitempty"`
 	// StateKept tells, for a session's cell, whether its variables survived.
 	StateKept *bool `json:"state_kept,omitempty"`
+	// ExecutionCount numbers a cell among those of its interpreter, from 1.
+	ExecutionCount int `json:"execution_count,omitempty"`
 	// SizeBytes is set only on a NATS reply that is too large for one message.
 	// It is the length of the whole JSON, which the read subject serves.
 	SizeBytes int64 `json:"size_bytes,omitempty"`
@@ -116,9 +118,12 @@ type Exception struct {
 	Traceback string `json:"traceback"`
 }
 
-// Output is one rich value, keyed by MIME type. Under "application/json" is
-// any JSON; under every other type a JSON string, in base64 for PNG and JPEG.
+// Output is one rich value, keyed by MIME type. Under a type that ends in "json" is
+// any JSON; under every other a JSON string, in base64 for PNG, JPEG and PDF.
 type Output map[string]json.RawMessage
+
+// ChartType is the MIME type under which a cell's figure is described as data.
+const ChartType = "application/vnd.sandfleet.chart+json"
 
 // Text returns the string stored under a MIME type, or "" if there is none.
 func (o Output) Text(mime string) string {

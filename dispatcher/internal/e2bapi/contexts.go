@@ -8,14 +8,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// defaultContext is the id of the context that has no name.
-const defaultContext = "default"
+// The context that has no name has two ids, since one of E2B's has a single language.
+const defaultContext, defaultJavaScript = "default", "default-javascript"
 
 var otherNames = map[string]schema.Language{"": schema.Python, "js": schema.JavaScript, "ts": schema.TypeScript}
 
@@ -40,8 +41,11 @@ func newCodeContext(c session.Context) codeContext {
 
 // findContext keeps a wrong id from making a new, empty context.
 func findContext(ctx context.Context, box sandbox, id string) (session.Context, error) {
-	if id == defaultContext {
+	switch id {
+	case defaultContext:
 		return session.Context{}, nil
+	case defaultJavaScript:
+		return session.Context{Language: schema.JavaScript}, nil
 	}
 	all, err := box.Contexts(ctx)
 	if err != nil {
@@ -63,7 +67,9 @@ func createContext(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	if err != nil {
 		return err
 	}
-	created := session.Context{Name: strings.ToLower(rand.Text()), Language: language, Dir: resolve(call.Dir)}
+	// Contexts are listed by name, and E2B's in the order of their making.
+	name := strconv.FormatInt(time.Now().UnixMicro(), 36) + strings.ToLower(rand.Text()[:15])
+	created := session.Context{Name: name, Language: language, Dir: resolve(call.Dir)}
 	if err := box.PutContext(r.Context(), created); err != nil {
 		return err
 	}
@@ -75,7 +81,7 @@ func listContexts(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	if err != nil {
 		return err
 	}
-	list := []codeContext{newCodeContext(session.Context{})}
+	list := []codeContext{newCodeContext(session.Context{}), {ID: defaultJavaScript, Language: string(schema.JavaScript), Dir: resolve("")}}
 	for _, c := range all {
 		if c.Name != "" {
 			list = append(list, newCodeContext(c))
@@ -96,6 +102,9 @@ func restartContext(_ http.ResponseWriter, r *http.Request, box sandbox) error {
 	found, err := findContext(r.Context(), box, r.PathValue("id"))
 	if err != nil {
 		return err
+	}
+	if found.Name == "" {
+		found.Language = "" // its cells still name their own
 	}
 	return box.PutContext(r.Context(), found)
 }

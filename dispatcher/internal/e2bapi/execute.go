@@ -43,7 +43,13 @@ func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 	var result schema.Result
 	if err == nil {
 		run := func(emit func(schema.Event)) (schema.Result, error) { return box.Exec(r.Context(), cell, emit) }
-		result, err = relay(run, out.event, holdAtMost, out.tick)
+		result, err = relay(run, out.event, gatherFor, out.tick)
+	}
+	if wire.HasCode(err, schema.CodeSessionLost) {
+		// The SDKs take a broken stream from a sandbox that has gone for its being killed.
+		out.release("")
+		out.lines.flush()
+		panic(http.ErrAbortHandler)
 	}
 	if err != nil {
 		out.release("")
@@ -58,7 +64,7 @@ func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 func (e executeRequest) cell(ctx context.Context, box sandbox) (schema.Request, error) {
 	if e.Context != "" {
 		found, err := findContext(ctx, box, e.Context)
-		return schema.Request{Code: e.Code, Context: found.Name, Env: e.Env, User: box.user}, err
+		return schema.Request{Code: e.Code, Context: found.Name, Language: found.Language, Env: e.Env, User: box.user}, err
 	}
 	language, err := parseLanguage(e.Language)
 	return schema.Request{Code: e.Code, Language: language, Env: e.Env, User: box.user}, err
@@ -74,7 +80,8 @@ type transcript struct {
 	stdout, stderr, outputs int
 	// held is stderr that may prove to be the cell's traceback, which E2B
 	// reports only in its error.
-	held strings.Builder
+	held      strings.Builder
+	heldSince time.Time
 }
 
 func (t *transcript) event(event schema.Event) {
@@ -89,6 +96,9 @@ func (t *transcript) event(event schema.Event) {
 		t.lines.text(event.Type, event.Text)
 	case schema.EventStderr:
 		t.stderr += len(event.Text)
+		if t.held.Len() == 0 {
+			t.heldSince = time.Now()
+		}
 		if t.held.Len() > 0 || tracebackLine.MatchString(event.Text) {
 			t.held.WriteString(event.Text)
 		} else {
@@ -101,7 +111,10 @@ func (t *transcript) event(event schema.Event) {
 }
 
 func (t *transcript) tick() {
-	t.release("")
+	if time.Since(t.heldSince) >= holdAtMost {
+		t.release("")
+	}
+	t.lines.flushDue()
 	t.lines.keepAlive()
 }
 
@@ -131,6 +144,9 @@ func (t *transcript) finish(result schema.Result) {
 	}
 	if result.Status != schema.StatusOK {
 		t.lines.failure(failure)
+	}
+	if result.ExecutionCount > 0 {
+		t.lines.send(map[string]any{"type": "number_of_executions", "execution_count": result.ExecutionCount})
 	}
 	t.lines.send(map[string]any{"type": "end_of_execution"})
 }

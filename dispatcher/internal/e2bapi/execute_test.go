@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -34,9 +36,30 @@ func TestLostEventsAreMadeUpFromTheResult(t *testing.T) {
 		[]schema.Event{{Seq: 1, Type: schema.EventStdout, Text: "a"}, {Seq: 4, Type: schema.EventStdout, Text: "c"}},
 		schema.Outcome{Status: schema.StatusOK, Stdout: "abc", Outputs: []schema.Output{{"text/plain": json.RawMessage(`"v"`)}}},
 	)
-	if want := []string{"stdout:a", "stdout:bc", "result:v", "end_of_execution:"}; !slices.Equal(got, want) {
+	if want := []string{"stdout:abc", "result:v", "end_of_execution:"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestTextWaitsForTheEndOfItsLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := httptest.NewRecorder()
+		out := openLines(w)
+		for i, step := range []struct {
+			write string
+			wait  time.Duration
+			sent  string
+		}{{"a", gatherFor, ""}, {"\n", 0, `"a\n"`}, {"b\n", 0, ""}, {"\nc", gatherFor, `"b\n\n"`}, {"", awaitLineEnd, `"c"`}} {
+			out.text(schema.EventStdout, step.write)
+			time.Sleep(step.wait)
+			out.flushDue()
+			var line struct{ Text json.RawMessage }
+			if _ = json.Unmarshal(w.Body.Bytes(), &line); string(line.Text) != step.sent {
+				t.Errorf("step %d sent %s, want %s", i, w.Body, step.sent)
+			}
+			w.Body.Reset()
+		}
+	})
 }
 
 func TestEveryBadEndingHasAnErrorLine(t *testing.T) {

@@ -16,12 +16,14 @@ import (
 var formats = map[string]string{
 	"text/plain": "text", "text/html": "html", "text/markdown": "markdown", "text/latex": "latex",
 	"image/png": "png", "image/jpeg": "jpeg", "image/svg+xml": "svg", "application/json": "json",
+	"application/pdf": "pdf", "application/javascript": "javascript", schema.ChartType: "chart",
 }
 
 // lines is the answer to /execute: one JSON object a line.
 type lines struct {
-	w    http.ResponseWriter
-	last time.Time
+	w       http.ResponseWriter
+	last    time.Time
+	printed printed
 }
 
 // openLines sends the headers at once, as the SDKs time them apart from the body.
@@ -33,24 +35,31 @@ func openLines(w http.ResponseWriter) *lines {
 	return l
 }
 
-func (l *lines) text(stream schema.EventType, text string) {
-	if text != "" {
-		l.send(map[string]any{"type": stream, "text": text, "timestamp": time.Now().UnixNano()})
-	}
-}
-
 func (l *lines) result(output schema.Output, main bool) {
-	line := map[string]any{"type": "result", "is_main_result": main}
+	line, extra := map[string]any{"type": "result", "is_main_result": main}, schema.Output{}
 	for mime, value := range output {
 		if field, ok := formats[mime]; ok {
 			line[field] = value
+		} else {
+			extra[mime], line["extra"] = value, extra
 		}
+	}
+	if text, quoted := unquote(output.Text("text/plain")); quoted {
+		line["text"] = text
 	}
 	if table, ok := columns(output); ok {
 		line["data"] = table
 		delete(line, "json")
 	}
 	l.send(line)
+}
+
+// unquote drops the quotes around a value's text, as E2B does. Escapes stay as they are.
+func unquote(text string) (_ string, quoted bool) {
+	if len(text) < 2 || text[0] != text[len(text)-1] || text[0] != '\'' && text[0] != '"' {
+		return text, false
+	}
+	return text[1 : len(text)-1], true
 }
 
 func (l *lines) failure(e schema.Exception) {
@@ -63,7 +72,13 @@ func (l *lines) keepAlive() {
 	}
 }
 
+// send writes a line after all that was printed before it.
 func (l *lines) send(line map[string]any) {
+	l.flush()
+	l.encode(line)
+}
+
+func (l *lines) encode(line map[string]any) {
 	data, err := json.Marshal(line)
 	if err != nil {
 		l.failure(schema.Exception{Name: "SandboxError", Message: "an output could not be encoded: " + err.Error()})

@@ -145,6 +145,9 @@ func (a *notebookResponse) add(result schema.Result) error {
 		a.Status, a.Message, a.Driver.Status, a.Driver.ReturnCode = "Failed", verdict.Sentence(result), ended.Status, ended.ReturnCode
 	}
 	cell := cellResult{Stdout: result.Stdout, Stderr: result.Stderr, Display: append([]schema.Output{}, result.Outputs...), Error: []cellError{}}
+	for _, output := range cell.Display {
+		delete(output, schema.ChartType) // Jupyter has none
+	}
 	if e := result.Exception; e != nil {
 		cell.Stderr = strings.Replace(cell.Stderr, e.Traceback, "", 1)
 		cell.Error = append(cell.Error, cellError{e.Name, e.Message, strings.Split(strings.TrimSuffix(e.Traceback, "\n"), "\n")})

@@ -86,7 +86,7 @@ func (a *Agent) planKernel(program *pb.Program) plan {
 		return !startupVariable.MatchString(name) && !strings.HasPrefix(name, "NODE_")
 	})
 	if schema.Language(program.Language) == schema.JavaScript {
-		p.how, p.Argv = startAttached, forkserver.NodeCommand(a.Runtime, "--expose-internals", "-e", forkserver.NodeKernel())
+		p.how, p.Argv = startAttached, forkserver.NodeKernel(a.Runtime)
 	} else if a.needsColdStart(program) {
 		p.how = startCold
 	}

@@ -35,6 +35,8 @@ type Group struct {
 	oomKills         int64
 	// mostHeld and mostCached are the largest readings since the peak was reset.
 	mostHeld, mostCached int64
+	// oldPeak is what the kernel's peak stood at when it could not be reset.
+	oldPeak int64
 }
 
 // Of adopts the groups that a process is already in. With cached, their page cache is left out of the peak.

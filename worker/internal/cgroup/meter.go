@@ -123,11 +123,14 @@ func (g *Group) peakPath() string {
 	return g.at.memory + g.at.pick("/memory.max_usage_in_bytes", "/memory.peak")
 }
 
-// resetPeak does nothing under v2 before Linux 6.12, which cannot.
+// resetPeak can only note the old peak under v2 before Linux 6.12.
 func (g *Group) resetPeak() {
 	if g.peak.opened {
-		_, _ = unix.Write(g.peak.fd, []byte("0"))
+		if _, err := unix.Write(g.peak.fd, []byte("0")); err == nil {
+			return
+		}
 	}
+	g.oldPeak, _ = g.peak.read(g.peakPath(), "")
 }
 
 func (g *Group) cpuPath() string { return g.at.cpuacct + g.at.pick("/cpuacct.usage", "/cpu.stat") }
@@ -158,7 +161,9 @@ func (g *Group) Count(context.Context) (meter.Counters, error) {
 		err = errHostMemory
 	}
 	g.oomKills = kills
-	if g.cached {
+	if g.oldPeak > 0 && peak <= g.oldPeak {
+		peak = g.withoutCache(0) // only the readings tell of a lower one
+	} else if g.cached {
 		peak = g.withoutCache(peak)
 	}
 	return meter.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err

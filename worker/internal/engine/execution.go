@@ -36,6 +36,8 @@ type execution struct {
 	part string
 	// stdout, if set, gets all of it, however little the outcome keeps.
 	stdout io.Writer
+	// number, if set, gets the number that an interpreter gives the cell.
+	number *int
 	// keep is how many of the first files the agent is to put back after each reset.
 	keep int
 

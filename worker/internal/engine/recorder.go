@@ -9,6 +9,9 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// cellNumber is the type of an output that is none: with it, an interpreter says which of its cells this is.
+const cellNumber = "application/vnd.sandfleet.count+json"
+
 // recorder is the agentclient.Sink of one execution. It keeps what fits in the
 // result, and streams it meanwhile.
 type recorder struct {
@@ -70,8 +73,12 @@ func textEvent(name schema.EventType, data []byte, index *int) schema.Event {
 }
 
 func (r *recorder) Output(bundle []byte, lastExpression bool) {
-	r.shown++
 	output, size := parseOutput(bundle)
+	if number, found := output[cellNumber]; found && r.x.number != nil {
+		_ = json.Unmarshal(number, r.x.number) // A cell that forges it fools only its caller.
+		return
+	}
+	r.shown++
 	if output == nil || !r.x.budget.spend(size) {
 		r.x.budget.omit(r.x.part + fmt.Sprintf("outputs[%d]", r.shown-1))
 		return

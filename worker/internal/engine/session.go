@@ -31,6 +31,8 @@ type Session struct {
 	close       sync.Once
 	whyNoMemory string
 
+	peaks peaks
+
 	freezing sync.Mutex
 	holders  int
 	frozen   bool
@@ -89,7 +91,7 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	}
 	settings := s.describe(c)
 	req.Language, req.Env = cmp.Or(req.Language, settings.Language, schema.Python), merge(s.env, req.Env)
-	keeps := len(req.Command) == 0 && languages.Keeps(req.Language)
+	keeps := len(req.Command) == 0 && languages.Keeps(req.Language) || joinsJavaScript(req)
 	if keeps {
 		if err := s.awaitTurn(ctx, c); err != nil {
 			return s.conclude(ctx, result, err)
@@ -106,19 +108,22 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	limits.CPUMS = cmp.Or(req.Limits.CPUMS, limits.CPUMS)
 	limits.OutputBytes = cmp.Or(req.Limits.OutputBytes, limits.OutputBytes)
 	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(req)}
-	if !keeps {
+	if !keeps || joinsJavaScript(req) {
 		var tidy func()
-		x, result.Compile, tidy, err = s.prepare(ctx, x)
+		x, result.Compile, tidy, err = s.compile(ctx, x)
 		defer tidy()
 	}
 	var exit *pb.Exit
 	if result.Status = compileFailure(result.Compile, schema.StatusCompileError); err == nil && result.Status == "" {
+		if keeps {
+			x.number = &result.ExecutionCount
+		}
 		program := x.program(pb.Program_CELL)
 		program.Dir, program.CellDir = settings.Dir, req.Cwd
-		result.Outcome, exit, err = x.run(ctx, program)
+		result.Outcome, exit, err = s.run(ctx, x, program)
 	}
 	lost := exit.GetStateLost() && keeps
-	if keeps && err == nil {
+	if keeps && err == nil && exit != nil {
 		lost = c.unheard.Swap(lost && result.Status == schema.StatusCanceled) || lost
 	}
 	result.StateKept, result.Omitted, result.Timing.RunMS = new(!lost), x.budget.omissions(), milliseconds(time.Since(began))
@@ -127,6 +132,36 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	}
 	endSpan(span, err, attribute.String("sandfleet.status", string(result.Status)))
 	return s.conclude(ctx, result, err)
+}
+
+// compile readies a cell that no interpreter takes as it is. The caller calls tidy whatever happens.
+func (s *Session) compile(ctx context.Context, x execution) (_ execution, compiled *schema.Outcome, tidy func(), err error) {
+	tidy = func() {}
+	if len(x.request.Command) > 0 || x.request.Language == schema.Bash {
+		return x, nil, tidy, nil
+	}
+	end, err := s.peaks.begin(ctx, s.box.meter, s.limits)
+	if err != nil {
+		return x, nil, tidy, err
+	}
+	if joinsJavaScript(x.request) {
+		x, compiled, err = s.asJavaScript(ctx, x)
+	} else {
+		x, compiled, tidy, err = s.prepare(ctx, x)
+	}
+	end(&cmp.Or(compiled, &schema.Outcome{}).Usage)
+	return x, compiled, tidy, err
+}
+
+// run is the execution's, with a peak of its own.
+func (s *Session) run(ctx context.Context, x execution, program *pb.Program) (outcome schema.Outcome, exit *pb.Exit, err error) {
+	end, err := s.peaks.begin(ctx, s.box.meter, s.limits)
+	if err != nil {
+		return outcome, nil, cmp.Or(s.box.failure(), err)
+	}
+	outcome, exit, err = x.run(ctx, program)
+	end(&outcome.Usage)
+	return outcome, exit, err
 }
 
 func (s *Session) conclude(ctx context.Context, result schema.Result, err error) (schema.Result, error) {

@@ -65,8 +65,8 @@ func NodeCommand(rt languages.Runtime, args ...string) []string {
 	return append([]string{rt.Languages[schema.JavaScript], "--require", Dir + "/node/start.js"}, args...)
 }
 
-// NodeKernel returns the source of the interpreter of JavaScript cells.
-func NodeKernel() string {
+// NodeKernel returns the arguments that start the interpreter of JavaScript cells.
+func NodeKernel(rt languages.Runtime) []string {
 	source, _ := sources.ReadFile("python/node/kernel.js")
-	return string(source)
+	return NodeCommand(rt, "--expose-internals", "-e", string(source), Dir+"/node")
 }

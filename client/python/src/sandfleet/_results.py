@@ -155,6 +155,7 @@ class Result(Outcome):
     cases: list[CaseOutcome] = field(default_factory=list)
     omitted: list[str] = field(default_factory=list)
     state_kept: bool | None = None
+    execution_count: int | None = None
     restored: Restored | None = None
     labels: dict[str, str] = field(default_factory=dict)
     image_changed: bool = False

@@ -105,9 +105,40 @@ pd.DataFrame({"t": pd.to_datetime(["2020-01-02", None]), "d": [decimal.Decimal("
 		check{name: "JavaScript", request: javascript("let n = await Promise.resolve(20); console.log(require('fs').readFileSync('f', 'utf8'))"), stdout: "file\n"},
 		check{name: "JavaScriptKeepsVariables", request: javascript("n + 1"), also: shows("text/plain", `"21"`)},
 		check{name: "JavaScriptThrows", request: javascript("null.x"), status: schema.StatusError, stderr: "TypeError"},
-		check{name: "Crash", request: python("os._exit(9)"), status: schema.StatusError, also: keepsState(false)},
-		check{name: "FilesOutliveIt", request: python("print('x' in globals(), open('f').read())"), stdout: "False file\n"},
+		check{name: "ListsAreJSONToo", request: python("{'a': [1, float('nan')]}"), also: shows("application/json", `{"a": [1, null]}`)},
 	)
+	t.Run("Charts", n.charts)
+	t.Run("IPython", n.ipython)
+	t.Run("Imports", n.imports)
+	t.Run("TypeScript", n.typescript)
+	t.Run("Peaks", n.peaks)
+	n.checkAll(t,
+		check{name: "Crash", request: python("os._exit(9)"), status: schema.StatusError, also: keepsState(false)},
+		check{name: "FilesOutliveIt", request: python("print('x' in globals(), open('f').read())"), stdout: "False file\n", also: isNumber(1)},
+		check{name: "CellsAreCounted", request: python("pass"), also: isNumber(2)},
+	)
+}
+
+func isNumber(want int) func(*testing.T, schema.Result) {
+	return func(t *testing.T, result schema.Result) {
+		t.Helper()
+		equal(t, "execution count", result.ExecutionCount, want)
+	}
+}
+
+func (n notebook) peaks(t *testing.T) {
+	const spike = 160 << 20
+	// The first cell frees its memory, and ends only after the second has.
+	var during schema.Result
+	first, err := n.Exec(t.Context(), n.rig.stretch(python(`import os, time
+b = b"x" * (160 << 20); time.sleep(0.3); del b; time.sleep(0.1); print("freed", end="")
+while not os.path.exists("ended"): time.sleep(0.01)`)), func(schema.Event) { during = n.run(t, bash("touch ended")) })
+	must(t, err)
+	for name, later := range map[string]schema.Result{"beside": during, "after": n.run(t, python("pass"))} {
+		if high, low := first.Usage.PeakMemoryBytes, later.Usage.PeakMemoryBytes; high < spike || low > high-spike/2 {
+			t.Errorf("a cell that took %d MiB has a peak of %d, and an idle one %s it %d", spike>>20, high>>20, name, low>>20)
+		}
+	}
 }
 
 // cancelAtOutput runs a cell and cancels it once it prints.

@@ -29,6 +29,35 @@ print(len(plt.gca().lines), end=""); plt.figure(); plt.plot([3])`),
 	})
 }
 
+// charted checks that the description of a cell's one figure has each part.
+func charted(parts ...string) func(*testing.T, schema.Result) {
+	return func(t *testing.T, result schema.Result) {
+		t.Helper()
+		equal(t, "number of outputs", len(result.Outputs), 1)
+		for _, part := range parts {
+			if chart := string(result.Outputs[0][schema.ChartType]); !strings.Contains(chart, part) {
+				t.Errorf("the chart lacks %s:\n%s", part, chart)
+			}
+		}
+	}
+}
+
+func (n notebook) charts(t *testing.T) {
+	n.checkAll(t, check{name: "EachKind", request: python(`import datetime
+figure, (a, b, c, d, e) = plt.subplots(1, 5, figsize=(3, 1)); figure.suptitle("All")
+a.plot([datetime.date(2020, 1, 2), datetime.date(2020, 1, 3)], [1, float("nan")]); a.axhline(1); a.set_ylabel("Mass (kg)")
+b.scatter(["p", "q"], [3, 4], label="dots")
+c.barh(["r", "s"], [5, 5]); c.set_xlabel("Count")
+d.pie([1, 3], labels=["t", "u"])
+e.boxplot([1, 2, 3, 4, 50]);`), also: charted(
+		`{"type": "superchart", "title": "All"`, `"x_scale": "datetime"`, `"y_unit": "kg"`,
+		`[{"label": "Line 0", "points": [["2020-01-02T00:00:00", 1.0], ["2020-01-03T00:00:00", null]]}]`,
+		`{"label": "dots", "points": [["p", 3.0], ["q", 4.0]]}`,
+		`"y_label": "Count"`, `{"label": "s", "group": "Group 0", "value": 5.0}`, `{"label": "u", "angle": 270.0, "radius": 1}`,
+		`{"label": "1", "min": 1.0, "first_quartile": 2.0, "median": 3.0, "third_quartile": 4.0, "max": 4.0, "outliers": [50.0]}`,
+	)})
+}
+
 func pictures(count int) func(*testing.T, schema.Result) {
 	return func(t *testing.T, result schema.Result) {
 		t.Helper()

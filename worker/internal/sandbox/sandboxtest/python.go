@@ -77,6 +77,13 @@ print(sys.getrecursionlimit() - depth() < 3)`, "\n", "\r\n")},
 			equal(t, "exception", *result.Exception, schema.Exception{Name: "ValueError", Message: "bad é", Traceback: result.Stderr})
 		},
 	},
+	{
+		name: "NoTraceOfIPython", stdout: "[] [] [] 1000 linecache\n", request: python(`
+import builtins, linecache, numpy, sys, warnings
+print([name for name in sys.modules if name.startswith(("IPython", "traitlets", "prompt_toolkit", "jedi"))],
+      [name for name in ("display", "get_ipython", "__IPYTHON__", "ps1") if hasattr(builtins, name) or hasattr(sys, name)],
+      [entry for entry in warnings.filters if "IPython" in repr(entry)], sys.getrecursionlimit(), linecache.checkcache.__module__)`),
+	},
 	{name: "SyntaxError", request: python("print('never')\nif"), status: schema.StatusError, stderr: "SyntaxError"},
 	{name: "ExitWithAMessage", request: python("raise SystemExit('why')"), status: schema.StatusError, stderr: "why\n", also: exitsWith(1)},
 	{name: "ExitWithAHugeNumber", request: python("raise SystemExit(1 << 70)"), status: schema.StatusError, also: exitsWith(255)},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import builtins
 import contextlib
 import io
 import os
@@ -11,24 +10,32 @@ import signal
 import sys
 from collections.abc import Iterator
 from os import _exit, getpid  # by name, since a cell may replace them
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
-from . import cell, magics, plots, report, rich, seeds, wire
+from . import cell, ipython, plots, report, seeds, wire
 
 _interruptible = False
 
 
+class Evaluator(Protocol):
+    def enter(self) -> None: ...
+    def await_readable(self, fd: int) -> None: ...
+    def next_number(self) -> int: ...
+    def run(self, source: str) -> None: ...
+
+
 def serve() -> NoReturn:
-    scope = vars(sys.modules["__main__"])
-    for name in ("__file__", "__cached__", "serve"):
-        scope.pop(name, None)
-    vars(builtins).update({"display": rich.display, magics.NAME: magics})
-    plots.close_shown = True
     sys.path[0] = ""  # modules are found in whatever the working folder is by then
-    sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "standins"))
-    evaluator, pid = cell.Evaluator(scope), getpid()
+    evaluator: Evaluator | None = ipython.take()
+    if evaluator is None:
+        from . import standin
+
+        evaluator = standin.Evaluator()
+    evaluator.enter()
+    plots.in_cells, pid = True, getpid()
     while True:
         try:
+            evaluator.await_readable(wire.FD)
             kind, payload = wire.receive()
         except (EOFError, OSError):
             _exit(0)
@@ -38,7 +45,7 @@ def serve() -> NoReturn:
             continue
         with _inputs(payload) as source:
             wire.publisher = pid
-            status = _run(evaluator, source, scope)
+            status = _run(evaluator, source)
         if getpid() != pid:  # a fork that ran to the cell's end
             _exit(status)
         with wire.lock:
@@ -92,20 +99,18 @@ def _replace_stdin(content: bytes) -> None:
     sys.stdin = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
 
 
-def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> int:
+def _run(evaluator: Evaluator, source: str) -> int:
     global _interruptible
     signal.signal(signal.SIGINT, _interrupt)
-    threads = cell.thread_ids()
+    threads = set(sys._current_frames())
     _forget_listings()
     _reopen_outputs()
+    wire.publish(wire.OUTPUT, b'{"application/vnd.sandfleet.count+json":%d}' % evaluator.next_number())
     try:
         try:
             _interruptible = True
             wire.send(wire.BEGUN)
-            value = evaluator.run(source)
-            if value is not None:
-                scope["_"] = value
-                rich.publish(wire.VALUE, value)
+            evaluator.run(source)
             plots.show_figures()
         finally:
             _interruptible = False
@@ -114,7 +119,7 @@ def _run(evaluator: cell.Evaluator, source: str, scope: dict[str, object]) -> in
         return report.exit_status(request)
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):
-            _stop_threads(cell.thread_ids() - threads)
+            _stop_threads(set(sys._current_frames()) - threads)
         text = cell.describe(error)
         report.complain(text)
         report.exception(error, text)

@@ -1,21 +1,18 @@
-"""The notebook's `!command` and `%magic` lines."""
+"""The notebook's `!command` and `%magic` lines, for an image without IPython."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
-import importlib
 import os
 import re
-import shlex
-import site
 import sys
 import time
 from typing import Any
 
+from . import commands
+
 NAME = "__magic__"
 _LINE = re.compile(r"(\s*)([\w.]+\s*=\s*)?([!%].*)")
-_FIELD = re.compile(r"(?<![$\{])\{([^{}]+)\}|\$(\w+)")
 
 
 class UsageError(Exception):
@@ -54,11 +51,11 @@ def line(text: str, assigned: bool) -> Any:
     frame = sys._getframe(1)
     scope = {**frame.f_globals, **frame.f_locals}
     if text.startswith("!"):
-        return _shell(_expand(text[1:], scope), assigned)
+        return _shell(commands.expand(text[1:], scope), assigned)
     name, _, rest = text[1:].partition(" ")
     rest = rest.strip()
     if name == "pip":
-        return _pip(_expand(rest, scope), assigned)
+        return _shell(commands.pip(commands.expand(rest, scope)), assigned)
     if name == "pwd":
         return os.getcwd()
     if name == "time":
@@ -66,12 +63,12 @@ def line(text: str, assigned: bool) -> Any:
         exec(rest, frame.f_globals, frame.f_locals)
         print(f"Wall time: {time.perf_counter() - start:.3f} s")
     elif name == "cd":
-        os.chdir(os.path.expanduser(_expand(rest, scope).strip("'\"") or "~"))
+        os.chdir(os.path.expanduser(commands.expand(rest, scope).strip("'\"") or "~"))
     elif name == "env":
         variable, equals, value = rest.partition("=")
         if not equals:
             return os.environ.get(variable) if variable else dict(os.environ)
-        os.environ[variable] = _expand(value, scope)
+        os.environ[variable] = commands.expand(value, scope)
     elif name not in ("matplotlib", "config"):  # figures are always inline
         raise UsageError(f"%{name} is not supported; use Python, !command, %pip, %cd, %pwd, %env or %time")
     return None
@@ -88,36 +85,8 @@ def cell(head: str, body: str) -> None:
         raise UsageError(f"%%{name} is not supported; use %%bash, %%writefile or %%time")
 
 
-def _pip(arguments: str, capture: bool) -> list[str] | None:
-    pip = f"{shlex.quote(sys.executable)} -m pip"
-    if "https_proxy" in os.environ or not arguments.startswith(("install", "download")):
-        return _shell(f"{pip} {arguments}", capture)
-    hint = "This session has no network. To reach an index, create it with a network that the operator has granted."
-    return _shell(f"{pip} --retries 0 {arguments} || echo {shlex.quote(hint)} >&2", capture)
-
-
-def _expand(command: str, scope: dict[str, Any]) -> str:
-    """Fill in {expression} and $variable, and leave to the shell what Python does not know."""
-
-    def fill(match: re.Match[str]) -> str:
-        if match[2]:
-            return str(scope.get(match[2], match[0]))
-        with contextlib.suppress(Exception):
-            value = eval(match[1], scope)
-            if not callable(value) and not isinstance(value, tuple):  # awk's {print}, bash's {1,2}
-                return str(value)
-        return match[0]
-
-    return _FIELD.sub(fill, command)
-
-
 def _shell(command: str, capture: bool) -> list[str] | None:
-    import subprocess
-
-    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    done = subprocess.run([shell, "-c", command], stdout=subprocess.PIPE if capture else None)
-    # It may have installed a package.
-    if site.ENABLE_USER_SITE and os.path.isdir(site.getusersitepackages()):
-        site.addsitedir(site.getusersitepackages())
-    importlib.invalidate_caches()
-    return done.stdout.decode(errors="replace").splitlines() if capture else None
+    if capture:
+        return commands.output(command).splitlines()
+    commands.run(command)
+    return None

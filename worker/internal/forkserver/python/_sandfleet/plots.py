@@ -16,7 +16,9 @@ _INSPECTING = {"gca", "gcf", "savefig", "xticks", "yticks", "xlim", "ylim"}
 _LIBRARIES = ("matplotlib", "pandas", "seaborn", "_sandfleet")
 
 # A notebook closes what it shows. A script's figures stay, as under Agg.
-close_shown = False
+in_cells = False
+# IPython's display, in a kernel that has it.
+display: Callable[..., object] | None = None
 
 
 def watch_imports() -> None:
@@ -51,7 +53,7 @@ def show_figures() -> None:
     for figure in _open_figures():
         if (figure.stale or not is_shown(figure)) and figure.get_children()[1:]:
             _show(figure)
-    if close_shown:
+    if in_cells:
         pyplot.close("all")
 
 
@@ -72,7 +74,7 @@ def _open_figures() -> list[Any]:
 def _show(value: object, *_: object, **__: object) -> None:
     from . import rich
 
-    rich.display(value)
+    (display or rich.display)(value)
 
 
 def _patch_pyplot(pyplot: Any) -> None:
@@ -106,8 +108,24 @@ def _patch_pillow(module: Any) -> None:
     module.Image.show = _show
 
 
+def _patch_plotly(module: Any) -> None:
+    with_renderer = module.show
+
+    def show(fig: Any, renderer: str | None = None, validate: bool = True, **options: Any) -> None:
+        """Display a figure."""
+        from . import rich
+
+        # The others open a browser, need nbformat, or send all of plotly.js first.
+        if renderer in ("png", "jpeg", "jpg", "svg", "pdf") and display:
+            with_renderer(fig, renderer, validate, **options)
+        else:
+            _show(rich.Plotly(module.validate_coerce_fig_to_dict(fig, validate), options.get("config")))
+
+    module.show = show
+
+
 def _patch_ipython(module: Any) -> None:
-    if close_shown:
+    if in_cells and not display:
         from . import rich
 
         module.display = rich.display
@@ -116,5 +134,6 @@ def _patch_ipython(module: Any) -> None:
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "matplotlib.pyplot": _patch_pyplot,
     "PIL.Image": _patch_pillow,
+    "plotly.io._renderers": _patch_plotly,
     "IPython.display": _patch_ipython,
 }

@@ -34,7 +34,8 @@ def warm_up(modules: list[str], shared: bool) -> None:
     for name in _STANDARD if shared else ():
         importlib.import_module(name)
     if modules:
-        _load_libraries(modules)
+        # A session's root is writable. A template that lives in any other sandbox will never run a cell.
+        _load_libraries(modules, for_cells=shared or not os.statvfs("/").f_flag & os.ST_RDONLY)
     _set_search_path()
     if sys.version_info < (3, 12):  # give a program the whole of its recursion limit
         for _ in range(_DEPTH):
@@ -56,7 +57,7 @@ def is_stale() -> bool:
         return True
 
 
-def _load_libraries(modules: list[str]) -> None:
+def _load_libraries(modules: list[str], for_cells: bool) -> None:
     import shutil
 
     # Caches go to a folder that no program will see.
@@ -78,6 +79,10 @@ def _load_libraries(modules: list[str]) -> None:
         for exercise in (_exercise_pandas, _exercise_matplotlib):
             with contextlib.suppress(Exception):
                 exercise()
+    if for_cells:
+        from . import ipython, kernel  # noqa: F401
+
+        ipython.preload()
     gc.enable()
     del os.environ["XDG_CACHE_HOME"], os.environ["XDG_CONFIG_HOME"]
     shutil.rmtree(scratch)

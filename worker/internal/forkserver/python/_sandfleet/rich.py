@@ -33,33 +33,65 @@ def display(*values: object, **_: object) -> None:
 
 
 def publish(kind: bytes, value: object) -> None:
-    fields = {}
-    for mime, content in _bundle(value):
+    send(kind, complete(value, dict(_own_forms(value))))
+
+
+def send(kind: bytes, bundle: dict[str, Any]) -> None:
+    fields = []
+    for mime, content in bundle.items():
         with contextlib.suppress(Exception):
-            fields[mime] = f"{json.dumps(mime)}:{json.dumps(_encode(mime, content), allow_nan=False)}"
-    wire.publish(kind, f"{{{','.join(fields.values())}}}".encode())
+            fields.append(f"{json.dumps(mime)}:{json.dumps(_encode(mime, content), allow_nan=False)}")
+    wire.publish(kind, f"{{{','.join(fields)}}}".encode())
+
+
+def complete(value: Any, bundle: dict[str, Any]) -> dict[str, Any]:
+    """Add to the forms that a value gave of itself."""
+    text = bundle.pop("text/plain", None)
+    text = text if isinstance(text, str) else _text(value)
+    bundle = {"text/plain": text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...", **bundle}
+    with contextlib.suppress(Exception):
+        if _is(value, "matplotlib.figure", "Figure"):
+            bundle.update(_figure(value))
+        elif _is(value, "PIL.Image", "Image"):
+            bundle.pop("image/jpeg", None)  # a lossy copy adds nothing to its PNG
+        elif _is(value, "pandas", "DataFrame") or _is(value, "pandas", "Series"):
+            bundle["application/json"] = _rows(value)
+        elif isinstance(value, (list, dict)) and len(text) <= _LONGEST_TEXT and "application/json" not in bundle:
+            bundle["application/json"] = _json(value)
+    return bundle
+
+
+class Plotly:
+    """A plotly figure, as its JSON and as HTML that loads plotly.js."""
+
+    def __init__(self, figure: dict[str, Any], config: dict[str, Any] | None) -> None:
+        self._figure, self._config = figure, config
+
+    def __repr__(self) -> str:
+        return f"<plotly Figure with {len(self._figure.get('data', ()))} traces>"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        plotly = sys.modules["plotly.io"]
+        page = plotly.to_html(self._figure, self._config, include_plotlyjs="cdn", full_html=False, validate=False)
+        data = json.loads(plotly.to_json(self._figure, validate=False))
+        return {"application/vnd.plotly.v1+json": data, "text/html": page}
 
 
 def _encode(mime: str, content: Any) -> Any:
     if isinstance(content, tuple) and len(content) == 2:  # the second is metadata
         content = content[0]
     if isinstance(content, bytes):
-        binary = mime.startswith("image/") and mime != "image/svg+xml"
+        binary = mime.startswith(("image/", "application/pdf")) and mime != "image/svg+xml"
         return binascii.b2a_base64(content, newline=False).decode() if binary else content.decode()
     if not isinstance(content, str) and not mime.endswith("json"):
         raise TypeError(f"{mime} must be text")
     return content
 
 
-def _bundle(value: Any) -> Iterator[tuple[str, Any]]:
-    yield "text/plain", _text(value)
-    if _is(value, "matplotlib.figure", "Figure"):
-        yield from _figure(value)
-        return
+def _own_forms(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, type):
         return
     for mime, method in _METHODS.items():
-        # A lossy copy of a picture adds nothing to its PNG.
         if mime == "image/jpeg" and _is(value, "PIL.Image", "Image"):
             continue
         with contextlib.suppress(Exception):
@@ -68,9 +100,6 @@ def _bundle(value: Any) -> Iterator[tuple[str, Any]]:
     with contextlib.suppress(Exception):
         bundle = value._repr_mimebundle_(include=None, exclude=None)
         yield from dict(bundle[0] if isinstance(bundle, tuple) else bundle).items()
-    with contextlib.suppress(Exception):
-        if _is(value, "pandas", "DataFrame") or _is(value, "pandas", "Series"):
-            yield "application/json", _rows(value)
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -79,10 +108,9 @@ def _is(value: object, module: str, name: str) -> bool:
 
 def _text(value: object) -> str:
     try:
-        text = repr(value)
+        return repr(value)
     except Exception as error:
         return f"<{type(value).__name__} object, whose repr raised {type(error).__name__}>"
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
 
 
 def _figure(figure: Any) -> Iterator[tuple[str, Any]]:
@@ -92,7 +120,31 @@ def _figure(figure: Any) -> Iterator[tuple[str, Any]]:
         yield "image/png", picture.getvalue()
     except Exception as error:
         yield "text/plain", f"{_text(figure)} could not be drawn: {_text(error)}"
-    plots.mark_shown(figure)
+    chart = None
+    if plots.in_cells:
+        with contextlib.suppress(Exception):
+            from . import charts
+
+            chart = charts.describe(figure)
+    plots.mark_shown(figure)  # last, since reading its ticks marks it as changed
+    if chart:
+        yield "application/vnd.sandfleet.chart+json", chart
+
+
+def _json(value: object) -> Any:
+    """Return a list or a dict as JSON's types. Raise if it holds something else, or is large."""
+
+    def convert(item: Any) -> Any:
+        if hasattr(item, "isoformat"):
+            return item.isoformat()
+        if (_is(item, "numpy", "generic") or _is(item, "numpy", "ndarray")) and item.size <= _LONGEST_TEXT:
+            return item.tolist()
+        raise TypeError("not JSON")
+
+    text = json.dumps(value, default=convert)
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError("too large")
+    return json.loads(text, parse_constant=lambda _: None)
 
 
 def _rows(table: Any) -> list[dict[str, Any]]:

@@ -3,7 +3,9 @@
   'use strict';
   const fs = require('fs'), net = require('net'), util = require('util'), vm = require('vm');
   const control = new net.Socket({fd: 63, readable: true, writable: true});
+  const scripts = process.argv[1], rewrite = require(`${scripts}/rewrite.js`);
   process.execArgv.length = 0;
+  Object.defineProperty(globalThis, '__import', {value: require(`${scripts}/imports.js`)((specifier, options) => import(specifier, options))});
 
   // The REPL's own rewriting of top-level await. It is internal, so it may be missing.
   let rewriteAwait = () => null;
@@ -34,9 +36,20 @@
     return new Promise(resolve => (taken = resolve));
   }
 
-  async function evaluate(code) {
+  // The source map of each cell that was TypeScript, by its name.
+  const maps = new Map();
+
+  function locate(place, name, line, column) {
+    const entry = maps.has(name) && new (require('module').SourceMap)(JSON.parse(atob(maps.get(name)))).findEntry(line - 1, column - 1);
+    return entry?.originalLine === undefined ? place : `${name}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+  }
+
+  async function evaluate(source) {
+    const filename = `<cell ${count}>`, [written, map] = source.split(/^\/\/# sourceMappingURL=data:application\/json;base64,(.*)\n(?![^])/m);
+    if (map) maps.set(filename, map);
+    const code = rewrite(written, Boolean(map));
     const awaiting = /\bawait\b/.test(code) ? rewriteAwait(code) : null;
-    const script = new vm.Script(awaiting ?? code, {filename: `<cell ${++count}>`});
+    const script = new vm.Script(awaiting ?? code, {filename});
     fs.writeSync(63, frame('b'));
     const value = script.runInThisContext({breakOnSigint: true, displayErrors: false});
     if (awaiting === null) return value;
@@ -45,7 +58,8 @@
   }
 
   async function report(error) {
-    const text = (error?.stack ?? util.inspect(error)).replace(/\n +at .*(node:|\[eval\]|<anonymous>\)).*/g, '') + '\n';
+    const text = String(error?.stack ?? util.inspect(error))
+      .replace(/\n +at .*(node:|\[eval\]|\/run\/sandfleet\/|<anonymous>\)).*/g, '').replace(/(<cell \d+>):(\d+):(\d+)/g, locate) + '\n';
     process.stderr.write(text);
     await publish('X', [error?.name ?? 'Error', error?.message ?? String(error), text].join('\0'));
   }
@@ -73,6 +87,7 @@
     Object.assign(process.env, Object.fromEntries(env));
 
     let status = 0;
+    await publish('O', JSON.stringify({'application/vnd.sandfleet.count+json': ++count}));
     try {
       const value = await new Promise((resolve, reject) => {
         fail = reject;
