@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import contextlib
+import importlib
 import linecache
 import sys
+import types
 import warnings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from .shell import Shell
@@ -64,17 +68,14 @@ def take() -> Shell | None:
 
 
 def _load(rehearse: bool) -> Shell | None:
-    # No cell asks for completions, and jedi is slow to load and raises the recursion limit.
-    unloaded = "jedi" not in sys.modules
-    sys.modules.setdefault("jedi", None)  # type: ignore[arg-type]
     try:
-        if __import__("IPython").version_info[0] < _OLDEST:
-            return None
-        from . import shell
+        with _without_terminal():
+            if __import__("IPython").version_info[0] < _OLDEST:
+                return None
+            from . import shell
 
-        made = shell.make()
-        atexit.unregister(made.atexit_operations)
-        atexit.unregister(made.magics_manager.registry["ScriptMagics"].kill_bg_processes)
+            made = shell.make()
+        _let_go(made)
         if rehearse:
             shell.rehearse(made)
         return made
@@ -82,6 +83,29 @@ def _load(rehearse: bool) -> Shell | None:
         if not isinstance(error, ModuleNotFoundError) or error.name != "IPython":
             print(f"cannot load IPython, so cells run without it: {error!r}", file=sys.stderr)
         return None
+
+
+@contextlib.contextmanager
+def _without_terminal() -> Iterator[None]:
+    """Leave out its prompt and its completions, which take longer to load than the rest. jedi also has side effects."""
+
+    def embed(**options: object) -> None:
+        importlib.import_module("IPython.terminal.embed").embed(**options)
+
+    stubs: dict[str, Any] = {"jedi": None, "IPython.terminal.embed": types.SimpleNamespace(embed=embed)}
+    stubs = {name: stub for name, stub in stubs.items() if name not in sys.modules}
+    sys.modules.update(stubs)
+    try:
+        yield
     finally:
-        if unloaded:
-            del sys.modules["jedi"]
+        for name in stubs:
+            sys.modules.pop(name, None)
+
+
+def _let_go(shell: Shell) -> None:
+    """Keep it from running at a script's exit, and from owning a descriptor whose number a fork will use again."""
+    atexit.unregister(shell.atexit_operations)
+    atexit.unregister(shell.magics_manager.registry["ScriptMagics"].kill_bg_processes)
+    if devnull := vars(importlib.import_module("IPython.utils.io")).get("devnull"):
+        atexit.unregister(devnull.close)
+        devnull.close()
