@@ -45,16 +45,13 @@ func execute(w http.ResponseWriter, r *http.Request, box sandbox) error {
 		run := func(emit func(schema.Event)) (schema.Result, error) { return box.Exec(r.Context(), cell, emit) }
 		result, err = relay(run, out.event, gatherFor, out.tick)
 	}
-	if wire.HasCode(err, schema.CodeSessionLost) {
-		// The SDKs take a broken stream from a sandbox that has gone for its being killed.
-		out.release("")
-		out.lines.flush()
-		panic(http.ErrAbortHandler)
-	}
 	if err != nil {
 		out.release("")
 		_, _, message := classify(err)
 		out.lines.failure(schema.Exception{Name: "SandboxError", Message: message})
+		if wire.HasCode(err, schema.CodeSessionLost) {
+			panic(http.ErrAbortHandler) // A broken stream is how the SDKs learn that a sandbox was killed.
+		}
 		return nil
 	}
 	out.finish(result)

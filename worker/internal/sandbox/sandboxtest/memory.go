@@ -67,8 +67,9 @@ func (p pair) memory(t *testing.T) {
 		check{name: "AnOpenFileGoesOn", request: python("log.write('b\\n'); print(open('log').read(), end='')"), stdout: "ab\n"},
 		check{name: "JavaScript", request: javascript("console.log(kept)"), stdout: "5\n"},
 		check{name: "NewInterpretersStart", request: schema.Request{Code: "print(1)", Context: "new"}, stdout: "1\n"},
-		check{name: "RootIsStillWalledIn", request: asRoot(python(rootCannot))},
+		check{name: "RootIsStillWalledIn", request: asRoot(schema.Request{Code: rootCannot, Context: "new"})},
 	)
+	must(t, back.DeleteContext(t.Context(), "new")) // its interpreters would take from the room below
 	t.Run("ACommandGoesOn", func(t *testing.T) {
 		equal(t, "busy", back.Busy(t.Context()), true)
 		must(t, back.Input(t.Context(), pid, []byte("typed"), true))

@@ -10,13 +10,15 @@ import contextlib
 import inspect
 import os
 import sys
+import time
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from IPython.core import interactiveshell
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
+from IPython.core.inputtransformer2 import PromptStripper
 from IPython.display import display
 from IPython.utils.text import SList
 from traitlets.config import Config
@@ -79,6 +81,7 @@ class Shell(interactiveshell.InteractiveShell):  # type: ignore[misc]
         self.register_magic_function(self._pip, "line", "pip")
         for name in ("bash", "sh"):
             self._run_plainly(name)
+        self._time_awaits()
 
     def enter(self) -> None:
         """Become this process's shell."""
@@ -211,6 +214,20 @@ class Shell(interactiveshell.InteractiveShell):  # type: ignore[misc]
 
         self.register_magic_function(script, "cell", name)
 
+    def _time_awaits(self) -> None:
+        without_await = self.find_cell_magic("time")
+
+        def timed(line: str, body: str) -> object:
+            """Time the cell, which may await."""
+            if not super(Shell, self).should_run_async(body, transformed_cell=self.transform_cell(body)):
+                return without_await(line, body, local_ns=self.user_ns)
+            began = time.perf_counter()
+            self.run_cell(body)
+            print(f"Wall time: {time.perf_counter() - began:.3f} s")
+            return None
+
+        self.register_magic_function(timed, "cell", "time")
+
 
 def make() -> Shell:
     config = Config()
@@ -222,7 +239,14 @@ def make() -> Shell:
         config=config, colors="nocolor", compiler_class=_Compiler, displayhook_class=Hook, display_pub_class=Publisher
     )
     shell.db = {}
+    steps = shell.input_transformers_cleanup
+    steps[:] = [_if_pasted(step) if isinstance(step, PromptStripper) else step for step in steps]
     return shell
+
+
+def _if_pasted(strip: Callable[[list[str]], list[str]]) -> Callable[[list[str]], list[str]]:
+    """Strip prompts only from a cell that begins with one, and not from a docstring's examples."""
+    return lambda lines: strip(lines) if lines and lines[0].startswith((">>>", "In [")) else lines
 
 
 def rehearse(shell: Shell) -> None:
