@@ -10,7 +10,8 @@ python3 -m compileall -qq -j 0 /usr/lib/python3 /usr/lib/python3.* || true
 # With py3compile back, an upgrade of these packages must find all of its files.
 sed -i /dist-packages/d /etc/dpkg/dpkg.cfg.d/99mmdebstrap
 
-install -d -o 1000 -g 1000 /workspace
+# The OpenAI Agents SDK works in the first, and deepagents writes to the others.
+install -d -o 1000 -g 1000 /workspace /large_tool_results /conversation_history
 
 # Nobody is there to answer, so apt need not gather a package's questions first.
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections

@@ -113,17 +113,20 @@ var accounts = map[string]string{
 	"pam.d/sudo": "auth required pam_permit.so\naccount required pam_permit.so\nsession required pam_permit.so\n",
 }
 
+// userFolders are those that the standard images give the user, for harnesses that expect to write there.
+var userFolders = []string{"/workspace", "/large_tool_results", "/conversation_history"}
+
 // writableHost fills a volume's empty root with the host's runtime, and returns what is still to
 // be shown. Root's changes to /usr stay on the volume. An ordinary user could change nothing there anyway.
 func (b *builder) writableHost(volume disk.Volume, image sandbox.Image) []sandbox.Mount {
 	root := volume.Root()
 	mounts := b.hostFiles(root, image, accounts, false)
-	for _, dir := range []string{"/root", "/mnt", "/opt", "/var/tmp", "/workspace"} {
+	for _, dir := range append([]string{"/root", "/mnt", "/opt", "/var/tmp"}, userFolders...) {
 		b.folder(root + dir)
 	}
 	b.do("give the files their owners", func() error {
 		return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-			if path == root+languages.Home || path == root+"/workspace" {
+			if path == root+languages.Home || slices.Contains(userFolders, path[len(root):]) {
 				return volume.Own(path, ids.User)
 			}
 			return volume.Own(path, 0)
