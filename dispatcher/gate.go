@@ -59,6 +59,7 @@ type tenant struct {
 
 func (t tenant) Name() string             { return t.rules.Name }
 func (t tenant) MaxLimits() schema.Limits { return t.rules.MaxLimits }
+func (t tenant) E2BNetwork() string       { return t.rules.E2BNetwork }
 
 func (t tenant) Fleet(ctx context.Context) (schema.Fleet, error) {
 	fleet, err := t.d.fleet(ctx)

@@ -40,6 +40,8 @@ type Tenant struct {
 	MaxQueued  int
 	Networks   []string
 	MaxLimits  schema.Limits
+	// E2BNetwork is the one of Networks that stands for the internet in E2B's protocol.
+	E2BNetwork string
 	// AllowRoot holds for every tier. If it is nil, only a microVM has root.
 	AllowRoot *bool
 	// MaxStoreMB bounds what its snapshots and paused sessions take of the store, over all tiers.

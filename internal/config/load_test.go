@@ -129,6 +129,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{tenant("images = []"), "2", "nothing could run"},
 		{tenant(`networks = "n"`), "2", "must be a list"},
 		{tenant("networks = [\n\"nope\"]"), "3", "not defined"},
+		{tenant(`e2b_network = "n"`), "2", "not granted"},
 		{tenant("networks = [null]"), "2", "null"},
 		{tenant(`api_key_sha256 = ["e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"]`), "2", "empty key"},
 		{tenant("api_key_sha256 = ["+hash+"]") + `tenant "b" { api_key_sha256 = [` + hash + `] }`, "4", "has this key already"},

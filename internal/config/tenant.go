@@ -24,6 +24,8 @@ type tenantBlock struct {
 	MaxQueued     *int           `hcl:"max_queued,optional"`
 	MaxQueuedAt   hcl.Range      `hcl:"max_queued,attr_range"`
 	Networks      *hcl.Attribute `hcl:"networks,optional"`
+	E2BNetwork    string         `hcl:"e2b_network,optional"`
+	E2BNetworkAt  hcl.Range      `hcl:"e2b_network,attr_range"`
 	AllowRoot     *bool          `hcl:"allow_root,optional"`
 	MaxStoreMB    *int64         `hcl:"max_store_mb,optional"`
 	MaxStoreMBAt  hcl.Range      `hcl:"max_store_mb,attr_range"`
@@ -77,6 +79,7 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, owners keyO
 			MaxQueued:   positive(b.MaxQueued, "max_queued", b.MaxQueuedAt, found),
 			MaxSessions: positive(b.MaxSessions, "max_sessions", b.MaxSessionsAt, found),
 			Networks:    b.grants(networks, found),
+			E2BNetwork:  b.E2BNetwork,
 			MaxLimits:   b.MaxLimits.build(found),
 			AllowRoot:   b.AllowRoot,
 			AllowBuilds: b.AllowBuilds,
@@ -87,6 +90,9 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, owners keyO
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
 			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)
+		}
+		if t.E2BNetwork != "" && !slices.Contains(t.Networks, t.E2BNetwork) {
+			found.add(b.E2BNetworkAt, "e2b_network %q is not granted; add it to networks", t.E2BNetwork)
 		}
 		if t.MaxStoreMB > math.MaxInt64>>20 {
 			found.add(b.MaxStoreMBAt, "max_store_mb is too large; give it in MiB, or leave it out for no cap")

@@ -38,6 +38,8 @@ type Tenant interface {
 	Name() string
 	// MaxLimits returns the most that the policy allows, or zero where it sets no ceiling.
 	MaxLimits() schema.Limits
+	// E2BNetwork returns the profile, if any, of an E2B sandbox or build that names none.
+	E2BNetwork() string
 	Executions
 	Sessions
 	Lasting

@@ -90,7 +90,7 @@ func (s *server) startBuild(w http.ResponseWriter, r *http.Request, tenant door.
 		done()
 		return err
 	}
-	req := schema.ImageRequest{Tier: tierOf(r), Network: r.Header.Get(networkHeader), Labels: map[string]string{buildLabel: id}}
+	req := schema.ImageRequest{Tier: tierOf(r), Network: cmp.Or(r.Header.Get(networkHeader), tenant.E2BNetwork()), Labels: map[string]string{buildLabel: id}}
 	go func() {
 		defer done()
 		err := log.keep(ctx, func(ctx context.Context) *reason {
@@ -131,7 +131,7 @@ func build(ctx context.Context, r *recipe, o order, def definition, log *journal
 	}
 	at, err := r.blame(err)
 	if wire.HasCode(err, schema.CodeBuildFailed) && r.req.Network == "" && strings.HasPrefix(at.title, "RUN") {
-		log.say(levelWarn, "The build had no network. If it needs one, name a profile in the header "+networkHeader+", with the SDK's option for API headers.")
+		log.say(levelWarn, "The build had no network. If it needs one, name a profile in the header "+networkHeader+", with the SDK's option for API headers, or have the operator set the tenant's e2b_network.")
 	}
 	return failure(ctx, at, err)
 }

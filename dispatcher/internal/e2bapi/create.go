@@ -123,10 +123,10 @@ func (c createRequest) session(tenant door.Tenant, image schema.Image) (schema.S
 		PauseFilesOnly: c.AutoPause && c.AutoPauseMemory != nil && !*c.AutoPauseMemory,
 	}
 	maps.Copy(req.Metadata, c.Metadata)
-	if c.Internet == nil || *c.Internet {
-		req.Network = c.Metadata["sandfleet.network"]
-	} else if len(egress.Allow) > 0 {
-		req.Network, req.Egress.Deny = c.Metadata["sandfleet.network"], []string{"*"}
+	if network := cmp.Or(c.Metadata["sandfleet.network"], tenant.E2BNetwork()); c.Internet == nil || *c.Internet {
+		req.Network = network
+	} else if len(egress.Allow) > 0 || tenant.E2BNetwork() != "" { // An update may open it later.
+		req.Network, req.Egress.Deny = network, []string{"*"}
 	}
 	req.Limits = req.Limits.Or(limitsOf(image, tenant.MaxLimits()))
 	if user, _ := userFor(image.Labels[userLabel]); user != "" {
