@@ -18,6 +18,8 @@ const (
 	bundlePath = "/dev/shm/.sandfleet-ca.pem"
 	// aptPath is for apt, which takes certificates from no variable.
 	aptPath = "/dev/shm/.sandfleet-apt.conf"
+	// proxyPort is the same in every sandbox, so that variables which a build has saved still lead to the proxy.
+	proxyPort = 61080
 	// mostTunnels bounds what a program can make the agent hold. Further connections wait.
 	mostTunnels     = 256
 	mostBundleBytes = 4 << 20
@@ -70,7 +72,13 @@ func (a *Agent) listen(c call) (net.Addr, error) {
 	}
 	file := os.NewFile(uintptr(fd), "listener")
 	defer file.Close()
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(fd, 128)); err != nil {
+	bind := func(port int) error {
+		return unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port})
+	}
+	if err = bind(proxyPort); errors.Is(err, unix.EADDRINUSE) {
+		err = bind(0)
+	}
+	if err := errors.Join(err, unix.Listen(fd, 128)); err != nil {
 		return nil, err
 	}
 	listener, err := net.FileListener(file)
