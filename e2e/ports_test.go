@@ -111,7 +111,8 @@ func TestPorts(t *testing.T) {
 	})
 	t.Run("TheCookieServesOnlyItsOwnPage", func(t *testing.T) {
 		visit(t, fleet, 200, "POST", bare, "Cookie", cookie, "Origin", bare, "Sec-Fetch-Site", "same-origin")
-		visit(t, fleet, 200, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate")
+		visit(t, fleet, 200, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "document")
+		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "iframe")
 		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Origin", other)
 		visit(t, fleet, 403, "POST", bare, "Cookie", cookie, "Origin", "null")
 		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Mode", "no-cors")

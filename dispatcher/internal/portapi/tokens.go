@@ -71,7 +71,7 @@ func (v visit) fromOtherPage() bool {
 	case "":
 		return v.r.Header.Get("Origin") != ""
 	}
-	return v.r.Method != http.MethodGet || v.r.Header.Get("Sec-Fetch-Mode") != "navigate"
+	return v.r.Method != http.MethodGet || v.r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
 // withoutToken leaves the rest of a query exactly as it was written.
