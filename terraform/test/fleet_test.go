@@ -55,6 +55,7 @@ func TestRenderedFleet(t *testing.T) {
 	t.Run("images", f.testImages)
 	t.Run("a tenant over NATS", f.testNATS)
 	t.Run("snapshots in a bucket", f.testBucket)
+	t.Run("a session's port", f.testPort)
 	t.Run("load report", f.testLoadReport)
 	t.Run("drain", f.testDrain)
 	t.Run("policy change", func(t *testing.T) { f.testPolicyChange(t, dispatcher) })
@@ -68,7 +69,7 @@ func prepare(t *testing.T) *fleet {
 	f := &fleet{hosts: map[string]*host{}, ca: secrets + "/ca.pem", apiPort: ports[6], natsPort: ports[0], blobStore: blobStore}
 	check(t, os.MkdirAll(secrets+"/nats", 0o700))
 	check(t, os.WriteFile(secrets+"/nats/password-tenant-acme", []byte(tenantPassword), 0o600))
-	command(t, "../make-secrets", secrets, "*.sandfleet.internal")
+	command(t, "../make-secrets", secrets, "*.sandfleet.internal", "*."+portDomain)
 
 	artifacts, serve := serveArtifacts(t, filesCA)
 	f.archives = []object{serve("one.tar", imageArchive(t, "one")), serve("two.tar", imageArchive(t, "two"))}
@@ -83,6 +84,7 @@ func prepare(t *testing.T) *fleet {
 		"workers":         object{"process": object{"images": []string{"host", "own"}, "slots": 2, "disk_gb": 10}, "container": own, "microvm": own},
 		"artifacts":       artifacts,
 		"blob_store":      f.blobStore,
+		"port_domain":     portDomain,
 		"policy":          tenant("acme") + tenant("acme-2"),
 		"secrets_command": `cat "` + secrets + `/$ROLE.json"`,
 		"extras":          object{"dispatcher": object{"files": awsFiles(t)}},

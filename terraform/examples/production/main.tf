@@ -9,6 +9,16 @@ variable "otlp_endpoint" { type = string }
 variable "artifacts" { type = any }
 variable "policy_file" { type = string }
 
+variable "port_domain" {
+  type    = string
+  default = null
+}
+
+variable "port_certificate_arn" {
+  type    = string
+  default = null
+}
+
 provider "aws" {
   region = var.region
 }
@@ -23,6 +33,9 @@ module "fleet" {
   policy        = file(var.policy_file)
   otlp_endpoint = var.otlp_endpoint
   drain_seconds = 900
+
+  port_domain          = var.port_domain
+  port_certificate_arn = var.port_certificate_arn
 
   nats        = { instance_type = "m7i.xlarge", disk_gb = 500, client_cidrs = var.agent_cidrs }
   dispatchers = { count = 3 }

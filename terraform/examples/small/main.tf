@@ -10,6 +10,16 @@ variable "policy_file" {
   default = "policy.hcl"
 }
 
+variable "port_domain" {
+  type    = string
+  default = null
+}
+
+variable "port_certificate_arn" {
+  type    = string
+  default = null
+}
+
 provider "aws" {
   region = var.region
 }
@@ -22,6 +32,9 @@ module "fleet" {
   api                = { certificate_arn = var.certificate_arn, allowed_cidrs = var.allowed_cidrs, public = true }
   artifacts          = var.artifacts
   policy             = file(var.policy_file)
+
+  port_domain          = var.port_domain
+  port_certificate_arn = var.port_certificate_arn
 
   nats        = { instance_type = "t3.medium", disk_gb = 30 }
   dispatchers = { instance_type = "t3.medium", count = 1, disk_gb = 30 }

@@ -5,6 +5,7 @@ resource "aws_lb" "api" {
   subnets                    = var.api.public ? aws_subnet.public[*].id : aws_subnet.private[*].id
   security_groups            = [aws_security_group.this["balancer"].id]
   drop_invalid_header_fields = true
+  preserve_host_header       = true # it names a session and its port
   idle_timeout               = 4000 # the most allowed; a caller is silent while its job waits and runs
   tags                       = local.tags
   depends_on                 = [aws_internet_gateway.this]

@@ -61,6 +61,7 @@ module "hosts" {
   store_gb        = floor(var.nats.disk_gb * 0.7)
   blob_store      = "s3://${aws_s3_bucket.snapshots.id}?region=${local.region}"
   dispatcher_port = local.dispatcher_port
+  port_domain     = var.port_domain == null ? null : "https://${var.port_domain}"
   policy          = var.policy
   policy_command  = "${local.read_secret} ${aws_secretsmanager_secret.policy.arn}"
   secrets_command = "${local.read_secret} \"${var.name}/$ROLE\""

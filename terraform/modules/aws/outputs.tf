@@ -1,5 +1,5 @@
 output "load_balancer" {
-  description = "Point the certificate's name at dns_name, with a CNAME or an alias record."
+  description = "Point the API's name at dns_name, and *.<port_domain> too if there is no port_zone, with a CNAME or an alias record."
   value       = { dns_name = aws_lb.api.dns_name, zone_id = aws_lb.api.zone_id }
 }
 

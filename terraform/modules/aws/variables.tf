@@ -54,6 +54,39 @@ variable "api" {
   }
 }
 
+variable "port_domain" {
+  description = "A domain that holds nothing else, under which each port of a session gets a host on the load balancer. Unset, no browser can open a port."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.port_domain == null || can(regex("^([a-z0-9-]{1,63}\\.)+[a-z][a-z0-9-]{0,62}$", var.port_domain))
+    error_message = "Give a lower-case domain such as sandboxes.example, with no scheme, wildcard or port."
+  }
+}
+
+variable "port_certificate_arn" {
+  description = "An ACM certificate for *.<port_domain>."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.port_domain == null ? var.port_certificate_arn == null : can(regex("^arn:[a-z-]+:acm:", var.port_certificate_arn))
+    error_message = "Give port_domain and port_certificate_arn together: the second is the ARN of an ACM certificate for *.<port_domain>."
+  }
+}
+
+variable "port_zone" {
+  description = "The Route 53 zone in which to point *.<port_domain> at the load balancer. Unset, that record is yours to make."
+  type        = object({ id = string }) # so that a plan can tell that there is one before the zone exists
+  default     = null
+
+  validation {
+    condition     = var.port_zone == null || var.port_domain != null
+    error_message = "port_zone needs a port_domain."
+  }
+}
+
 variable "nats" {
   description = "The NATS servers. client_cidrs may connect to them directly, as tenants."
   type = object({

@@ -75,7 +75,7 @@ locals {
           # The strongest tier is the default even before one of its workers has started.
           "--default-tier ${local.tiers[0]}",
           "--default-image ${join(",", [for tier in local.tiers : "${tier}=${var.workers[tier].images[0]}"])}",
-        ]))
+        ], var.port_domain == null ? [] : ["--port-domain ${var.port_domain}"]))
       ]))
       "/etc/sandfleet/images"                        = local.image_lines
       "/etc/sandfleet/images.env"                    = <<-EOT

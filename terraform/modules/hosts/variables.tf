@@ -172,6 +172,17 @@ variable "dispatcher_port" {
   }
 }
 
+variable "port_domain" {
+  description = "The domain under which each port of a session gets a host. Behind a load balancer, give the URL that browsers see, such as https://sandboxes.example. Unset, no browser can open a port."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.port_domain == null || can(regex("^([a-z0-9-]{1,63}\\.)+[a-z][a-z0-9-]{0,62}$|^https://([a-z0-9-]{1,63}\\.)+[a-z][a-z0-9-]{0,62}(:[0-9]{1,5})?$", var.port_domain))
+    error_message = "Give a lower-case domain such as sandboxes.example, or an https:// URL of one, with no wildcard or path."
+  }
+}
+
 variable "extras" {
   description = "More for a host, by its name: Debian packages, files by path, and units to start. Files under /usr/lib/sandfleet are executable."
   type = map(object({

@@ -8,6 +8,7 @@ mock_provider "aws" {
   mock_resource "aws_secretsmanager_secret" { defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:sandfleet-policy-1-AbCdEf" } }
   mock_resource "aws_s3_bucket" { defaults = { id = "sandfleet-snapshots-1", arn = "arn:aws:s3:::sandfleet-snapshots-1" } }
   mock_resource "aws_lb" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/app/sandfleet/0123456789abcdef" } }
+  mock_resource "aws_lb_listener" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:listener/app/sandfleet/0123456789abcdef/0123456789abcdef" } }
   mock_resource "aws_lb_target_group" { defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/sandfleet/0123456789abcdef" } }
 }
 
@@ -132,6 +133,57 @@ run "security_properties" {
     condition     = alltrue([for t in aws_launch_template.host : length(t.cpu_options) == 0])
     error_message = "Metal rejects cpu_options, and other hosts need none."
   }
+  assert {
+    condition     = length(aws_lb_listener_certificate.ports) + length(aws_route53_record.ports) == 0 && !strcontains(module.hosts.cloud_init.dispatcher, "--port-domain")
+    error_message = "Without port_domain, nothing is made for ports."
+  }
+}
+
+run "ports" {
+  command = plan
+  variables {
+    port_domain          = "sandboxes.test"
+    port_certificate_arn = "arn:aws:acm:eu-west-1:123456789012:certificate/ports"
+    port_zone            = { id = "Z1" }
+  }
+
+  assert {
+    condition     = strcontains(module.hosts.files.dispatcher["/etc/sandfleet/dispatcher.env"], " --port-domain https://sandboxes.test\n") && aws_lb.api.preserve_host_header
+    error_message = "Dispatchers must get each request's Host, and give out the load balancer's port, not their own."
+  }
+  assert {
+    condition     = [for c in aws_lb_listener_certificate.ports : [c.listener_arn, c.certificate_arn]] == [[aws_lb_listener.https.arn, var.port_certificate_arn]]
+    error_message = "The listener must have the wildcard's certificate."
+  }
+  assert {
+    condition     = [for r in aws_route53_record.ports : [r.zone_id, r.name, r.alias[0].name]] == [["Z1", "*.sandboxes.test", aws_lb.api.dns_name]]
+    error_message = "The wildcard must lead to the load balancer."
+  }
+}
+
+run "a_port_domain_needs_a_certificate" {
+  command = plan
+  variables {
+    port_domain = "sandboxes.test"
+  }
+  expect_failures = [var.port_certificate_arn]
+}
+
+run "a_port_domain_has_no_wildcard" {
+  command = plan
+  variables {
+    port_domain          = "*.sandboxes.test"
+    port_certificate_arn = "arn:aws:acm:eu-west-1:123456789012:certificate/ports"
+  }
+  expect_failures = [var.port_domain]
+}
+
+run "a_port_zone_needs_a_domain" {
+  command = plan
+  variables {
+    port_zone = { id = "Z1" }
+  }
+  expect_failures = [var.port_zone]
 }
 
 run "snapshots" {

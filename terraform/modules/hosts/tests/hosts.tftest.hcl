@@ -173,3 +173,23 @@ run "refuses_container_without_containerd" {
   }
   expect_failures = [var.workers]
 }
+
+run "only_dispatchers_get_the_port_domain" {
+  command = plan
+  variables {
+    port_domain = "https://sandboxes.test:8443"
+  }
+
+  assert {
+    condition     = [for name, files in output.files : name if strcontains(join("", values(files)), " --port-domain https://sandboxes.test:8443\n")] == ["dispatcher"]
+    error_message = "Dispatchers must get the domain as it was given, and no other host be replaced for it."
+  }
+}
+
+run "a_port_domain_cannot_add_flags" {
+  command = plan
+  variables {
+    port_domain = "sandboxes.test --listen :80"
+  }
+  expect_failures = [var.port_domain]
+}
