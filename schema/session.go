@@ -105,7 +105,7 @@ type Session struct {
 	PauseFilesOnly bool         `json:"pause_files_only,omitempty"`
 	Ports          PortSettings `json:"ports,omitzero"`
 	Egress         Egress       `json:"egress,omitzero"`
-	// PortToken opens all of the session's ports, and nothing else.
+	// PortToken opens all of the session's ports. It runs no code and reads no file.
 	PortToken string `json:"port_token,omitempty"`
 }
 

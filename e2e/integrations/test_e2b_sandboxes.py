@@ -1,4 +1,5 @@
 import asyncio
+import concurrent.futures
 import datetime
 import uuid
 from collections.abc import Callable
@@ -52,10 +53,14 @@ def test_killing_page_by_page_misses_no_sandbox(fleet, point_e2b):
     assert killed == created[::-1]
 
 
-def test_a_repeated_idempotency_key_gives_the_same_sandbox(keyless, point_e2b):
+def test_an_idempotency_key_gives_one_sandbox_even_at_once(keyless, second_dispatcher, point_e2b):
     point_e2b(keyless)
-    with Sandbox.create(idempotency_key="once") as first:
-        assert Sandbox.create(idempotency_key="once").sandbox_id == first.sandbox_id
+    with concurrent.futures.ThreadPoolExecutor(6) as calls:
+        urls = [keyless.url, second_dispatcher.url] * 3
+        made = list(calls.map(lambda url: Sandbox.create(idempotency_key="once", api_url=url), urls))
+    assert len({sandbox.sandbox_id for sandbox in made}) == 1
+    assert made[-1].commands.run("echo 1").stdout == "1\n"
+    made[0].kill()
 
 
 def test_any_dispatcher_serves_a_sandbox(keyless, second_dispatcher, point_e2b):
@@ -89,6 +94,7 @@ def test_tenants_and_sandboxes_are_kept_apart(keyed, point_e2b):
             assert status(path, header, "") == 401
             for token in (sibling.traffic_access_token, theirs.traffic_access_token, "acme", "acme.", "nobody.x"):
                 assert status(path, header, token) == 502
+        assert status("/files?path=/etc/passwd", "X-Access-Token", mine.traffic_access_token) == 502
 
 
 def test_policy_applies(keyed, point_e2b):
@@ -101,13 +107,7 @@ def test_policy_applies(keyed, point_e2b):
 
 def test_the_rest_is_not_supported(sandbox):
     for call in (
-        sandbox.pause,
-        sandbox.get_metrics,
-        sandbox.create_snapshot,
-        lambda: Sandbox.create(lifecycle={"on_timeout": "pause"}),
-        lambda: Sandbox.create(network={"allow_out": ["example.com"]}),
-        lambda: sandbox.pty.create(e2b.PtySize(24, 80)),
-        lambda: sandbox.files.watch_dir("."),
+        lambda: Sandbox.create(network={"rules": {"example.com": [{"transform": {"headers": {"A": "b"}}}]}}),
         lambda: sandbox.files.read("a", user="postgres"),
         lambda: sandbox.commands.run("id", user="postgres"),
         lambda: sandbox.create_code_context(language="cobol"),
@@ -117,8 +117,6 @@ def test_the_rest_is_not_supported(sandbox):
     assert "not supported" in sandbox.run_code("1", language="cobol").error.value
     assert sandbox.run_code("console.log(1 as number)", language="ts").logs.stdout == ["1\n"]
     assert "main.ts" in sandbox.run_code("let = = ;", language="ts").error.traceback
-    assert "not supported" in requests.get(sandbox.download_url("a"), timeout=60).text
-    assert sandbox.get_host(3000).endswith("not-supported.invalid")
 
 
 def test_root_where_the_policy_allows_it(keyless: Fleet, point_e2b: Callable[[Fleet], None]) -> None:

@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
@@ -15,8 +16,8 @@ import (
 )
 
 // Calls into a sandbox carry no API key, only the token that came with the
-// sandbox. The token names its tenant and is kept in the session's metadata,
-// so any dispatcher can check it and it opens no other sandbox.
+// sandbox. It is kept in the session's metadata, so any dispatcher can check it and
+// it opens no other sandbox. A dispatcher of an earlier release needs the tenant's name in it.
 func newToken(tenant door.Tenant) string { return tenant.Name() + "." + rand.Text() }
 
 // sandbox is a session that the caller has proved a right to, as one of its users.
@@ -74,10 +75,17 @@ func (s *server) authenticate(r *http.Request) (door.Tenant, schema.Session, err
 		return nil, schema.Session{}, schema.Errorf(schema.CodeUnauthenticated, "send the sandbox's id in E2b-Sandbox-Id and its token in X-Access-Token")
 	}
 	tenant, info, err := s.gate.BySession(r.Context(), id)
-	if !wire.HasCode(err, schema.CodeUnavailable) && (err != nil || subtle.ConstantTimeCompare([]byte(token), []byte(info.Metadata[tokenKey])) != 1) {
+	if !wire.HasCode(err, schema.CodeUnavailable) && (err != nil || !opens(token, info, r.URL.Path)) {
 		err = errGone
 	}
 	return tenant, info, err
+}
+
+// opens keeps the token for ports from running code and reading files. For contexts the SDKs send no other.
+func opens(token string, s schema.Session, route string) bool {
+	is := func(own string) bool { return subtle.ConstantTimeCompare([]byte(token), []byte(own)) == 1 }
+	harmless := route == "/health" || strings.HasPrefix(route, "/contexts")
+	return s.Metadata[tokenKey] != "" && (is(s.Metadata[tokenKey]) || harmless && is(s.PortToken))
 }
 
 func (s *server) open(r *http.Request) (sandbox, error) {

@@ -21,7 +21,7 @@ func (u unsupported) Error() string {
 
 // errGone stands for any sandbox that the caller cannot reach. The SDKs tell a
 // dead sandbox from a broken network by the words "was not found".
-var errGone = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found: it was killed, timed out or lost its worker, or the token is not its own")
+var errGone = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found: the sandbox was killed or reached its end of life or lost its worker, or the token is not its own")
 
 var errPaused = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found among those that run: it is paused, so connect to it first")
 

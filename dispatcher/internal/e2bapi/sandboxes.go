@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -63,7 +64,7 @@ func describe(ports door.Ports, s schema.Session) sandboxInfo {
 
 func describeWithTokens(ports door.Ports, s schema.Session) sandboxInfo {
 	info := describe(ports, s)
-	info.EnvdToken, info.TrafficToken = s.Metadata[tokenKey], s.PortToken
+	info.EnvdToken, info.TrafficToken = s.Metadata[tokenKey], cmp.Or(s.PortToken, s.Metadata[tokenKey])
 	return info
 }
 
