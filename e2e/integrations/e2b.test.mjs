@@ -84,9 +84,24 @@ test("commands", async () => {
   await assert.rejects(sleeper.wait(), CommandExitError);
 });
 
+test("a watch, a terminal and a pause", async () => {
+  let notice;
+  const changed = new Promise((resolve) => (notice = resolve));
+  const watch = await sandbox.files.watchDir("js", notice);
+  let shown = "";
+  const terminal = await sandbox.pty.create({ rows: 24, cols: 80, onData: (data) => (shown += Buffer.from(data)) });
+  await sandbox.pty.sendInput(terminal.pid, Buffer.from("stty size | tee js/size; exit\n"));
+  await terminal.wait();
+  assert.match(shown, /24 80/);
+  assert.equal((await changed).name, "size");
+  await watch.stop();
+
+  assert.equal(await sandbox.pause(), true);
+  assert.equal(await sandbox.isRunning(), false);
+  await sandbox.connect();
+  assert.equal(await sandbox.files.read("js/size"), "24 80\n");
+});
+
 test("the rest is not supported", async () => {
-  await assert.rejects(sandbox.pause(), /not supported/);
-  await assert.rejects(sandbox.files.watchDir(".", () => {}), /not supported/);
-  await assert.rejects(sandbox.pty.create({ rows: 24, cols: 80, onData() {} }), /not supported/);
   assert.match((await sandbox.runCode("1", { language: "cobol" })).error.value, /not supported/);
 });

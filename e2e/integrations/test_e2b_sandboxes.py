@@ -116,7 +116,7 @@ def test_the_rest_is_not_supported(sandbox):
             call()
     assert "not supported" in sandbox.run_code("1", language="cobol").error.value
     assert sandbox.run_code("console.log(1 as number)", language="ts").logs.stdout == ["1\n"]
-    assert "main.ts" in sandbox.run_code("let = = ;", language="ts").error.traceback
+    assert "cell.ts" in sandbox.run_code("let = = ;", language="ts").error.traceback
 
 
 def test_root_where_the_policy_allows_it(keyless: Fleet, point_e2b: Callable[[Fleet], None]) -> None:
