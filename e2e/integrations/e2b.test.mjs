@@ -85,6 +85,7 @@ test("commands", async () => {
 });
 
 test("a watch, a terminal and a pause", async () => {
+  await sandbox.files.makeDir("js");
   let notice;
   const changed = new Promise((resolve) => (notice = resolve));
   const watch = await sandbox.files.watchDir("js", notice);

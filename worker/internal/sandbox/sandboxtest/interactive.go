@@ -38,7 +38,7 @@ func (r *reader) until(t *testing.T, want string) (output string) {
 		part, err := r.Output(t.Context(), r.pid, schema.Reading{From: r.place, WaitMS: schema.MaxWaitMS})
 		must(t, err)
 		if part.Next == r.place {
-			if waited++; waited > r.rig.Slow {
+			if waited++; waited >= r.rig.Slow {
 				break
 			}
 		}
@@ -97,7 +97,7 @@ func (n notebook) replay(t *testing.T) {
 
 func (n notebook) terminal(t *testing.T) {
 	shell := n.start(t, shellIn(""))
-	shell.say(t, "echo $(stty size) $TERM $(id -un) >/dev/tty\n")
+	shell.say(t, "echo $(stty size) $TERM $(id -un)\n")
 	shell.until(t, "30 100 xterm-256color user\r\n")
 	must(t, n.Resize(t.Context(), shell.pid, schema.TerminalSize{Rows: 7, Cols: 200}))
 	shell.say(t, "stty size; sh -c 'echo a$0; exec sleep 9999' sleep\n")
@@ -109,13 +109,20 @@ func (n notebook) terminal(t *testing.T) {
 	equal(t, "exit code", *shell.exit.ExitCode, 130)
 
 	root := n.start(t, shellIn(schema.Root))
-	root.say(t, "echo is$(id -un) >/dev/tty\n")
+	root.say(t, "echo is$(id -un)\n")
 	root.until(t, "isroot")
 	root.say(t, "exec cat\n")
 	must(t, n.Signal(t.Context(), root.pid, schema.SignalNumber("SIGKILL")))
 	root.until(t, "")
 	equal(t, "signal", root.exit.Signal, "SIGKILL")
 
+	t.Run("DevTTY", func(t *testing.T) {
+		output := n.start(t, session.Command{Argv: []string{"sh", "-c", "echo mine >/dev/tty"}, Terminal: &schema.TerminalSize{Rows: 1, Cols: 9}}).until(t, "")
+		if n.rig.Isolation == "runsc" && output != "mine\r\n" {
+			t.Skip("this runsc has no /dev/tty: ", output)
+		}
+		equal(t, "output", output, "mine\r\n")
+	})
 	piped := n.start(t, session.Command{Argv: []string{"cat"}, Stdin: true})
 	refused(t, "resize with no terminal", n.Resize(t.Context(), piped.pid, schema.TerminalSize{Rows: 1, Cols: 1}), schema.CodeConflict)
 	must(t, n.Input(t.Context(), piped.pid, nil, true))
