@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -117,10 +118,21 @@ func (l *listResponse) walk(ctx context.Context, box sandbox, folder string, dep
 }
 
 func makeDir(ctx context.Context, box sandbox, req pathRequest) (entryResponse, error) {
-	if err := box.Mkdir(ctx, resolve(req.Path)); err != nil {
+	err := box.Mkdir(ctx, resolve(req.Path))
+	if wire.HasCode(err, schema.CodeForbidden) && box.user == "" && makeForUser(ctx, box, resolve(req.Path)) {
+		err = nil
+	}
+	if err != nil {
 		return entryResponse{}, err
 	}
 	return stat(ctx, box, req)
+}
+
+// makeForUser has root make a folder and give it to the user, as envd does, if the policy allows root.
+func makeForUser(ctx context.Context, box session.Commands, folder string) (made bool) {
+	const script = `[ ! -e "$0" ] && mkdir -p "$0" && chown user: "$0"`
+	pid, err := box.Start(ctx, session.Command{Argv: []string{"/bin/sh", "-c", script, path.Clean(folder)}, User: schema.Root})
+	return err == nil && awaitCommand(ctx, box, pid, "mkdir") == nil
 }
 
 func move(ctx context.Context, box sandbox, req moveRequest) (entryResponse, error) {
