@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/internal/session"
@@ -15,6 +16,15 @@ import (
 )
 
 func (t tenant) Session(id string) session.Session { return inside{t.reach(id, t.wakeForCall), t} }
+
+func (t tenant) Visit(id string, resumes func(schema.Session) bool) session.Session {
+	return inside{t.reach(id, func(ctx context.Context, record queue.SessionRecord) error {
+		if record.State == queue.SessionPaused && !resumes(record.Session()) {
+			return door.ErrPaused
+		}
+		return t.wakeForCall(ctx, record)
+	}), t}
+}
 
 // inside holds cells, and every call that names a user, to the policy. It checks
 // the arguments of some others, and relays the rest as they are.

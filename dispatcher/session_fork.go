@@ -48,7 +48,7 @@ func (t tenant) ForkAs(ctx context.Context, id string, req schema.ForkRequest, a
 		if err != nil {
 			return nil, err
 		}
-		saving.Private, saving.TTL = true, forkTTL
+		saving.Private, saving.KeepsEgress, saving.TTL = true, true, forkTTL
 		m, err := t.save(ctx, ref, saving)
 		if err != nil {
 			return nil, err

@@ -95,7 +95,11 @@ func TestPorts(t *testing.T) {
 		_, body = visit(t, fleet, 200, "POST", bare+"//a/../v1/sessions", "Sandfleet-Port-Token", port.Token)
 		contains(t, body, "POST //a/../v1/sessions ", "posted")
 		visit(t, fleet, 200, "GET", other, "Sandfleet-Port-Token", describe(t, s).PortToken)
-		visit(t, fleet, 200, "GET", fleet.URL, "E2b-Sandbox-Id", s.ID(), "E2b-Sandbox-Port", "8000", "Sandfleet-Port-Token", port.Token)
+		_, body = visit(t, fleet, 200, "GET", fleet.URL, "E2b-Sandbox-Id", s.ID(), "E2b-Sandbox-Port", "8000", "Sandfleet-Port-Token", port.Token,
+			"Authorization", "Bearer acme-key", "Referer", port.URL)
+		if strings.Contains(body, "acme-key") || strings.Contains(body, port.Token) {
+			t.Errorf("the server saw %q", body)
+		}
 		header, _ = visit(t, fleet, 303, "GET", bare+"//elsewhere.example?a=1&sandfleet_token="+port.Token, "Sec-Fetch-Dest", "document")
 		contains(t, header.Get("Location"), "/.//elsewhere.example?a=1")
 	})
@@ -111,10 +115,11 @@ func TestPorts(t *testing.T) {
 	})
 	t.Run("TheCookieServesOnlyItsOwnPage", func(t *testing.T) {
 		visit(t, fleet, 200, "POST", bare, "Cookie", cookie, "Origin", bare, "Sec-Fetch-Site", "same-origin")
-		visit(t, fleet, 200, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate")
+		visit(t, fleet, 200, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document")
+		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Referer", other)
 		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Origin", other)
 		visit(t, fleet, 403, "POST", bare, "Cookie", cookie, "Origin", "null")
-		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Mode", "no-cors")
+		visit(t, fleet, 403, "GET", bare, "Cookie", cookie, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "iframe")
 	})
 	t.Run("PublicNeedsThePolicy", func(t *testing.T) {
 		req := schema.SessionRequest{Ports: schema.PortSettings{Public: true, Host: "localhost:${PORT}", StayPaused: true}}
@@ -183,12 +188,25 @@ func TestABusySessionPausesOnTimeAndAKeyMakesOne(t *testing.T) {
 	s := made[0]
 	sleeper, err := s.Start(t.Context(), schema.CommandRequest{Command: []string{"sleep", "999"}})
 	check(t, err)
+	// Neither input that is never read, nor cells that always overlap, may put it off.
+	busy, rest := context.WithCancel(t.Context())
+	calls.Go(func() { _ = sleeper.Input(busy, schema.Input{Bytes: make([]byte, 1<<20)}) })
+	for _, seconds := range []string{"0.7", "1.1", "1.3"} {
+		calls.Go(func() {
+			for busy.Err() == nil {
+				_, _ = s.Run(busy, schema.Request{Command: []string{"sleep", seconds}})
+			}
+		})
+	}
 	check(t, failure(s.Extend(t.Context(), schema.Lifetimes{PauseAfterMS: 1500})))
 	refused(t, failure(sleeper.Follow(t.Context(), nil)), schema.CodeConflict)
+	rest()
+	calls.Wait()
+	check(t, failure(s.Extend(t.Context(), schema.Lifetimes{PauseAfterMS: 1})))
 	for range 2 {
 		eventually(t, "it has paused", func() bool { return describe(t, s).State == schema.SessionPaused })
-		if info, err := s.Resume(t.Context()); err != nil || *info.MemoryKept {
-			t.Fatalf("it resumed as %+v, %v", info, err)
+		if cell(t, s, "1"); *describe(t, s).MemoryKept {
+			t.Fatal("it has kept its memory")
 		}
 	}
 	check(t, s.Delete(t.Context()))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -66,17 +67,23 @@ type Egress struct {
 
 // Permits reports whether the rules let a connection go to an address, under a lower-case name.
 func (e Egress) Permits(host string, addr netip.Addr) bool {
-	lists := func(rules []string) bool {
-		for _, rule := range rules {
-			block, isRange := parseRange(rule)
-			suffix, wild := strings.CutPrefix(strings.ToLower(rule), "*")
-			if isRange && block.Contains(addr.Unmap()) || wild && strings.HasSuffix(host, suffix) || suffix == host {
-				return true
-			}
-		}
-		return false
-	}
-	return !lists(e.Deny) || lists(e.Allow)
+	return !covers(e.Deny, host, addr) || covers(e.Allow, host, addr)
+}
+
+// Excludes reports whether they refuse a name whatever its addresses are.
+func (e Egress) Excludes(host string) bool {
+	return !e.Permits(host, netip.Addr{}) && !slices.ContainsFunc(e.Allow, func(rule string) bool {
+		_, isRange := parseRange(rule)
+		return isRange
+	})
+}
+
+func covers(rules []string, host string, addr netip.Addr) bool {
+	return slices.ContainsFunc(rules, func(rule string) bool {
+		block, isRange := parseRange(rule)
+		suffix, wild := strings.CutPrefix(strings.ToLower(rule), "*")
+		return isRange && block.Contains(addr.Unmap()) || wild && strings.HasSuffix(host, suffix) || suffix == host
+	})
 }
 
 func parseRange(rule string) (netip.Prefix, bool) {

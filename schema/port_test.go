@@ -19,6 +19,9 @@ func TestEgressRules(t *testing.T) {
 			t.Errorf("%s at %s: got %v", c.host, c.addr, got)
 		}
 	}
+	if named := (Egress{Deny: []string{"*"}, Allow: []string{"a.test"}}); !named.Excludes("b.test") || named.Excludes("a.test") || rules.Excludes("bad.test") {
+		t.Error("a name is to be looked up only if some address of it could be permitted")
+	}
 	for _, rule := range []string{"", "a.test:443", "https://a.test", "a.*.test", "10.0.0.0/33", "10.0.0", "é.test"} {
 		if (Egress{Deny: []string{rule}}).Validate() == nil {
 			t.Errorf("%q was taken", rule)

@@ -5,6 +5,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
@@ -71,7 +72,10 @@ func (h *hosted) resume(ctx context.Context, o relay.Opening) error {
 		return err
 	}
 	info := h.Info()
-	h.install(b, queue.Extended(info, schema.Lifetimes{PauseAfterMS: info.PauseAfterMS}))
+	if info.PauseAfterMS > 0 {
+		info.PausesAt = time.Now().Add(max(time.Duration(info.PauseAfterMS)*time.Millisecond, leastStay)).UTC()
+	}
+	h.install(b, info)
 	act := telemetry.ActResume
 	if rollback != "" {
 		act, h.restored = telemetry.ActRollback, nil

@@ -60,6 +60,9 @@ func (h *hosted) checkMemory(s relay.Saving) error {
 }
 
 func (h *hosted) Snapshot(ctx context.Context, s relay.Saving) (id string, err error) {
+	if s.Private && !s.KeepsEgress && len(h.Info().Egress.Deny) > 0 {
+		return "", schema.Errorf(schema.CodeUnavailable, "this dispatcher would fork the session without its egress rules; upgrade it")
+	}
 	if err := h.checkMemory(s); err != nil {
 		return "", err
 	}

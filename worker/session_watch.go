@@ -20,6 +20,10 @@ const (
 	maxPatience = 30 * time.Second
 	// retryPause follows a snapshot that nobody asked for and that failed.
 	retryPause = 5 * time.Second
+	// retryOverdue is longer, since each try ends the session's connections.
+	retryOverdue = time.Minute
+	// leastStay gives the call that resumed a session the time to reach it.
+	leastStay = 3 * time.Second
 )
 
 var errOverlapping = errors.New("long cells keep overlapping")
@@ -76,12 +80,12 @@ func (h *hosted) checkTimeouts() {
 	switch {
 	case time.Now().After(info.ExpiresAt):
 	case h.overdue():
-		h.pauseIf(h.overdue)
+		h.pauseOverdue()
 		return
 	case !h.idle():
 		return
 	case info.OnIdle == schema.IdlePause:
-		h.pauseIf(h.idle)
+		h.pauseIf(h.idle, retryPause)
 		return
 	}
 	_ = h.write(queue.SessionRecord.End) // Should that fail, the next call or the janitor mends the record.
@@ -116,8 +120,21 @@ func (h *hosted) idle() bool {
 	return idle
 }
 
+// pauseOverdue holds back new cells for as long as those in hand take.
+func (h *hosted) pauseOverdue() {
+	defer h.gate.holdBack()()
+	for h.life.Err() == nil && h.overdue() && time.Now().Before(h.Info().ExpiresAt) {
+		if h.shutWithin(queue.Heartbeat) {
+			h.gate.open()
+			h.pauseIf(h.overdue, retryOverdue)
+			return
+		}
+	}
+	h.alarm.Reset(0)
+}
+
 // pauseIf asks due again once no call can come between.
-func (h *hosted) pauseIf(due func() bool) {
+func (h *hosted) pauseIf(due func() bool, retry time.Duration) {
 	ctx, cancel := context.WithDeadline(h.life, h.Info().ExpiresAt)
 	defer cancel()
 	h.alarm.Reset(queue.Heartbeat)
@@ -139,7 +156,7 @@ func (h *hosted) pauseIf(due func() bool) {
 	}
 	if err := h.setAside(ctx, how, queue.SessionRecord.Pause, telemetry.ActPause); err != nil {
 		h.failed("could not pause a session, which runs on", err)
-		h.alarm.Reset(min(retryPause, time.Until(h.Info().ExpiresAt)))
+		h.alarm.Reset(min(retry, time.Until(h.Info().ExpiresAt)))
 	}
 }
 

@@ -70,3 +70,12 @@ def test_metrics():
         assert metric.cpu_used_pct > 0 and metric.mem_used < metric.mem_total == 512 << 20
         assert 8 << 20 <= metric.disk_used < metric.disk_total
         assert sandbox.get_metrics(end=datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone.utc)) == []
+
+
+def test_a_commands_timeout_does_not_resume_its_sandbox():
+    with Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True}) as sandbox:
+        sandbox.commands.run("sleep 600", background=True, timeout=2)
+        sandbox.pause(keep_memory=False)
+        with Sandbox.create() as clock, pytest.raises(e2b.TimeoutException):
+            clock.commands.run("sleep 600", timeout=3)
+        assert state(sandbox) == SandboxState.PAUSED

@@ -53,6 +53,8 @@ type SessionRecord struct {
 	// Info holds the request as the policy last admitted it, but for its
 	// environment, which is in each snapshot.
 	Info schema.Session `json:"info,omitzero"`
+	// Ports repeats a part of Info, where a release that does not know it keeps it.
+	Ports recordedPorts `json:"port_access,omitzero"`
 	// Pin is set if its image is the catalogue's.
 	Pin Pin `json:"pin,omitzero"`
 	// Saved is the session's last snapshot, which nothing else refers to.
@@ -71,6 +73,11 @@ type SessionRecord struct {
 	unknown map[string]json.RawMessage
 	// illegal names a transition that the record's state did not allow.
 	illegal string
+}
+
+type recordedPorts struct {
+	Token    string              `json:"token"`
+	Settings schema.PortSettings `json:"settings,omitzero"`
 }
 
 // Saved describes a snapshot in the store, as far as choosing a worker for it needs.

@@ -75,3 +75,13 @@ func TestSessionKeepsWhatALaterReleaseWrote(t *testing.T) {
 		t.Errorf("it came back as %s, with error %v", again, err)
 	}
 }
+
+func TestPortsOutliveAReleaseThatDropsThemFromInfo(t *testing.T) {
+	ref := NewSession(schema.TierProcess, "acme", NewInstance(), LatestFormat)
+	members := membersOf(SessionRecord{Ref: ref, Info: schema.Session{ID: ref.ID, PortToken: "secret", Ports: schema.PortSettings{Public: true}}}.encode())
+	members["info"] = []byte(`{"id": "` + ref.ID + `"}`)
+	record, err := decodeSession(ref.subject(), 1, Format3.pack(members, nil))
+	if err != nil || record.Info.PortToken != "secret" || !record.Info.Ports.Public {
+		t.Errorf("got %+v and %v", record.Info, err)
+	}
+}

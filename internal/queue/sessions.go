@@ -106,6 +106,9 @@ func decodeSession(subject string, seq uint64, data []byte) (record SessionRecor
 	if _, err = unpack(data, &record); err == nil && record.Owner != "" && !instanceName.MatchString(record.Owner) {
 		err = ErrFormat
 	}
+	if record.Info.ID != "" && record.Ports.Token != "" {
+		record.Info.PortToken, record.Info.Ports = record.Ports.Token, record.Ports.Settings
+	}
 	if known := record.encode(); err == nil && !bytes.Equal(known, data) {
 		record.unknown = membersOf(data)
 		for name := range membersOf(known) {
@@ -117,6 +120,7 @@ func decodeSession(subject string, seq uint64, data []byte) (record SessionRecor
 
 func (r SessionRecord) encode() []byte {
 	format := Format3
+	r.Ports = recordedPorts{r.Info.PortToken, r.Info.Ports}
 	if NeedsFormat6(r.Info.Egress, r.Info.PauseAfterMS, r.Info.PauseFilesOnly) {
 		format = Format6
 	} else if r.Pin.Set() {

@@ -54,6 +54,8 @@ type Saving struct {
 	TTL time.Duration `json:"ttl,omitempty"`
 	// Private keeps a snapshot out of the tenant's sight.
 	Private bool `json:"private,omitempty"`
+	// KeepsEgress comes with the private snapshot of a fork whose copies will get the session's egress.
+	KeepsEgress bool `json:"keeps_egress,omitempty"`
 }
 
 // args holds the arguments of every operation. Each uses a few.

@@ -124,12 +124,8 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 		return hosted.SetEgress(ctx, c.Egress)
 	case "usage":
 		return hosted.Usage(ctx)
-	case "attach", "output", "changes", "send", "receive":
-		err = hosted.Follow(ctx, func(ctx context.Context, inside session.Session) (err error) {
-			value, err = c.inside(ctx, inside)
-			return err
-		})
-		return value, err
+	case "attach", "output", "changes", "send", "receive", "input":
+		return c.follow(ctx, hosted)
 	case "delivered":
 		return nil, hosted.Delivered(c.Cell.ID)
 	case "exec":
@@ -145,6 +141,19 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 		value, err = c.inside(ctx, inside)
 		return err
 	})
+	return value, err
+}
+
+func (c *incoming) follow(ctx context.Context, hosted Hosted) (value any, err error) {
+	var cutShort bool
+	err = hosted.Follow(ctx, func(ctx context.Context, inside session.Session) (err error) {
+		value, err = c.inside(ctx, inside)
+		cutShort = err != nil && ctx.Err() != nil
+		return err
+	})
+	if cutShort && c.Op == "input" {
+		return nil, schema.Errorf(schema.CodeConflict, "the session was paused, moved or rolled back while the command had yet to read this input, of which it may get a part")
+	}
 	return value, err
 }
 

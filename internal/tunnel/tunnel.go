@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -88,7 +89,10 @@ func (c *Conn) send(to session.Connections, id string, unsent net.Conn, sent cha
 		part.Bytes, part.Close = buffer[:n], err != nil && !errors.Is(err, os.ErrDeadlineExceeded)
 		failure = to.Send(c.life, id, part)
 	}
-	// What the server has sent can still be read.
+	// If the connection itself has ended, what the server has sent can still be read.
+	if failure != nil && !wire.HasCode(failure, schema.CodeNotFound) && !wire.HasCode(failure, schema.CodeConflict) {
+		c.fail(failure)
+	}
 	_ = unsent.Close()
 	close(sent)
 	for failure == nil {

@@ -16,6 +16,12 @@ import (
 // TokenKey is where in a session's metadata E2B's door keeps the token that opens it.
 const TokenKey = "e2b.token"
 
+// ErrPaused is the refusal of a visit.
+var ErrPaused = schema.Errorf(schema.CodeConflict, "the session is paused, and its ports do not resume it")
+
+// ResumesOnRequest reports whether traffic from outside may resume a session.
+func ResumesOnRequest(s schema.Session) bool { return !s.Ports.StayPaused }
+
 // Gate finds out who is calling.
 type Gate interface {
 	// ByKey returns the tenant that owns an API key. A fleet with no keys
@@ -78,4 +84,6 @@ type Sessions interface {
 	// Session returns the inside of a session at no cost. A wrong id fails
 	// the first call. Cells get ids, and Result finds them like any job's.
 	Session(id string) session.Session
+	// Visit is Session, but a call fails with ErrPaused where it would resume a session for which resumes is false.
+	Visit(id string, resumes func(schema.Session) bool) session.Session
 }

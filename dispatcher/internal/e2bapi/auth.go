@@ -26,7 +26,9 @@ type sandbox struct {
 	session.Files
 	session.Commands
 	session.Watches
-	id string
+	// ifRunning is for tidying up, which is not worth a resume.
+	ifRunning session.Session
+	id        string
 	// user is empty for the unprivileged one.
 	user schema.User
 }
@@ -94,14 +96,14 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 		return sandbox{}, err
 	}
 	if info.State == schema.SessionPaused && info.Ports.StayPaused {
-		return sandbox{}, errPaused
+		return sandbox{}, door.ErrPaused
 	}
 	user, err := userOf(r, info.Metadata[userKey])
 	if err != nil {
 		return sandbox{}, err
 	}
-	inside := tenant.Session(info.ID)
-	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, Watches: inside, id: info.ID, user: user}, nil
+	inside, ifRunning := tenant.Visit(info.ID, door.ResumesOnRequest), tenant.Visit(info.ID, func(schema.Session) bool { return false })
+	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, Watches: inside, ifRunning: ifRunning, id: info.ID, user: user}, nil
 }
 
 // userOf returns the user inside the sandbox, whom the SDKs name in either of two ways.

@@ -125,7 +125,7 @@ func templatePart(w http.ResponseWriter, r *http.Request, tenant door.Tenant) er
 func (s *server) health(w http.ResponseWriter, r *http.Request) {
 	_, info, err := s.authenticate(r)
 	if err == nil && info.State == schema.SessionPaused {
-		err = errPaused
+		err = door.ErrPaused
 	}
 	if err != nil {
 		refuse(w, r, err)

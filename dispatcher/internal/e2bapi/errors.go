@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -22,8 +23,6 @@ func (u unsupported) Error() string {
 // errGone stands for any sandbox that the caller cannot reach. The SDKs tell a
 // dead sandbox from a broken network by the words "was not found".
 var errGone = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found: the sandbox was killed or reached its end of life or lost its worker, or the token is not its own")
-
-var errPaused = schema.Errorf(schema.CodeSessionLost, "The sandbox was not found among those that run: it is paused, so connect to it first")
 
 // refuse answers in the shape that the SDKs parse.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
@@ -65,8 +64,8 @@ func classify(err error) (status int, code connect.Code, message string) {
 		return http.StatusGatewayTimeout, connect.CodeDeadlineExceeded, err.Error()
 	case !ok:
 		return http.StatusServiceUnavailable, connect.CodeUnavailable, err.Error()
-	case refusal == errPaused:
-		return http.StatusBadGateway, connect.CodeUnavailable, refusal.Message
+	case refusal == door.ErrPaused:
+		return http.StatusBadGateway, connect.CodeUnavailable, "The sandbox was not found among those that run: it is paused, so connect to it first"
 	case refusal.Code == schema.CodeSessionLost:
 		return http.StatusBadGateway, connect.CodeUnavailable, errGone.Message
 	case refusal.Code == schema.CodeTooLarge:

@@ -66,7 +66,7 @@ func (s *server) startProcess(ctx context.Context, box sandbox, req startRequest
 func (s *server) kill(box sandbox, pid int) {
 	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
 	defer cancel()
-	if err := box.Signal(ctx, pid, sigKill); wire.HasCode(err, schema.CodeUnavailable) {
+	if err := box.ifRunning.Signal(ctx, pid, sigKill); wire.HasCode(err, schema.CodeUnavailable) {
 		s.log.Warn("could not end a command at its timeout", "session", box.id, "pid", pid, "error", err)
 	}
 }

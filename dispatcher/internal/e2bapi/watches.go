@@ -2,7 +2,6 @@ package e2bapi
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -77,12 +76,9 @@ func watchDir(ctx context.Context, box sandbox, req watchRequest, stream *connec
 		return err
 	}
 	defer func() {
-		if ctx.Err() == nil && !errors.Is(err, errMissed) {
-			return // The sandbox has paused or gone, and the call would resume it.
-		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 		defer cancel()
-		_, _ = removeWatcher(ctx, box, w) // Else it ends with the sandbox.
+		_ = box.ifRunning.Unwatch(ctx, strings.TrimSuffix(w.ID, withEntries)) // Else it ends with the sandbox.
 	}()
 	// A send fails only when the caller has gone, which also ends ctx.
 	send := func(kind string, event any) { _ = stream.Send(&map[string]any{kind: event}) }

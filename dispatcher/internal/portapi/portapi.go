@@ -78,10 +78,7 @@ func (v visit) serve(gate door.Gate, id string) error {
 			return err
 		}
 	}
-	if info.State == schema.SessionPaused && info.Ports.StayPaused {
-		return schema.Errorf(schema.CodeConflict, "the session is paused, and its ports do not resume it")
-	}
-	v.forward(tenant.Session(id), info.Ports.HostFor(v.port))
+	v.forward(tenant.Visit(id, door.ResumesOnRequest), info.Ports.HostFor(v.port))
 	return nil
 }
 

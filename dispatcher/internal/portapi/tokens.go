@@ -24,11 +24,12 @@ var (
 // admit refuses a caller who has no token. A browser gets a cookie for the one in its URL, and is then sent on without it.
 func (v visit) admit(info schema.Session) (answered bool, err error) {
 	own := door.PortToken(info, v.port)
-	opens := func(token string) bool {
-		return info.PortToken != "" && subtle.ConstantTimeCompare([]byte(token), []byte(own))|subtle.ConstantTimeCompare([]byte(token), []byte(info.PortToken)) == 1
+	is := func(token, want string) bool {
+		return info.PortToken != "" && subtle.ConstantTimeCompare([]byte(token), []byte(want)) == 1
 	}
+	opens := func(token string) bool { return is(token, own) }
 	switch {
-	case slices.ContainsFunc(tokenHeaders, func(name string) bool { return opens(v.r.Header.Get(name)) }):
+	case slices.ContainsFunc(tokenHeaders, func(name string) bool { return opens(v.r.Header.Get(name)) || is(v.r.Header.Get(name), info.PortToken) }):
 		return false, nil
 	case !v.byHost:
 		return false, errPrivate
@@ -61,17 +62,17 @@ func (v visit) welcome(token string) (redirected bool) {
 // fromOtherPage holds for what another page has the browser send with the cookie, unless it only follows a link.
 // SameSite does not stop that, since all sessions are one site.
 func (v visit) fromOtherPage() bool {
-	if origin := v.r.Header.Get("Origin"); origin != "" && origin != "null" {
-		u, err := url.Parse(origin)
-		return err != nil || !strings.EqualFold(u.Host, v.r.Host)
+	isOther := func(header string) bool {
+		u, err := url.Parse(v.r.Header.Get(header))
+		return v.r.Header.Get(header) != "" && (err != nil || !strings.EqualFold(u.Host, v.r.Host))
 	}
 	switch v.r.Header.Get("Sec-Fetch-Site") {
 	case "same-origin", "none":
 		return false
-	case "":
-		return v.r.Header.Get("Origin") != ""
+	case "": // Browsers say so only to HTTPS and localhost, and not for a WebSocket.
+		return isOther("Origin") || isOther("Referer")
 	}
-	return v.r.Method != http.MethodGet || v.r.Header.Get("Sec-Fetch-Mode") != "navigate"
+	return v.r.Method != http.MethodGet || v.r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
 // withoutToken leaves the rest of a query exactly as it was written.
@@ -87,8 +88,12 @@ func (v visit) strip(header http.Header) {
 		header.Del(name)
 	}
 	if !v.byHost { // These were meant for the API's host.
-		header.Del("Cookie")
-		header.Del("X-Api-Key")
+		for _, name := range []string{"Authorization", "Cookie", "X-Api-Key", "X-Access-Token"} {
+			header.Del(name)
+		}
+	}
+	if page, query, _ := strings.Cut(header.Get("Referer"), "?"); query != withoutToken(query) {
+		header.Set("Referer", strings.TrimSuffix(page+"?"+withoutToken(query), "?"))
 	}
 	cookies := slices.DeleteFunc(strings.Split(strings.Join(header["Cookie"], "; "), ";"), isOurs)
 	if header.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";"))); header.Get("Cookie") == "" {

@@ -85,8 +85,9 @@ func (a *Agent) tunnel(c call, port uint16) error {
 		return nil
 	}
 	go func() {
-		_, _ = io.Copy(c.Stream, conn)
-		_ = c.CloseWrite()
+		if err := c.SendBlob(conn); err != nil {
+			_ = c.Send(pb.Fail(err))
+		}
 	}()
 	if _, err := io.Copy(conn, c.ReadBlob()); err == nil {
 		_ = conn.(*net.TCPConn).CloseWrite()

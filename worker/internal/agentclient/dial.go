@@ -2,6 +2,7 @@ package agentclient
 
 import (
 	"context"
+	"io"
 	"net"
 
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
@@ -22,7 +23,10 @@ func (c *Client) Tunnel(ctx context.Context, port int) (Tunnel, error) {
 		return Tunnel{}, err
 	}
 	conn, err := c.connectBy(ctx, &pb.Call{Op: &pb.Call_Tunnel{Tunnel: uint32(port)}})
-	return Tunnel{conn}, err
+	if err != nil {
+		return Tunnel{}, err
+	}
+	return Tunnel{conn.ReadBlob(), conn, conn.Stream}, nil
 }
 
 func (c *Client) connectBy(ctx context.Context, call *pb.Call) (socket, error) {
@@ -48,8 +52,12 @@ func (s socket) Close() error {
 	return s.Stream.Close()
 }
 
-// Tunnel is a connection to a server in the sandbox. It is written to by Send alone.
-type Tunnel struct{ socket }
+// Tunnel is a connection to a server in the sandbox. Reading it gives io.EOF only if the server has closed it.
+type Tunnel struct {
+	io.Reader
+	io.Closer
+	stream *pb.Stream
+}
 
 // Send passes on data, and with last set closes this direction afterwards.
 func (t Tunnel) Send(data []byte, last bool) error {
@@ -57,5 +65,5 @@ func (t Tunnel) Send(data []byte, last bool) error {
 	if !last {
 		frames = frames[:len(frames)-1]
 	}
-	return t.Stream.Send(frames...)
+	return t.stream.Send(frames...)
 }

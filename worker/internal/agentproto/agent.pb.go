@@ -664,8 +664,8 @@ type Call_Output struct {
 }
 
 type Call_Tunnel struct {
-	// Connects to this loopback port. After done, the host sends a blob, whose end closes that
-	// direction, and the agent sends raw bytes. Hanging up closes the connection.
+	// Connects to this loopback port. After done, each side sends a blob, whose end
+	// closes that direction. Hanging up closes the connection.
 	Tunnel uint32 `protobuf:"varint,23,opt,name=tunnel,proto3,oneof"`
 }
 

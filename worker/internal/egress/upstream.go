@@ -17,13 +17,17 @@ const connectTimeout = 10 * time.Second
 
 // dial is the only way out. It applies every rule on hosts and addresses.
 func (p *Proxy) dial(ctx context.Context, target config.Endpoint) (*upstream, error) {
+	rules := p.narrowing.Load()
+	denied := refused(http.StatusForbidden, "%s is denied by the session's own egress rules", target)
+	if rules.Excludes(target.Host) { // A lookup could carry data out.
+		return nil, denied
+	}
 	addrs, err := p.addresses(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	rules := p.narrowing.Load()
 	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !rules.Permits(target.Host, addr) }); len(addrs) == 0 {
-		return nil, refused(http.StatusForbidden, "%s is denied by the session's own egress rules", target)
+		return nil, denied
 	}
 	for _, addr := range addrs {
 		var conn net.Conn

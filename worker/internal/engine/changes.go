@@ -47,8 +47,8 @@ func (s *Session) Changed(ctx context.Context) bool {
 	return err != nil || now.GetIo() != c.io.Load() || now.GetRuns() != c.runs.Load()
 }
 
-// Busy reports whether a command is running, or the agent does not say.
+// Busy reports whether a command is running or a connection is open, or the agent does not say.
 func (s *Session) Busy(ctx context.Context) bool {
 	running, err := s.Running(ctx)
-	return err != nil || len(running) > 0
+	return err != nil || len(running) > 0 || s.box.connections.any()
 }

@@ -116,6 +116,12 @@ func (all *connections) close(id string) error {
 	return c.tunnel.Close()
 }
 
+func (all *connections) any() bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return len(all.open) > 0
+}
+
 func (all *connections) closeAll() {
 	all.mu.Lock()
 	ids := slices.Collect(maps.Keys(all.open))
@@ -167,7 +173,7 @@ func (c *connection) next(ctx context.Context, wait time.Duration) (closed bool,
 	select {
 	case part, open := <-c.parts:
 		if !open && !errors.Is(c.failure, io.EOF) {
-			return false, errNoConnection
+			return false, schema.Errorf(schema.CodeConflict, "the connection broke: the server reset it, or it was closed")
 		}
 		c.latest, c.received = part, c.received+uint64(len(part))
 		return !open, nil

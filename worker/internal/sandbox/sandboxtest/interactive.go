@@ -224,6 +224,13 @@ func (n notebook) tunnel(t *testing.T) {
 		equal(t, "repeated calls carry", string(part.Bytes), "abc")
 	}
 	must(t, n.Disconnect(ctx, made.ID))
+	check{}.verify(t, n.run(t, python(`import socket; rude = socket.create_server(("127.0.0.1", 7001))`)))
+	reset, err := tunnel.Dial(ctx, n, 7001)
+	must(t, err)
+	defer reset.Close()
+	check{}.verify(t, n.run(t, python("rude.close()")))
+	_, err = io.ReadAll(reset)
+	refused(t, "a reset", err, schema.CodeConflict)
 	refused(t, "closed", n.Send(ctx, made.ID, schema.Sending{}), schema.CodeNotFound)
 }
 
