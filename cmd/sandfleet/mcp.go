@@ -26,7 +26,7 @@ func mcpCommand() *cobra.Command {
 
 The sandbox runs on the fleet at SANDFLEET_URL, with the key in SANDFLEET_API_KEY.
 With no address set, it runs on a throwaway fleet inside this process.
-It is destroyed when the client leaves.`,
+It is destroyed when the client leaves, along with the snapshots that the client took.`,
 		Example: `  {"mcpServers": {"sandfleet": {"command": "sandfleet", "args": ["mcp"]}}}`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return serveMCP(cmd.Context(), sandbox) },
@@ -82,6 +82,22 @@ func (f mcpFleet) ListSessions(ctx context.Context) ([]schema.Session, error) {
 
 func (f mcpFleet) DeleteSession(ctx context.Context, id string) error {
 	return f.client.Session(id).Delete(ctx)
+}
+
+func (f mcpFleet) SnapshotSession(ctx context.Context, id string, req schema.SnapshotRequest) (schema.Snapshot, error) {
+	return f.client.Session(id).Snapshot(ctx, req)
+}
+
+func (f mcpFleet) RollbackSession(ctx context.Context, id string, req schema.RollbackRequest) (schema.Session, error) {
+	return f.client.Session(id).Rollback(ctx, req.Snapshot)
+}
+
+func (f mcpFleet) ListSnapshots(ctx context.Context) ([]schema.Snapshot, error) {
+	return f.client.Snapshots(ctx)
+}
+
+func (f mcpFleet) DeleteSnapshot(ctx context.Context, id string) error {
+	return f.client.DeleteSnapshot(ctx, id)
 }
 
 func (f mcpFleet) Exec(ctx context.Context, id string, cell schema.Request) (schema.Result, error) {

@@ -26,6 +26,7 @@ def over_stdio(**env):
 
 
 GREETING = '#include <stdio.h>\nint main() { puts("in"); }'
+TOOLS = {"run_code", "run_command", "write_file", "read_file", "snapshot_sandbox", "rollback_sandbox", "reset_sandbox"}
 CONNECTIONS = {
     "http": lambda keyless, keyed: over_http(keyless),
     "http with a key": lambda keyless, keyed: over_http(keyed),
@@ -54,7 +55,7 @@ def test_an_analysis(connect, keyless, keyed):
     async def analyse():
         async with connect(keyless, keyed) as client:
             tools = (await client.list_tools()).tools
-            assert {tool.name for tool in tools} == {"run_code", "write_file", "read_file", "reset_sandbox"}
+            assert {tool.name for tool in tools} == TOOLS
             assert "new, empty sandbox" in await call(client, "write_file", path="in/a.csv", text="n\n20\n22\n")
             await call(client, "run_code", code="import pandas as pd\ndf = pd.read_csv('in/a.csv')")
             assert await call(client, "run_code", code="int(df.n.sum())", language=None) == "42"
@@ -81,6 +82,42 @@ def test_an_analysis(connect, keyless, keyed):
     asyncio.run(analyse())
     for fleet in (keyless, keyed):
         wait_until(lambda fleet=fleet: "mcp.connection" not in fleet.api("GET", "/v1/sessions").text)
+
+
+@pytest.mark.parametrize("connection", ["http with a key", "stdio to http", "stdio to nats with a key"])
+def test_a_change_is_undone(connection, keyless, keyed):
+    def snapshots():
+        return {snapshot["id"] for snapshot in keyed.api("GET", "/v1/snapshots").json()["snapshots"]}
+
+    async def use():
+        async with CONNECTIONS[connection](keyless, keyed) as client:
+            own = session_id(await call(client, "run_command", command="mkdir 'a b' && echo good > 'a b/f'"))
+            await call(client, "run_code", code="x = 7")
+            saved = await call(client, "snapshot_sandbox")
+            snapshot = re.search(r"snapshot_id is ([a-z0-9-]+)", saved)[1]
+            foreign = keyed.api("POST", f"/v1/sessions/{own}/snapshots", json={"memory": False}).json()["id"]
+            failed = await call(client, "run_command", error=True, command="rm f; echo oops >&2; exit 3", cwd="a b")
+            assert "oops" in failed and "status 3" in failed
+            assert "time limit" in await call(client, "run_command", error=True, command="sleep 9", timeout_seconds=0.1)
+
+            assert "none" in await call(client, "rollback_sandbox", error=True, snapshot_id="none")
+            lost = "were lost" in await call(client, "rollback_sandbox", snapshot_id=snapshot)
+            assert lost == ("not its variables" in saved)
+            assert await call(client, "run_code", code="'x' not in globals()") == str(lost)
+            assert await call(client, "run_command", command="cat f", cwd="a b") == "good"
+
+            await call(client, "reset_sandbox")
+            await call(client, "rollback_sandbox", snapshot_id=snapshot)
+            assert await call(client, "read_file", path="a b/f") == "good\n"
+            assert "were lost" in await call(client, "rollback_sandbox", snapshot_id=foreign)
+
+            pid = await call(client, "run_command", command="sleep 600 >log 2>&1 & echo $!")
+            await call(client, "run_command", command=f"kill {pid}")
+            return snapshot, foreign
+
+    snapshot, foreign = asyncio.run(use())
+    wait_until(lambda: snapshot not in snapshots())
+    assert keyed.api("DELETE", f"/v1/snapshots/{foreign}").status_code == 204
 
 
 def test_long_output_timeouts_and_cancellation(keyless):

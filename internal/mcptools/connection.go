@@ -129,8 +129,12 @@ func (c *Connection) sessions(ctx context.Context) ([]schema.Session, error) {
 	return own, err
 }
 
-// Close destroys the connection's sandbox, if it has one.
+// Close destroys the connection's sandbox, if it has one, and deletes its snapshots.
 func (c *Connection) Close(ctx context.Context) error {
+	return errors.Join(c.destroyOwn(ctx), c.deleteSnapshots(ctx))
+}
+
+func (c *Connection) destroyOwn(ctx context.Context) error {
 	own, err := c.sessions(ctx)
 	for _, s := range own {
 		err = errors.Join(err, c.destroy(ctx, s.ID))
@@ -150,5 +154,5 @@ func (c *Connection) reset(ctx context.Context, _ *mcp.CallToolRequest, in targe
 	if in.SessionID != "" {
 		return done, nil, c.destroy(ctx, in.SessionID)
 	}
-	return done, nil, c.Close(ctx)
+	return done, nil, c.destroyOwn(ctx)
 }

@@ -34,10 +34,26 @@ type runArguments struct {
 }
 
 func runCode(ctx context.Context, fleet Fleet, id string, in runArguments) (*mcp.CallToolResult, error) {
-	if in.Timeout < 0 || in.Timeout > math.MaxInt32 {
+	return runCell(ctx, fleet, id, schema.Request{Code: in.Code, Language: in.Language, User: in.User}, in.Timeout)
+}
+
+type commandArguments struct {
+	Command string  `json:"command" jsonschema:"A command line for Bash, or a whole script."`
+	Cwd     string  `json:"cwd,omitempty" jsonschema:"The folder to run it in: absolute, or relative to /home/user."`
+	Timeout float64 `json:"timeout_seconds,omitempty" jsonschema:"When to end the command. Usually 30 if left out; raise it for builds and tests."`
+	actor
+	target
+}
+
+func runCommand(ctx context.Context, fleet Fleet, id string, in commandArguments) (*mcp.CallToolResult, error) {
+	return runCell(ctx, fleet, id, schema.Request{Command: []string{"bash", "-c", "--", in.Command}, Cwd: in.Cwd, User: in.User}, in.Timeout)
+}
+
+func runCell(ctx context.Context, fleet Fleet, id string, cell schema.Request, seconds float64) (*mcp.CallToolResult, error) {
+	if seconds < 0 || seconds > math.MaxInt32 {
 		return nil, errors.New("timeout_seconds is out of range; give a positive number of seconds, or leave it out")
 	}
-	cell := schema.Request{Code: in.Code, Language: in.Language, User: in.User, Limits: schema.Limits{TimeoutMS: int64(math.Ceil(in.Timeout * 1000))}}
+	cell.Limits.TimeoutMS = int64(math.Ceil(seconds * 1000))
 	result, err := fleet.Exec(ctx, id, cell)
 	if err != nil {
 		return nil, err

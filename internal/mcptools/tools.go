@@ -21,6 +21,10 @@ type Fleet interface {
 	GetSession(ctx context.Context, id string) (schema.Session, error)
 	ListSessions(ctx context.Context) ([]schema.Session, error)
 	DeleteSession(ctx context.Context, id string) error
+	SnapshotSession(ctx context.Context, id string, req schema.SnapshotRequest) (schema.Snapshot, error)
+	RollbackSession(ctx context.Context, id string, req schema.RollbackRequest) (schema.Session, error)
+	ListSnapshots(ctx context.Context) ([]schema.Snapshot, error)
+	DeleteSnapshot(ctx context.Context, id string) error
 	// Exec interrupts the cell if ctx ends.
 	Exec(ctx context.Context, id string, cell schema.Request) (schema.Result, error)
 	Write(ctx context.Context, id string, user schema.User, path string, content io.Reader) (schema.FileInfo, error)
@@ -29,7 +33,8 @@ type Fleet interface {
 }
 
 const instructions = `Sandfleet gives you a private Linux sandbox. Use run_code for calculations, data analysis, charts and ` +
-	`trying out code. Python variables and all files last from one call to the next.`
+	`trying out code, and run_command for the shell. Python variables and all files last from one call to the next. ` +
+	`Call snapshot_sandbox before a risky change, and rollback_sandbox to undo it.`
 
 const runCodeDescription = `Run code in your sandbox and get its output. Python works like a notebook cell: variables, imports ` +
 	`and files last between calls, the value of the last expression is shown, matplotlib figures come back as images, and ` +
@@ -48,6 +53,11 @@ func NewServer(c *Connection) *mcp.Server {
 	)
 	mcp.AddTool(server, &mcp.Tool{Name: "run_code", Title: "Run code", Description: runCodeDescription}, inSandbox(c, runCode))
 	mcp.AddTool(server, &mcp.Tool{
+		Name: "run_command", Title: "Run a shell command",
+		Description: "Run a Bash command in your sandbox and get its output. Each call has a new shell, so files last, but cd and " +
+			`export do not. To leave a server running, end its command with ">log 2>&1 &". Long output is cut in the middle.`,
+	}, inSandbox(c, runCommand))
+	mcp.AddTool(server, &mcp.Tool{
 		Name: "write_file", Title: "Write a file",
 		Description: "Create or replace a file in your sandbox, with any missing folders. Give either text or base64.",
 		Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
@@ -55,9 +65,20 @@ func NewServer(c *Connection) *mcp.Server {
 	mcp.AddTool(server, &mcp.Tool{
 		Name: "read_file", Title: "Read a file",
 		Description: "Read a file in your sandbox. Text comes back in pages, and a PNG, JPEG, GIF or WebP file as an image. " +
-			`To list a folder, run "!ls -l" with run_code.`,
+			`To list a folder, run "ls -l" with run_command.`,
 		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
 	}, inSandbox(c, readFile))
+	mcp.AddTool(server, &mcp.Tool{
+		Name: "snapshot_sandbox", Title: "Take a snapshot",
+		Description: "Save your sandbox as it is now, and get a snapshot_id for rollback_sandbox. The answer says whether variables " +
+			"and processes were saved along with the files.",
+		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
+	}, inSandbox(c, c.snapshot))
+	mcp.AddTool(server, &mcp.Tool{
+		Name: "rollback_sandbox", Title: "Roll back to a snapshot",
+		Description: "Take your sandbox back to a snapshot, and lose all that has changed since. A snapshot can be used many times.",
+		Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
+	}, inSandbox(c, rollback))
 	mcp.AddTool(server, &mcp.Tool{
 		Name: "reset_sandbox", Title: "Reset the sandbox",
 		Description: "Destroy your sandbox with all its variables, files and processes. The next call gets an empty one.",

@@ -9,7 +9,7 @@ import (
 )
 
 // fleet is a tenant in the form that the tools take.
-type fleet struct{ door.Sessions }
+type fleet struct{ door.Tenant }
 
 func (f fleet) Exec(ctx context.Context, id string, cell schema.Request) (schema.Result, error) {
 	return f.Session(id).Exec(ctx, cell, nil)
