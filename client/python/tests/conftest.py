@@ -12,14 +12,14 @@ import pytest
 from sandfleet import Client
 
 ROOT = Path(__file__).parents[3]
+BINARY = os.environ.get("SANDFLEET_BIN", ROOT / "bin/sandfleet")
 KEY = "a-key-for-tests"
 
 
 @contextmanager
 def dev(folder, *flags):
-    binary = os.environ.get("SANDFLEET_BIN", ROOT / "bin/sandfleet")
     addresses = ["--listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0"]
-    command = [binary, "dev", *addresses, "--data-dir", folder / "data", "--slots", "4", *flags]
+    command = [BINARY, "dev", *addresses, "--data-dir", folder / "data", "--slots", "4", *flags]
     log = folder / "log"
     with log.open("w") as stderr, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as fleet:
         try:

@@ -6,7 +6,7 @@ import sandfleet
 from sandfleet import AsyncClient
 
 
-@pytest.mark.parametrize("name", ["Client", "Session"])
+@pytest.mark.parametrize("name", ["Client", "Session", "Command", "Watch", "Connection"])
 def test_each_method_has_an_async_twin(name):
     def methods(kind):
         public = ((name, method) for name, method in vars(kind).items() if not name.startswith("_"))

@@ -7,7 +7,7 @@ import asyncio
 import pytest
 import sandfleet
 from sandfleet import AsyncClient, Client, Result, SessionInfo
-from sandfleet._results import decode
+from sandfleet._decode import decode
 
 MARK = "word = {!r}\nwith open('word', 'w') as f: f.write(word)"
 READ = "print(open('word').read(), globals().get('word'))"

@@ -7,7 +7,25 @@
 What a program did is in its Result. Only a refusal, or a fleet out of reach, raises a SandfleetError.
 """
 
-from ._async import AsyncClient, AsyncSession
+from ._async.client import AsyncClient
+from ._async.command import AsyncCommand
+from ._async.connection import AsyncConnection
+from ._async.session import AsyncSession
+from ._async.watch import AsyncWatch
+from ._descriptions import (
+    BuildStep,
+    Change,
+    Changes,
+    CommandInfo,
+    Context,
+    FileInfo,
+    Image,
+    Layer,
+    Port,
+    Sample,
+    SessionInfo,
+    Snapshot,
+)
 from ._errors import (
     BuildFailed,
     Conflict,
@@ -24,41 +42,53 @@ from ._errors import (
     Unauthenticated,
     Unavailable,
 )
-from ._options import Case, Checker, InputFile, Job, Limits
+from ._options import Case, Checker, Egress, InputFile, Job, Limits, PortSettings, TerminalSize
 from ._results import (
-    BuildStep,
     CaseOutcome,
+    CommandOutput,
     Difference,
     Event,
-    FileInfo,
-    Image,
-    Layer,
+    Exit,
     Outcome,
     Output,
     ProgramException,
     ReportedTest,
     Restored,
     Result,
-    SessionInfo,
-    Snapshot,
     Timing,
     Usage,
 )
-from ._sync import Client, Session
+from ._sync.client import Client
+from ._sync.command import Command
+from ._sync.connection import Connection
+from ._sync.session import Session
+from ._sync.watch import Watch
 
 __all__ = [
     "AsyncClient",
+    "AsyncCommand",
+    "AsyncConnection",
     "AsyncSession",
+    "AsyncWatch",
     "BuildFailed",
     "BuildStep",
     "Case",
     "CaseOutcome",
+    "Change",
+    "Changes",
     "Checker",
     "Client",
+    "Command",
+    "CommandInfo",
+    "CommandOutput",
     "Conflict",
+    "Connection",
     "ConnectionFailed",
+    "Context",
     "Difference",
+    "Egress",
     "Event",
+    "Exit",
     "FileInfo",
     "Forbidden",
     "Image",
@@ -70,11 +100,14 @@ __all__ = [
     "NotFound",
     "Outcome",
     "Output",
+    "Port",
+    "PortSettings",
     "ProgramException",
     "QueueFull",
     "ReportedTest",
     "Restored",
     "Result",
+    "Sample",
     "SandfleetError",
     "Session",
     "SessionInfo",
@@ -82,9 +115,11 @@ __all__ = [
     "Snapshot",
     "SnapshotDamaged",
     "StoreFull",
+    "TerminalSize",
     "Timing",
     "TooLarge",
     "Unauthenticated",
     "Unavailable",
     "Usage",
+    "Watch",
 ]

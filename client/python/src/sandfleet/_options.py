@@ -100,6 +100,20 @@ class Job(JobOptions, total=False):
 class Lifetimes(TypedDict, total=False):
     idle_timeout_ms: int
     lifetime_ms: int
+    pause_after_ms: int
+
+
+class PortSettings(TypedDict, total=False):
+    public: bool
+    host: str
+    stay_paused: bool
+
+
+class Egress(TypedDict, total=False):
+    """Narrows a session's network: what `deny` covers is refused, unless `allow` covers it too."""
+
+    deny: Sequence[str]
+    allow: Sequence[str]
 
 
 class SessionOptions(Lifetimes, total=False):
@@ -113,6 +127,24 @@ class SessionOptions(Lifetimes, total=False):
     snapshot: str
     on_idle: OnIdle
     snapshot_every_ms: int
+    pause_files_only: bool
+    ports: PortSettings
+    egress: Egress
+    idempotency_key: str
+
+
+class TerminalSize(TypedDict):
+    rows: int
+    cols: int
+
+
+class CommandOptions(TypedDict, total=False):
+    env: Mapping[str, str]
+    cwd: str
+    user: User
+    open_stdin: bool
+    terminal: TerminalSize
+    tag: str
 
 
 class ImageOptions(TypedDict, total=False):
@@ -149,10 +181,13 @@ def encode(options: Mapping[str, Any]) -> Json:
     return body
 
 
+def octal(mode: int | str | None) -> str | None:
+    return f"{mode:04o}" if isinstance(mode, int) else mode
+
+
 def _encode_file(path: str, content: Content | InputFile) -> Json:
     if isinstance(content, InputFile):
-        mode = f"{content.mode:04o}" if isinstance(content.mode, int) else content.mode
-        return {**_encode_file(path, content.content), "mode": mode}
+        return {**_encode_file(path, content.content), "mode": octal(content.mode)}
     if isinstance(content, str):
         return {"path": os.fspath(path), "text": content}
     return {"path": os.fspath(path), "base64": base64.b64encode(b"".join(chunks(content))).decode()}

@@ -15,9 +15,11 @@ from uuid import uuid4
 import httpx
 
 from ._calls import Call
+from ._decode import decode
+from ._descriptions import Image
 from ._errors import ConnectionFailed, InvalidRequest, QueueFull, SandfleetError, Unavailable, refusal
 from ._options import Json
-from ._results import Event, Image, decode
+from ._results import Event
 
 try:
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator

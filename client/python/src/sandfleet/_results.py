@@ -1,17 +1,14 @@
-"""What the fleet answers with. Fields that a later release adds are ignored."""
+"""What programs did: results, streams and the output of commands."""
 
 from __future__ import annotations
 
 import base64
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from ._options import Json, Limits, OnIdle, Tier
+from ._options import Json, Tier
 
-T = TypeVar("T")
 Status = Literal[
     "queued",
     "running",
@@ -182,133 +179,26 @@ class Event:
 
 
 @dataclass(frozen=True)
-class SessionInfo:
-    id: str
-    tier: Tier
-    isolation: str
-    worker: str
-    limits: Limits
-    idle_timeout_ms: int
-    created_at: datetime
-    expires_at: datetime
-    image: str | None = None
-    network: str | None = None
-    metadata: dict[str, str] = field(default_factory=dict)
-    state: Literal["running", "paused"] = "running"
-    memory_kept: bool | None = None
-    memory_reason: str | None = None
-    on_idle: OnIdle = "delete"
-    snapshot_every_ms: int | None = None
-    labels: dict[str, str] = field(default_factory=dict)
-    image_changed: bool = False
-    restored: Restored | None = None
-    image_digest: str | None = None
+class Exit:
+    """How a command ended. It has one of the two."""
+
+    exit_code: int | None = None
+    signal: str | None = None
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """A session's files at one moment, and its memory if `memory_kept`. Otherwise `memory_reason` says why not."""
+class CommandOutput:
+    """A part of what a command printed. With `missed`, output before it is gone, and with `exit`, none follows."""
 
-    id: str
-    tier: Tier
-    limits: Limits
-    memory_kept: bool
-    stored_bytes: int
-    created_at: datetime
-    expires_at: datetime | None = None
-    memory_reason: str | None = None
-    name: str | None = None
-    session: str | None = None
-    image: str | None = None
-    restored: Restored | None = None
+    next: str
+    events: list[Event] = field(default_factory=list)
+    missed: bool = False
+    exit: Exit | None = None
 
+    @property
+    def stdout(self) -> str:
+        return "".join(event.text for event in self.events if event.type == "stdout")
 
-@dataclass(frozen=True)
-class BuildStep:
-    """An instruction of a Dockerfile that changes files."""
-
-    line: int
-    instruction: str
-    cached: bool
-    wall_ms: float = 0
-
-
-@dataclass(frozen=True)
-class Image:
-    """What a name stands for. Only the answer to a build has `steps`."""
-
-    name: str
-    digest: str
-    scope: Literal["tenant", "fleet", "worker"]
-    languages: list[str] = field(default_factory=list)
-    work_dir: str | None = None
-    size_bytes: int = 0
-    source: str | None = None
-    warm: bool = False
-    labels: dict[str, str] = field(default_factory=dict)
-    created_at: datetime | None = None
-    steps: list[BuildStep] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Layer:
-    """An uploaded tar, which an image or a build can use."""
-
-    digest: str
-    size_bytes: int
-
-
-@dataclass(frozen=True)
-class FileInfo:
-    name: str
-    path: str
-    type: Literal["file", "folder", "link", "other"]
-    size_bytes: int
-    mode: int
-    modified_at: datetime
-    target: str | None = None
-
-
-def _time(text: str) -> datetime:
-    # Before Python 3.11, fromisoformat reads neither Z nor nanoseconds.
-    text = re.sub(r"\.\d+", lambda digits: digits[0][:7].ljust(7, "0"), text)
-    return datetime.fromisoformat(text.replace("Z", "+00:00"))
-
-
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "exception": lambda value: decode(ProgramException, value),
-    "usage": lambda value: decode(Usage, value),
-    "timing": lambda value: decode(Timing, value),
-    "result": lambda value: decode(Result, value),
-    "cases": lambda values: [decode(CaseOutcome, value) for value in values],
-    "compile": lambda value: decode(Outcome, value),
-    "checker": lambda value: decode(Outcome, value),
-    "difference": lambda value: decode(Difference, value),
-    "tests": lambda values: [decode(ReportedTest, value) for value in values],
-    "output": Output,
-    "outputs": lambda values: [Output(value) for value in values],
-    "files": lambda values: {value["path"]: base64.b64decode(value["base64"] or "") for value in values},
-    "restored": lambda value: decode(Restored, value),
-    "steps": lambda values: [decode(BuildStep, value) for value in values],
-    "taken_at": _time,
-    "created_at": _time,
-    "expires_at": _time,
-    "modified_at": _time,
-}
-# Each field of exact bytes has its text, and base64 only where the text cannot hold them.
-_EXACT = {
-    "stdout_bytes": ("stdout", "stdout_base64"),
-    "stderr_bytes": ("stderr", "stderr_base64"),
-    "data": ("text", "base64"),
-}
-
-
-def decode(kind: type[T], body: Json) -> T:
-    values: Json = {}
-    for name in (f.name for f in fields(kind)):  # type: ignore[arg-type]
-        if name in _EXACT:
-            text, encoded = (body.get(key, "") for key in _EXACT[name])
-            values[name] = base64.b64decode(encoded) if encoded else text.encode()
-        elif body.get(name) is not None:
-            values[name] = _DECODERS[name](body[name]) if name in _DECODERS else body[name]
-    return kind(**values)
+    @property
+    def stderr(self) -> str:
+        return "".join(event.text for event in self.events if event.type == "stderr")

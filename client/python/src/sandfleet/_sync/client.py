@@ -1,9 +1,5 @@
-"""The blocking client."""
-
 from __future__ import annotations
 
-import builtins
-import io
 import itertools
 import os
 import ssl
@@ -19,24 +15,14 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from . import _calls, _folder
-from ._calls import Call
-from ._errors import NotFound, SandfleetError, SessionLost
-from ._options import (
-    CellOptions,
-    Content,
-    ImageOptions,
-    Job,
-    JobOptions,
-    Json,
-    Lifetimes,
-    SessionOptions,
-    Tier,
-    User,
-    chunks,
-)
-from ._protocol import Endpoint, EventReader, ImageReader, check_type, cut_short, destination
-from ._results import Event, FileInfo, Image, Layer, Result, SessionInfo, Snapshot
+from .. import _calls, _folder
+from .._calls import Call
+from .._descriptions import Image, Layer, SessionInfo, Snapshot
+from .._errors import NotFound, SandfleetError
+from .._options import Content, ImageOptions, Job, JobOptions, Json, SessionOptions, Tier, chunks
+from .._protocol import Endpoint, EventReader, ImageReader, cut_short, destination
+from .._results import Event, Result
+from .session import Session
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -267,92 +253,3 @@ class Client:
             except SandfleetError as error:
                 if not reader.finished:
                     time.sleep(self._endpoint.pause(call, error, next(tries)))
-
-
-class Session:
-    """A sandbox that keeps variables and files between cells.
-
-    Paths are absolute, or start at the home folder. A file call has the rights of its `user`.
-    `created` is how the fleet described the session when it made it, and None after `attach`.
-    """
-
-    def __init__(self, client: Client, id: str, created: SessionInfo | None = None) -> None:
-        self.id = id
-        self.created = created
-        self._client = client
-        self._calls = _calls.SessionCalls(id)
-
-    def __enter__(self) -> Session:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """End the session, unless it has ended already."""
-        with suppress(NotFound, SessionLost):
-            self._client._send(self._calls.delete())
-
-    def run(self, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
-        """Run one cell. Ctrl-C interrupts it and keeps the variables."""
-        return self._client._send(self._calls.cell(code, options))
-
-    def stream(self, code: str | None = None, **options: Unpack[CellOptions]) -> Generator[Event, None, None]:
-        """Run one cell, yielding its output as it happens and then its result. Leaving early interrupts it."""
-        return self._client._events(self._calls.cell(code, options), EventReader())
-
-    def info(self) -> SessionInfo:
-        return self._client._send(self._calls.info())
-
-    def extend(self, **lifetimes: Unpack[Lifetimes]) -> SessionInfo:
-        """Set new lifetimes, counting from now."""
-        return self._client._send(self._calls.extend(lifetimes))
-
-    def pause(self, *, memory: bool | None = None) -> SessionInfo:
-        """Store the session and free its sandbox, until the next cell or file call. `memory` is as in `snapshot`."""
-        return self._client._send(self._calls.pause(memory))
-
-    def resume(self) -> SessionInfo:
-        """Give a paused session a sandbox again, on any worker."""
-        return self._client._send(self._calls.resume())
-
-    def snapshot(self, name: str | None = None, *, memory: bool | None = None) -> Snapshot:
-        """Save the files, and the memory where it can be kept. `memory` True insists on it, and False leaves it out."""
-        return self._client._send(self._calls.snapshot(name, memory))
-
-    def fork(self, count: int = 1) -> builtins.list[Session]:
-        """Make copies, all or none. Each lasts until its own `close`."""
-        return [Session(self._client, info.id, info) for info in self._client._send(self._calls.fork(count))]
-
-    def rollback(self, snapshot: str) -> SessionInfo:
-        """Go back to the snapshot with that id."""
-        return self._client._send(self._calls.rollback(snapshot))
-
-    def upload(self, path: str, content: Content, *, user: User | None = None) -> FileInfo:
-        """Stream text, bytes, an open file or a local `Path` into a file, making its folders."""
-        with closing(chunks(content)) as pieces:
-            return self._client._once(self._calls.write(path, user), pieces)
-
-    def download(self, path: str, *, user: User | None = None) -> bytes:
-        """Return a file's content."""
-        buffer = io.BytesIO()
-        self.download_to(path, buffer, user=user)
-        return buffer.getvalue()
-
-    def download_to(self, path: str, to: str | os.PathLike[str] | IO[bytes], *, user: User | None = None) -> None:
-        """Stream a file to a local path or an open file."""
-        with self._client._open(self._calls.read(path, user)) as response, destination(to) as file:
-            check_type(response, path, "file")
-            file.writelines(response.iter_bytes())
-
-    def list(self, path: str = "", *, user: User | None = None) -> builtins.list[FileInfo]:
-        """Return the entries of a folder, by default the home folder."""
-        call = self._calls.read(path, user)
-        with self._client._open(call) as response:
-            check_type(response, path, "folder")
-            response.read()
-        return call.parse(response.json())
-
-    def remove(self, path: str, *, user: User | None = None) -> None:
-        """Delete a file, or a folder with all that it holds."""
-        self._client._send(self._calls.remove(path, user))

@@ -1,10 +1,6 @@
-"""The asyncio client. Each method does what its blocking namesake does."""
-
 from __future__ import annotations
 
 import asyncio
-import builtins
-import io
 import itertools
 import os
 import ssl
@@ -16,11 +12,14 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from . import _calls, _errors, _folder, _options, _protocol
-from ._calls import Call
-from ._errors import SandfleetError
-from ._options import CellOptions, Job, JobOptions, Tier
-from ._results import Event, FileInfo, Image, Layer, Result, SessionInfo, Snapshot
+from .. import _calls, _errors, _folder, _options, _protocol
+from .._calls import Call
+from .._descriptions import Image, Layer, SessionInfo, Snapshot
+from .._errors import SandfleetError
+from .._options import Job, JobOptions, Tier
+from .._results import Event, Result
+from .session import AsyncSession
+from .transfer import pieces, save
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -177,13 +176,13 @@ class AsyncClient:
 
     async def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
         async with self._open(_calls.export_image(name)) as response:
-            await _save(response, to)
+            await save(response, to)
 
     async def layer(self, digest: str, *, tier: Tier | None = None) -> Layer:
         return await self._send(_calls.get_layer(digest, tier))
 
     async def put_layer(self, tar: _options.Content, *, digest: str | None = None, tier: Tier | None = None) -> Layer:
-        return await self._once(_calls.put_layer(digest, tier), _pieces(tar))
+        return await self._once(_calls.put_layer(digest, tier), pieces(tar))
 
     @asynccontextmanager
     async def _open(
@@ -230,18 +229,6 @@ class AsyncClient:
             raise
 
 
-async def _pieces(content: _options.Content) -> AsyncIterator[bytes]:
-    source = _options.chunks(content)
-    while piece := await asyncio.to_thread(next, source, b""):
-        yield piece
-
-
-async def _save(response: httpx.Response, to: str | os.PathLike[str] | IO[bytes]) -> None:
-    with _protocol.destination(to) as file:
-        async for chunk in response.aiter_bytes():
-            await asyncio.to_thread(file.write, chunk)
-
-
 class _Opening:
     def __init__(self, client: AsyncClient, call: Call[SessionInfo]) -> None:
         self._client = client
@@ -257,75 +244,3 @@ class _Opening:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
-
-
-class AsyncSession:
-    """`Session` for asyncio. Cancelling the task that waits on a cell interrupts the cell."""
-
-    def __init__(self, client: AsyncClient, id: str, created: SessionInfo | None = None) -> None:
-        self.id = id
-        self.created = created
-        self._client = client
-        self._calls = _calls.SessionCalls(id)
-
-    async def __aenter__(self) -> AsyncSession:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
-        with suppress(_errors.NotFound, _errors.SessionLost):
-            await self._client._send(self._calls.delete())
-
-    async def run(self, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
-        return await self._client._send(self._calls.cell(code, options))
-
-    def stream(self, code: str | None = None, **options: Unpack[CellOptions]) -> AsyncGenerator[Event, None]:
-        return self._client._events(self._calls.cell(code, options))
-
-    async def info(self) -> SessionInfo:
-        return await self._client._send(self._calls.info())
-
-    async def extend(self, **lifetimes: Unpack[_options.Lifetimes]) -> SessionInfo:
-        return await self._client._send(self._calls.extend(lifetimes))
-
-    async def pause(self, *, memory: bool | None = None) -> SessionInfo:
-        return await self._client._send(self._calls.pause(memory))
-
-    async def resume(self) -> SessionInfo:
-        return await self._client._send(self._calls.resume())
-
-    async def snapshot(self, name: str | None = None, *, memory: bool | None = None) -> Snapshot:
-        return await self._client._send(self._calls.snapshot(name, memory))
-
-    async def fork(self, count: int = 1) -> builtins.list[AsyncSession]:
-        return [AsyncSession(self._client, info.id, info) for info in await self._client._send(self._calls.fork(count))]
-
-    async def rollback(self, snapshot: str) -> SessionInfo:
-        return await self._client._send(self._calls.rollback(snapshot))
-
-    async def upload(self, path: str, content: _options.Content, *, user: _options.User | None = None) -> FileInfo:
-        return await self._client._once(self._calls.write(path, user), _pieces(content))
-
-    async def download(self, path: str, *, user: _options.User | None = None) -> bytes:
-        buffer = io.BytesIO()
-        await self.download_to(path, buffer, user=user)
-        return buffer.getvalue()
-
-    async def download_to(
-        self, path: str, to: str | os.PathLike[str] | IO[bytes], *, user: _options.User | None = None
-    ) -> None:
-        async with self._client._open(self._calls.read(path, user)) as response:
-            _protocol.check_type(response, path, "file")
-            await _save(response, to)
-
-    async def list(self, path: str = "", *, user: _options.User | None = None) -> builtins.list[FileInfo]:
-        call = self._calls.read(path, user)
-        async with self._client._open(call) as response:
-            _protocol.check_type(response, path, "folder")
-            await response.aread()
-        return call.parse(response.json())
-
-    async def remove(self, path: str, *, user: _options.User | None = None) -> None:
-        await self._client._send(self._calls.remove(path, user))

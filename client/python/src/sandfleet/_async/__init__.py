@@ -1,0 +1,1 @@
+"""The asyncio client. Each method does what its blocking namesake does."""
