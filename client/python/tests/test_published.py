@@ -28,6 +28,12 @@ def test_csv_example(keyed, tmp_path):
     assert (tmp_path / "revenue.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_coding_agent_example(keyless, tmp_path):
+    printed = python(ROOT / "docs/examples/coding_agent.py", cwd=tmp_path, fleet=keyless)
+    assert printed == "passing at first: 1\npassing in each fork: [2, 3, 1]\non a clean copy: ok\n"
+    assert (tmp_path / "stats.py").read_text() == "from statistics import median\n"
+
+
 @pytest.mark.parametrize("page", ["clients.md", "rewards.md"])
 def test_the_snippets_print_what_their_comments_say(page, keyless, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
