@@ -18,6 +18,7 @@ type rebuilt struct {
 
 func (*rebuilt) Name() string             { return "acme" }
 func (*rebuilt) E2BNetwork() string       { return "" }
+func (*rebuilt) CheckPublicPorts() error  { return nil }
 func (*rebuilt) MaxLimits() schema.Limits { return schema.Limits{} }
 
 func (r *rebuilt) GetImage(context.Context, string) (image schema.Image, err error) {
