@@ -27,7 +27,7 @@ func (r *rebuilt) GetImage(context.Context, string) (image schema.Image, err err
 }
 
 func (r *rebuilt) CreateSession(_ context.Context, req schema.SessionRequest) (schema.Session, error) {
-	return schema.Session{ID: req.Metadata[tokenKey], ImageDigest: r.now.Digest, Limits: req.Limits}, nil
+	return schema.Session{ID: req.Metadata[tokenKey], ImageDigest: r.now.Digest, Limits: req.Limits, Metadata: req.Metadata}, nil
 }
 
 func (r *rebuilt) DeleteSession(_ context.Context, id string) error {
