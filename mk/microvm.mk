@@ -23,8 +23,9 @@ with_kvm = host=(); bin/microvm.test -vmm firecracker -test.run '^TestProbeBoots
 # The suite cannot reach the report from inside the emulated host.
 report_firecracker = printf '%-28s %s\n' 'microvm (firecracker)' $(1) | tee -a "$${SANDFLEET_TIER_REPORT:-/dev/null}"
 
-test-firecracker: microvm-programs
+test-firecracker: microvm-programs integration-clients
 	@if ($(call with_kvm) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m) && \
+	$(CLIENTS)/bin/pytest -q e2e/integrations/on_firecracker.py && \
 	$(if $(LONG),($(call with_kvm,-image languages) bin/microvm.test -vmm firecracker -test.v -test.timeout 90m -test.run 'Languages/^(cpp|java)$$'),true); \
 	then $(call report_firecracker,'ran and passed'); else $(call report_firecracker,'ran and FAILED'); false; fi
 
