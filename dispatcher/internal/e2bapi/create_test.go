@@ -56,6 +56,12 @@ func (lacking) GetImage(context.Context, string) (schema.Image, error) {
 	return schema.Image{}, schema.Errorf(schema.CodeNotFound, "no image")
 }
 
+func (lacking) GetSnapshot(context.Context, string) (schema.Snapshot, error) {
+	return schema.Snapshot{}, schema.Errorf(schema.CodeNotFound, "no snapshot")
+}
+
+func (lacking) ListSnapshots(context.Context) ([]schema.Snapshot, error) { return nil, nil }
+
 func (l lacking) CreateSession(context.Context, schema.SessionRequest) (schema.Session, error) {
 	return schema.Session{}, &schema.Error{Code: schema.CodeUnavailable, Field: l.field}
 }
