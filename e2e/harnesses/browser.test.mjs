@@ -160,15 +160,9 @@ async function pauseAndReload() {
   return paused;
 }
 
-test("a reload resumes a paused session, and live reload goes on if Vite polls", async (t) => {
-  // CRIU cannot save Vite's inotify watches.
-  if (!(await pauseAndReload()).memory_kept) {
-    await load(page, await serve(app, ["env", "CHOKIDAR_USEPOLLING=1", ...VITE], 5173));
-    await shows(page, "second");
-    assert.ok(await connected);
-    const { memory_kept, memory_reason } = await pauseAndReload();
-    if (!memory_kept) return t.skip(`only the files were kept: ${memory_reason}`);
-  }
+test("a reload resumes a paused session, and live reload goes on", async (t) => {
+  const { memory_kept, memory_reason } = await pauseAndReload();
+  if (!memory_kept) return t.skip(`only the files were kept: ${memory_reason}`);
   await shows(page, "second");
   assert.ok(await connected);
   await edit(app, "second", "third");

@@ -29,6 +29,9 @@ const (
 	leastSeconds, mbEachSecond = 30, 50
 )
 
+// watchable is where CRIU looks for what programs watch with inotify, since an overlay cannot tell it. The likeliest come first.
+var watchable = []string{"/home", "/workspace", "/tmp", "/app", "/root", "/srv", "/opt", "/var", "/usr"}
+
 // Tree is a sandbox whose programs are frozen.
 type Tree struct {
 	// PID is the agent's on the host.
@@ -43,6 +46,9 @@ func (t *Tool) Save(ctx context.Context, tree Tree, scratch string, to snapshot.
 	saved, options, err := survey(tree)
 	if err != nil {
 		return err
+	}
+	for _, folder := range watchable {
+		options = append(options, "--irmap-scan-path", folder)
 	}
 	if saved.Held, err = tree.Programs.Share(); err != nil {
 		return err

@@ -165,6 +165,8 @@ func (v Volume) Overlay(name string, layers []string, target string) error {
 	} else {
 		// These keep each change whole in the upper folder, as an image's layer has it.
 		options += ",redirect_dir=off,metacopy=off,index=off"
+		// Files then have their folders' device, by which CRIU finds what inotify watches.
+		options += ",xino=on"
 	}
 	return overlay(v.path(name), target, flags, options)
 }

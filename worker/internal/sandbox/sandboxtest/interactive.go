@@ -163,9 +163,13 @@ func (n notebook) watch(t *testing.T) {
 
 	must(t, n.Unwatch(ctx, deep.ID))
 	refused(t, "deleted twice", n.Unwatch(ctx, deep.ID), schema.CodeNotFound)
-	for path, code := range map[string]schema.Code{"absent": schema.CodeNotFound, "/etc/passwd": schema.CodeInvalidRequest, "/root": schema.CodeForbidden} {
+	for path, code := range map[string]schema.Code{"absent": schema.CodeNotFound, "/etc/passwd": schema.CodeInvalidRequest} {
 		_, err = n.Watch(ctx, schema.WatchRequest{Path: path})
 		refused(t, "watch "+path, err, code)
+	}
+	if n.rig.can.Owners {
+		_, err = n.Watch(ctx, schema.WatchRequest{Path: "/root"})
+		refused(t, "watch root's folder", err, schema.CodeForbidden)
 	}
 }
 
@@ -179,9 +183,11 @@ func (n notebook) metadata(t *testing.T) {
 	info, err := n.Stat(t.Context(), "link")
 	must(t, err)
 	equal(t, "described", fmt.Sprintf("%s %s %o %v", info.Owner, info.Target, info.Mode, *info.Metadata), "user /home/user/tagged 500 map[by:é]")
-	info, err = n.Stat(t.Context(), "/etc/passwd")
-	must(t, err)
-	equal(t, "the image's", info.Owner+":"+info.Group, "root:root")
+	if n.rig.can.Owners {
+		info, err = n.Stat(t.Context(), "/etc/passwd")
+		must(t, err)
+		equal(t, "the image's", info.Owner+":"+info.Group, "root:root")
+	}
 }
 
 // echoServer answers each connection only once that has sent all.

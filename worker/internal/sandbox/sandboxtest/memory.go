@@ -83,7 +83,22 @@ func (p pair) memory(t *testing.T) {
 		check{name: "AndNoMore", request: python("most = b'z' * (112 << 20); time.sleep(9999)"), status: schema.StatusMemoryLimit})
 	t.Run("Network", p.here.long(p.network))
 	t.Run("TerminalsAndWatches", p.here.long(p.interactive))
+	t.Run("Inotify", p.here.long(p.inotify))
 	t.Run("DeletedFile", p.here.long(p.deletedFile))
+}
+
+// A dev server watches its sources, both folders and files.
+func (p pair) inotify(t *testing.T) {
+	n := p.here.open(t, schema.SessionRequest{})
+	check{}.verify(t, n.run(t, python(`
+import ctypes, os, select
+os.mkdir("src"); open("main.js", "w").close()
+libc = ctypes.CDLL(None); watches = [libc.inotify_init() for _ in range(3)]
+for watch, path in zip(watches, (b"src", b"main.js", b"/usr/bin/env")): assert libc.inotify_add_watch(watch, path, 0x102) > 0`)))
+	saved := p.here.save(t, n, true)
+	equal(t, "why no memory", saved.WhyNoMemory, "")
+	moved := p.there.resume(t, schema.Limits{}, nil, p.there.origin(t, saved, true), true)
+	check{stdout: "2\n"}.verify(t, moved.run(t, python(`os.system("touch src/new; echo >main.js"); print(len(select.select(watches, [], [], 0)[0]))`)))
 }
 
 // Some releases of runsc cannot save this. They must then say so, and do the session no harm.
