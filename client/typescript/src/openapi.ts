@@ -868,6 +868,7 @@ export interface components {
             compile?: components["schemas"]["Outcome"];
             difference?: components["schemas"]["Difference"];
             exception?: components["schemas"]["Exception"];
+            execution_count?: number;
             exit_code?: number;
             files?: components["schemas"]["File"][];
             id: string;
