@@ -58,6 +58,17 @@ t = asyncio.create_task(answer())`)},
 		n.cancelAtOutput(t, in("newer = asyncio.create_task(asyncio.sleep(9999)); print('go')\nawait asyncio.sleep(9999)"))
 		check{stdout: "False True\n"}.verify(t, n.run(t, in("print(older.done(), newer.cancelled())")))
 	})
+	t.Run("AnInterruptInsideAsyncioSparesOlderTasks", func(t *testing.T) {
+		// It is asyncio.wait that runs through the map, and so raises the signal.
+		check{}.verify(t, n.run(t, in(`import itertools, signal
+go = asyncio.Event()
+async def steady():
+    await go.wait()
+    await asyncio.wait(itertools.chain(filter(None, map(signal.raise_signal, [signal.SIGINT])), [older]))
+spared = asyncio.create_task(steady())`)))
+		check{status: schema.StatusError, stderr: "KeyboardInterrupt"}.verify(t, n.run(t, in("go.set(); await asyncio.sleep(9999)")))
+		check{stdout: "False\n"}.verify(t, n.run(t, in("print(spared.done())")))
+	})
 	t.Run("ColdBesideAModuleThatItImports", func(t *testing.T) {
 		check{stdout: "True\n"}.verify(t, n.run(t, schema.Request{
 			Code: "print(get_ipython() is not None)", Context: "cold", Env: map[string]string{"TZ": "UTC"},

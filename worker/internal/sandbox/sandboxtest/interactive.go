@@ -168,8 +168,9 @@ func (n notebook) watch(t *testing.T) {
 		refused(t, "watch "+path, err, code)
 	}
 	if n.rig.can.Owners {
-		_, err = n.Watch(ctx, schema.WatchRequest{Path: "/root"})
-		refused(t, "watch root's folder", err, schema.CodeForbidden)
+		check{}.verify(t, n.run(t, bash("mkdir -m 0 shut")))
+		_, err = n.Watch(ctx, schema.WatchRequest{Path: "shut"})
+		refused(t, "watch an unreadable folder", err, schema.CodeForbidden)
 	}
 }
 

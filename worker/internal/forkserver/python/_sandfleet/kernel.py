@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from os import _exit, getpid  # by name, since a cell may replace them
+from types import FrameType
 from typing import NoReturn, Protocol
 
 from . import cell, ipython, plots, report, seeds, wire
@@ -22,6 +23,7 @@ class Evaluator(Protocol):
     def await_readable(self, fd: int) -> None: ...
     def next_number(self) -> int: ...
     def run(self, source: str) -> None: ...
+    def takes_interrupt(self, frame: FrameType | None) -> bool: ...
 
 
 def serve() -> NoReturn:
@@ -101,7 +103,7 @@ def _replace_stdin(content: bytes) -> None:
 
 def _run(evaluator: Evaluator, source: str) -> int:
     global _interruptible
-    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGINT, lambda _, frame: _interrupt(evaluator, frame))
     threads = set(sys._current_frames())
     _forget_listings()
     _reopen_outputs()
@@ -147,12 +149,12 @@ def _reopen_outputs() -> None:
                 setattr(sys, name, io.TextIOWrapper(raw, "utf-8", errors, write_through=True))
 
 
-def _interrupt(*_: object) -> None:
+def _interrupt(evaluator: Evaluator, frame: FrameType | None) -> None:
     if not _interruptible:
         return
     if wire.sender == _thread.get_ident():
         wire.interrupted = True
-    else:
+    elif not evaluator.takes_interrupt(frame):
         raise KeyboardInterrupt
 
 

@@ -14,15 +14,17 @@ import sys
 from _thread import get_ident
 from collections.abc import Awaitable, Iterator
 from os import getpid
+from types import FrameType
 
 _TO_UNWIND = 0.2
+_MACHINERY = ("asyncio.", "_weakrefset", __name__)
 
 
 class Loop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._owner = getpid(), get_ident()
-        self.cell_awaits = False
+        self.cell_awaits = self._finishing = self._interrupted = False
         asyncio.set_event_loop(self._loop)
         asyncio.get_running_loop = asyncio.events.get_running_loop = self._running
 
@@ -72,8 +74,27 @@ class Loop:
             await statement
             return contextvars.copy_context()
 
-        for variable, value in self._open().run_until_complete(run()).items():
+        try:
+            self._finishing = True
+            context = self._open().run_until_complete(run())
+        finally:
+            self._finishing = False
+            self._raise_interrupt()
+        for variable, value in context.items():
             variable.set(value)
+
+    def takes_interrupt(self, frame: FrameType | None) -> bool:
+        """Keep an interrupt for the loop's next turn if it fell inside asyncio, where it could lose a task or end the wrong one."""
+        if not (self._finishing and frame and str(frame.f_globals.get("__name__")).startswith(_MACHINERY)):
+            return False
+        self._interrupted = True
+        self._loop.call_soon_threadsafe(self._raise_interrupt)
+        return True
+
+    def _raise_interrupt(self) -> None:
+        if self._interrupted:
+            self._interrupted = False
+            raise KeyboardInterrupt
 
     def run_until_readable(self, fd: int) -> None:
         waiting = select.poll()

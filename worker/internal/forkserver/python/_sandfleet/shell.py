@@ -95,6 +95,9 @@ class Shell(interactiveshell.InteractiveShell):  # type: ignore[misc]
         if self._loop:
             self._loop.run_until_readable(fd)
 
+    def takes_interrupt(self, frame: types.FrameType | None) -> bool:
+        return self._loop is not None and self._loop.takes_interrupt(frame)
+
     def next_number(self) -> int:
         return int(self.execution_count)
 

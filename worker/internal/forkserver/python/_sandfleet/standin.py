@@ -37,6 +37,9 @@ class Evaluator:
     def await_readable(self, fd: int) -> None:
         """Do nothing: tasks advance only while a cell awaits."""
 
+    def takes_interrupt(self, frame: types.FrameType | None) -> bool:
+        return False
+
     def next_number(self) -> int:
         return self._count + 1
 
