@@ -84,7 +84,7 @@ class Loop:
             variable.set(value)
 
     def takes_interrupt(self, frame: FrameType | None) -> bool:
-        """Keep an interrupt for the loop's next turn if it fell inside asyncio, where it could lose a task or end the wrong one."""
+        """Keep an interrupt for the loop's next turn if it fell inside asyncio, where it could end the wrong task."""
         if not (self._finishing and frame and str(frame.f_globals.get("__name__")).startswith(_MACHINERY)):
             return False
         self._interrupted = True
