@@ -63,11 +63,7 @@ func (h *handOver) gatherShared(site Site, paths map[string]string) error {
 	if site.SharedRoot == nil {
 		return sandbox.Unfit{Reason: "it has mapped files from outside its root"}
 	}
-	dir, err := site.SharedRoot()
-	if err != nil {
-		return err
-	}
-	root, err := os.Open(dir)
+	root, err := site.SharedRoot()
 	if err != nil {
 		return err
 	}

@@ -95,27 +95,13 @@ func survey(tree Tree) (s state, options []string, err error) {
 		for _, link := range mappings {
 			if key, is := foreign(link, inside); is && s.Shared[key] == "" {
 				// Shared memory is on a mount of the kernel's own, and has no name there.
-				if path := settledTarget(link); filepath.IsAbs(path) && !strings.HasSuffix(path, " (deleted)") {
+				if path, _ := os.Readlink(link); filepath.IsAbs(path) && !strings.HasSuffix(path, " (deleted)") {
 					s.Shared[key], options = path, append(options, "--external", key)
 				}
 			}
 		}
 	}
 	return s, options, nil
-}
-
-// settledTarget reads a link in /proc until it gets the same twice. On a host whose mounts keep
-// changing, a reading has been seen to lack the path of the file's mount, which loses the memory.
-func settledTarget(link string) string {
-	last, _ := os.Readlink(link)
-	for range 8 {
-		again, _ := os.Readlink(link)
-		if again == last {
-			break
-		}
-		last = again
-	}
-	return last
 }
 
 // foreign returns CRIU's name for the file behind a link in /proc, and whether it is on none of the sandbox's mounts.

@@ -29,7 +29,7 @@ type Site struct {
 	// Programs is empty. The agent ends up in Agent, or if that is nil, beside the worker.
 	Programs, Agent *cgroup.Group
 	// SharedRoot returns the root that the shared templates have, if the tier has them.
-	SharedRoot func() (string, error)
+	SharedRoot func() (*os.File, error)
 }
 
 // Restore returns a pidfd of the agent, which is this process's child. Its programs are frozen.

@@ -3,6 +3,7 @@ package namespaces
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/criu"
-	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -73,7 +73,7 @@ func (f *Full) restore(ctx context.Context, from snapshot.Source) error {
 		FirstID: f.ids.ID, Streams: theirs, Programs: f.group,
 	}
 	if f.spec.Image.Runtime.Forks() {
-		site.SharedRoot = func() (string, error) { return f.sharedRoot(ctx) }
+		site.SharedRoot = func() (*os.File, error) { return f.host.sharedRoot(ctx, f.spec.Image) }
 	}
 	if f.agent, err = tool.Restore(ctx, site, f.host.Platforms.Scratch(), from); err != nil {
 		closeFiles(append(ours[:], f.files)...)
@@ -111,12 +111,16 @@ func (f *Full) rebuild(ctx context.Context, from snapshot.Source) (root string, 
 	return root, func(mountpoint string) string { return sources[mountpoint] }, cmp.Or(b.err, err)
 }
 
-func (f *Full) sharedRoot(ctx context.Context) (string, error) {
-	s, err := f.host.server(f.spec.Image)
+// sharedRoot asks the fork server for its root. The one in /proc is at times that of
+// a sandbox which it is making, and a file from there loses its path when that sandbox ends.
+func (h *Host) sharedRoot(ctx context.Context, image *sandbox.Image) (*os.File, error) {
+	s, err := h.server(image)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	// Its root is ready once it answers.
-	_, err = s.template(ctx, forkserver.Plain)
-	return fmt.Sprintf("/proc/%d/root", s.process.Process.Pid), err
+	answer := s.channel.Call(ctx, "root")
+	if answer.Err != nil || len(answer.FDs) != 1 {
+		return nil, errors.Join(errors.New("open the fork server's root"), answer.Err)
+	}
+	return os.NewFile(uintptr(answer.FDs[0]), "root"), nil
 }

@@ -45,6 +45,8 @@ def main() -> Callable[[], object]:
                     return _become_template(given[0], words)
             elif verb == b"sandbox":
                 _make_sandbox(myself, words[0], made)
+            elif verb == b"root":
+                made.append(os.open("/", os.O_PATH))
             else:
                 _make_socket(myself, given[0], int(words[0]), made)
             channel.send(call + b" ok", made)

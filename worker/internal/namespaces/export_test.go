@@ -1,0 +1,3 @@
+package namespaces
+
+var SharedRoot = (*Host).sharedRoot
