@@ -38,6 +38,10 @@ func routes(g door.Gate, domain door.PortDomain, metrics http.Handler, log hclog
 	return portapi.Handler(g, domain, e2b, httpapi.Guard(g, mux)), e2b.Stop
 }
 
+// idleTimeout must outlast that of a load balancer in front, which answers 502 if it
+// sends a request down a connection that is just being closed. AWS allows up to 4,000 s.
+const idleTimeout = 4200 * time.Second
+
 // doors is the HTTP listener and the NATS subscriptions.
 type doors struct {
 	url         string
@@ -72,7 +76,7 @@ func openDoors(d *Dispatcher) (*doors, error) {
 	ds.hangUp, ds.stopHTTP = hangUp, stop
 	ds.http = &http.Server{
 		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls },
 		ErrorLog:    d.log.Named("http").StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
