@@ -23,6 +23,7 @@ func (c *client) forward(w http.ResponseWriter, r *http.Request, scheme string, 
 		c.refuse(w, r, target.String(), err)
 		return
 	}
+	upload, r := startUpload(w, r)
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			pr.Out.URL.Scheme, pr.Out.URL.Host = scheme, target.String()
@@ -37,7 +38,7 @@ func (c *client) forward(w http.ResponseWriter, r *http.Request, scheme string, 
 			if r.Method != http.MethodHead && response.ContentLength > c.network.MaxBytes {
 				return c.afford(response.ContentLength)
 			}
-			return nil
+			return upload.answered(response)
 		},
 		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { c.refuse(w, r, target.String(), err) },
 		Transport:     c.transport,

@@ -67,6 +67,7 @@ func (p *Proxy) newInsideTransport() *http.Transport {
 // answer then neither does the proxy: a program that polls until its server is
 // up would take any status for the server's.
 func (c *client) forwardInside(w http.ResponseWriter, r *http.Request, target config.Endpoint) {
+	upload, r := startUpload(w, r)
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			pr.Out.URL.Host, pr.Out.URL.RawQuery = target.String(), pr.In.URL.RawQuery
@@ -76,10 +77,11 @@ func (c *client) forwardInside(w http.ResponseWriter, r *http.Request, target co
 				}
 			}
 		},
-		ErrorHandler:  func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
-		Transport:     c.insideTransport,
-		FlushInterval: -1,
-		ErrorLog:      silent,
+		ModifyResponse: upload.answered,
+		ErrorHandler:   func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+		Transport:      c.insideTransport,
+		FlushInterval:  -1,
+		ErrorLog:       silent,
 	}
 	w.Header()["Content-Type"] = nil // or net/http would guess one
 	proxy.ServeHTTP(w, r)
