@@ -99,14 +99,16 @@ func decodeHead(key Key, data []byte) (head, error) {
 	return h, nil
 }
 
-// sound reports whether the table has the size that the parts call for, within
-// the limits. Any worker of the tier could have written it.
+// sound reports whether Commit could have made the head, and the table has the size
+// that the parts call for, within the limits. Any worker of the tier could have written it.
 func (h head) sound() bool {
 	var rows, size int64
+	named := map[string]bool{}
 	for _, p := range h.Parts {
-		if p.Rows < 0 || p.Rows > maxRows {
+		if p.Rows < 0 || p.Rows > maxRows || named[p.Name] {
 			return false
 		}
+		named[p.Name] = true
 		rows += int64(p.Rows)
 	}
 	for _, r := range h.Table {
@@ -115,5 +117,12 @@ func (h head) sound() bool {
 		}
 		size += r.Size
 	}
-	return rows <= maxRows && size == rows*rowBytes
+	return rows <= maxRows && size == rows*rowBytes &&
+		writable(h.CreatedAt) && writable(h.ExpiresAt) && (h.Restored == nil || writable(h.Restored.TakenAt))
+}
+
+// writable is false for the few times that JSON reads and cannot write.
+func writable(t time.Time) bool {
+	_, err := t.MarshalJSON()
+	return err == nil
 }
