@@ -26,7 +26,7 @@ func (d *Dispatcher) session(ctx context.Context, ref queue.SessionRef) (queue.S
 		switch {
 		case overstayed(record):
 			err = d.rewrite(ctx, record, record.End())
-		case d.mayHoldLease(ctx, record.Owner):
+		case d.mayHoldLease(ctx, record):
 			return record, nil
 		default:
 			err = d.orphan(ctx, record)
@@ -37,8 +37,8 @@ func (d *Dispatcher) session(ctx context.Context, ref queue.SessionRef) (queue.S
 	}
 }
 
-func (d *Dispatcher) mayHoldLease(ctx context.Context, instance string) bool {
-	leased, err := d.queue.Sessions.Leased(ctx, instance)
+func (d *Dispatcher) mayHoldLease(ctx context.Context, record queue.SessionRecord) bool {
+	leased, err := d.queue.Sessions.Leased(ctx, record.Ref.Tier, record.Owner)
 	return leased || err != nil
 }
 

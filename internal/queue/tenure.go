@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // A worker's lease lies among the seats, under a name that no tenant can have.
@@ -31,7 +33,7 @@ func (s Sessions) Tenure(instance string) *Tenure {
 
 // Leased reports whether an instance's lease stands. Read a session's record
 // before asking, and write over that: an owner that comes back writes too.
-func (s Sessions) Leased(ctx context.Context, instance string) (bool, error) {
+func (s Sessions) Leased(ctx context.Context, _ schema.Tier, instance string) (bool, error) {
 	msg, err := s.store.last(ctx, seatsStream, leaseSubject(instance))
 	return msg != nil, err
 }

@@ -1,0 +1,43 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// Conn is the connection that the parts of a Queue share.
+type Conn struct{ nc *nats.Conn }
+
+// Flush waits briefly until the server has seen all that was sent.
+func (c *Conn) Flush() {
+	if c.Connected() {
+		_ = c.nc.FlushTimeout(time.Second)
+	}
+}
+
+// Close flushes and disconnects.
+func (c *Conn) Close() {
+	c.Flush()
+	c.nc.Close()
+}
+
+// Connected reports whether NATS can be reached, as far as is known.
+func (c *Conn) Connected() bool { return c.nc.IsConnected() }
+
+// Connections returns a number that rises with each new connection.
+func (c *Conn) Connections() uint64 { return c.nc.Stats().Reconnects + 1 }
+
+// InProcess reports whether the server is in this process, where silence can
+// mean a slow machine but never a partition.
+func (c *Conn) InProcess() bool { return c.nc.Opts.InProcessServer != nil }
+
+// sliceBytes is the most data that goes in one message. Half the server's limit
+// leaves room for headers, and for the base64 in which messages are read back.
+func (c *Conn) sliceBytes() int {
+	const most = 256 << 10
+	if limit := int(c.nc.MaxPayload()); limit > 0 {
+		return min(most, limit/2)
+	}
+	return most
+}
