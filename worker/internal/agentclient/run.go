@@ -18,6 +18,8 @@ const (
 	inlineStdin = 32 << 10
 	// mostCommands is more than a sandbox can have.
 	mostCommands = 1 << 16
+	// mostReadBytes bounds the events of one read, with all that they hold beside output.
+	mostReadBytes = pb.ReadBytes + 64*pb.MostEntries
 )
 
 // Sink receives what a program produces, in order. None of it can be trusted.
@@ -189,9 +191,9 @@ func (c *Client) Output(ctx context.Context, what *pb.Read) (events []*pb.Event,
 		return nil, err
 	}
 	defer x.end()
-	room := pb.ReadBytes
+	room, whole := pb.ReadBytes, mostReadBytes
 	err = x.each(pb.MostEntries, func(frame *pb.Frame) error {
-		if room -= len(frame.GetEvent().GetData()); room < 0 || frame.GetEvent() == nil {
+		if room, whole = room-len(frame.GetEvent().GetData()), whole-proto.Size(frame); room < 0 || whole < 0 || frame.GetEvent() == nil {
 			return frame.Unexpected()
 		}
 		events = append(events, frame.GetEvent())

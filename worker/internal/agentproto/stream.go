@@ -5,14 +5,18 @@ package agentproto
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -62,7 +66,43 @@ func (s *Stream) Send(messages ...proto.Message) error {
 
 // Receive reads one message.
 func (s *Stream) Receive(message proto.Message) error {
-	return protodelim.UnmarshalOptions{MaxSize: LargestOutput + ChunkBytes}.UnmarshalFrom(s.in, message)
+	size, err := binary.ReadUvarint(s.in)
+	if err != nil {
+		return err
+	}
+	if size > LargestOutput+ChunkBytes {
+		return fmt.Errorf("a message has %d bytes, and may have %d", size, LargestOutput+ChunkBytes)
+	}
+	wire := make([]byte, size)
+	if _, err := io.ReadFull(s.in, wire); err == io.EOF { //nolint:errorlint // ReadFull gives it bare
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
+		return err
+	}
+	if size > 2*mostFields && countFields(wire, message.ProtoReflect().Descriptor()) > mostFields {
+		return fmt.Errorf("a message may have %d fields", mostFields)
+	}
+	return proto.Unmarshal(wire, message)
+}
+
+// mostFields bounds a message's memory: a field takes two bytes to send, and may take 200 to hold.
+const mostFields = 1 << 16
+
+// countFields counts those within others too. It leaves what is malformed to Unmarshal.
+func countFields(wire []byte, of protoreflect.MessageDescriptor) (count int) {
+	for len(wire) > 0 && count <= mostFields {
+		number, kind, n := protowire.ConsumeField(wire)
+		if n < 0 {
+			break
+		}
+		if field := of.Fields().ByNumber(number); kind == protowire.BytesType && field != nil && field.Message() != nil {
+			_, _, tag := protowire.ConsumeTag(wire)
+			inner, _ := protowire.ConsumeBytes(wire[tag:])
+			count += countFields(inner, field.Message())
+		}
+		wire, count = wire[n:], count+1
+	}
+	return count
 }
 
 // Done returns the frame that ends a blob, a list, or a call with nothing to say.
