@@ -14,7 +14,7 @@ linters:
         schema:
           files: ["**/schema/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/go-json-experiment/json/jsontext]
+          allow: [$gostd, github.com/go-json-experiment/json/jsontext, github.com/sandfleet/sandfleet/internal/bulk]
         dispatcher:
           files: ["**/dispatcher/**", "!$test"]
           deny:

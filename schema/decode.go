@@ -6,6 +6,8 @@ import (
 	"math"
 	"reflect"
 	"strings"
+
+	"github.com/sandfleet/sandfleet/internal/bulk"
 )
 
 // ParseRequest decodes and validates a one-shot request. Here and in the other
@@ -54,7 +56,12 @@ func parse[T any](data []byte, validate func(T) error) (T, error) {
 // repeated and missing required keys, and numbers and counts out of bounds. A
 // null field counts as absent, no data as {}, and a UTF-8 byte order mark is
 // skipped. It does not call Validate.
-func Unmarshal(data []byte, v any) error {
+func Unmarshal(data []byte, v any) error { return unmarshal(data, v, false) }
+
+// UnmarshalInPlace is Unmarshal for a caller that gives data up. Long values share its memory and overwrite it.
+func UnmarshalInPlace(data []byte, v any) error { return unmarshal(data, v, true) }
+
+func unmarshal(data []byte, v any, inPlace bool) error {
 	if len(data) > MaxBodyBytes {
 		return TooLarge()
 	}
@@ -64,7 +71,7 @@ func Unmarshal(data []byte, v any) error {
 	if data = bytes.TrimPrefix(data, []byte("\ufeff")); len(bytes.TrimLeft(data, jsonSpace)) == 0 {
 		data = []byte("{}")
 	}
-	r := newReader(data)
+	r := newReader(data, inPlace)
 	if err := r.decodeStruct("", reflect.ValueOf(v).Elem()); err != nil {
 		return err
 	}
@@ -94,7 +101,7 @@ func (r *reader) decode(field, name string, v reflect.Value) *Error {
 		return r.decodeList(field, name, v)
 	case reflect.String:
 		text, err := r.text(field)
-		v.SetString(string(text))
+		v.SetString(r.keep(text))
 		return err
 	case reflect.Bool:
 		if v.SetBool(r.take('t')); !v.Bool() && !r.take('f') {
@@ -179,7 +186,13 @@ func (r *reader) decodeBase64(field string, v reflect.Value) *Error {
 	if err != nil {
 		return err
 	}
-	decoded, bad := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(text, "=\r\n"))
+	var decoded []byte
+	var bad error
+	if r.owns(text) {
+		decoded, bad = bulk.Unbase64(text)
+	} else {
+		decoded, bad = base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(text, "=\r\n"))
+	}
 	if bad != nil {
 		return invalid(field, "is not base64 (%v); use the standard alphabet, with + and /", bad)
 	}

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sandfleet/sandfleet/internal/bulk"
 )
 
 // reader takes a body apart token by token, and words each fault for the
@@ -18,11 +20,15 @@ import (
 type reader struct {
 	data   []byte
 	tokens *jsontext.Decoder
+	// inPlace lets long strings be decoded over themselves.
+	inPlace bool
+	// What is before counted may have been overwritten. It had so many line ends, and its last line began at lineStart.
+	counted, lineEnds, lineStart int
 }
 
 // newReader leaves repeated keys and broken text to those who know the field's name.
-func newReader(data []byte) *reader {
-	return &reader{data, jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+func newReader(data []byte, inPlace bool) *reader {
+	return &reader{data: data, inPlace: inPlace, tokens: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
 }
 
 // take consumes the next token if it is a well-formed one of this kind.
@@ -48,7 +54,7 @@ func (r *reader) key(field string) (string, *Error) {
 	if r.tokens.PeekKind() != '"' {
 		return "", r.syntax("a key in double quotes")
 	}
-	key, err := r.text(field)
+	key, err := r.unquote(field, false)
 	if at := r.skipSpace(int(r.tokens.InputOffset())); err == nil && !bytes.HasPrefix(r.data[at:], []byte(":")) {
 		err = r.syntaxAt(at, "a colon")
 	}
@@ -56,7 +62,19 @@ func (r *reader) key(field string) (string, *Error) {
 }
 
 // text reads a string. The result may share memory with the input.
-func (r *reader) text(field string) ([]byte, *Error) {
+func (r *reader) text(field string) ([]byte, *Error) { return r.unquote(field, r.inPlace) }
+
+// owns reports whether a result of text may be kept, or written to.
+func (r *reader) owns(text []byte) bool { return r.inPlace && len(text) >= bulk.Long }
+
+func (r *reader) keep(text []byte) string {
+	if r.owns(text) {
+		return bulk.String(text)
+	}
+	return string(text)
+}
+
+func (r *reader) unquote(field string, overwrite bool) ([]byte, *Error) {
 	if r.tokens.PeekKind() != '"' {
 		return nil, r.mismatch(field, "a string")
 	}
@@ -64,10 +82,13 @@ func (r *reader) text(field string) ([]byte, *Error) {
 	if err != nil {
 		return nil, r.brokenString(err)
 	}
-	if plain := quoted[1 : len(quoted)-1]; bytes.IndexByte(plain, '\\') < 0 && utf8.Valid(plain) {
-		return plain, nil
+	text := quoted[1 : len(quoted)-1]
+	if overwrite && r.owns(text) {
+		r.countLines(int(r.tokens.InputOffset()))
+		text, err = bulk.Unquote(quoted)
+	} else if bytes.IndexByte(text, '\\') >= 0 || !utf8.Valid(text) {
+		text, err = jsontext.AppendUnquote(nil, quoted)
 	}
-	text, err := jsontext.AppendUnquote(nil, quoted)
 	if err != nil {
 		return nil, notText(field)
 	}
@@ -149,10 +170,17 @@ func (r *reader) syntaxAt(at int, want string) *Error {
 	if at >= len(r.data) {
 		return invalid("", "is not valid JSON: it ends where %s should be", want)
 	}
-	line := 1 + bytes.Count(r.data[:at], []byte("\n"))
-	column := at - bytes.LastIndexByte(r.data[:at], '\n')
+	r.countLines(at)
 	found, _ := utf8.DecodeRune(r.data[at:])
-	return invalid("", "is not valid JSON: line %d, column %d has %q where %s should be", line, column, found, want)
+	return invalid("", "is not valid JSON: line %d, column %d has %q where %s should be", 1+r.lineEnds, 1+at-r.lineStart, found, want)
+}
+
+func (r *reader) countLines(to int) {
+	passed := r.data[r.counted:to]
+	if i := bytes.LastIndexByte(passed, '\n'); i >= 0 {
+		r.lineEnds, r.lineStart = r.lineEnds+bytes.Count(passed, []byte("\n")), r.counted+i+1
+	}
+	r.counted = to
 }
 
 func (r *reader) skipSpace(from int) int {

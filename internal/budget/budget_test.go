@@ -1,0 +1,110 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+)
+
+const mb = 1 << 20
+
+func TestMain(m *testing.M) {
+	collector.untouched = true // Its timer would outlive a bubble.
+	m.Run()
+}
+
+// taking returns a claim, and what tells whether it has got its bytes yet.
+func taking(t *testing.T, b *Budget, tenant string, bytes int64) (*Claim, func() bool) {
+	_, c := b.Open(t.Context(), tenant)
+	done := make(chan error, 1)
+	go func() { done <- c.Take(t.Context(), bytes) }()
+	synctest.Wait()
+	return c, func() bool {
+		synctest.Wait()
+		return len(done) > 0
+	}
+}
+
+func TestATenantThatTakesAllItCanLeavesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(128 * mb)
+		first, _ := taking(t, b, "a", 90*mb)
+		_, overdrawn := taking(t, b, "a", 500*mb)
+		_, third := taking(t, b, "a", 60*mb)
+		_, modestOne := taking(t, b, "a", mb)
+		_, other := taking(t, b, "b", 30*mb)
+		_, otherLarge := taking(t, b, "b", 60*mb)
+		if !overdrawn() || third() || !modestOne() || !other() || otherLarge() {
+			t.Fatal(overdrawn(), third(), modestOne(), other(), otherLarge())
+		}
+		_, small := b.Open(t.Context(), "a")
+		if !small.Try(Free) || small.Try(20*mb) {
+			t.Error("a small call waits, or a large one does not")
+		}
+		if first.Close(); !third() {
+			t.Error("the room that was freed went unused")
+		}
+	})
+}
+
+func TestCallsThatGrowAllFinishWithinTheBudgetAndOneOfThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, each = 16 * mb, 10 * mb
+		b := New(size)
+		var mu sync.Mutex
+		var held, most int64
+		add := func(bytes int64) {
+			mu.Lock()
+			defer mu.Unlock()
+			held += bytes
+			most = max(most, held)
+		}
+		var calls sync.WaitGroup
+		for i := range 30 {
+			calls.Go(func() {
+				ctx, c := b.Open(t.Context(), string(rune('a'+i%3)))
+				for range each / mb {
+					if err := c.Take(ctx, mb); err != nil {
+						t.Error(err)
+					}
+					add(mb)
+				}
+				add(-each)
+				c.Close()
+			})
+		}
+		calls.Wait()
+		if most > size+each+30*Free || b.held != 0 || len(b.tenants) != 0 || b.overdrawn != nil {
+			t.Errorf("%d MiB were held at once, and %+v is left", most/mb, b)
+		}
+	})
+}
+
+type unread struct{ *testing.T }
+
+func (r unread) Read([]byte) (int, error) {
+	r.Error("the body was read")
+	return 0, context.Canceled
+}
+
+func TestABodyWithNoRoomIsRefusedUnread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(mb)
+		holder, _ := taking(t, b, "a", 10*mb)
+		ctx, _ := b.Open(t.Context(), "a")
+		if _, err := ReadJSON(ctx, unread{t}, 10*mb); !errors.Is(err, ErrSpent) {
+			t.Fatal(err)
+		}
+		holder.Close()
+		for _, size := range []int64{-1, 2 * mb} {
+			ctx, c := b.Open(t.Context(), "a")
+			if body, err := ReadJSON(ctx, strings.NewReader(strings.Repeat("x", 2*mb)), size); err != nil || len(body) != 2*mb || c.total != 2*mb {
+				t.Errorf("size %d: read %d bytes, holds %d, error %v", size, len(body), c.total, err)
+			}
+			c.Close()
+		}
+	})
+}
