@@ -115,6 +115,8 @@ type Command struct {
 	// Tag is the caller's own label.
 	Tag      string               `json:"tag,omitempty"`
 	Terminal *schema.TerminalSize `json:"terminal,omitempty"`
+	// TimeoutMS, if set, is how long it may run before its process group is killed.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 }
 
 // CommandOf returns the command that a request asks for.

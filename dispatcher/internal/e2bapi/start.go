@@ -51,6 +51,10 @@ func (s *server) startProcess(ctx context.Context, box sandbox, req startRequest
 		}
 		command.Terminal = &req.PTY.Size
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		// The sandbox ends it a little later by itself, should this dispatcher or the worker be away by then.
+		command.TimeoutMS = (max(time.Until(deadline), 0) + time.Second).Milliseconds()
+	}
 	pid, err := box.Start(ctx, command)
 	if err != nil {
 		return err
