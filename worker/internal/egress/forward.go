@@ -23,7 +23,6 @@ func (c *client) forward(w http.ResponseWriter, r *http.Request, scheme string, 
 		c.refuse(w, r, target.String(), err)
 		return
 	}
-	upload, r := startUpload(w, r)
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			pr.Out.URL.Scheme, pr.Out.URL.Host = scheme, target.String()
@@ -38,15 +37,12 @@ func (c *client) forward(w http.ResponseWriter, r *http.Request, scheme string, 
 			if r.Method != http.MethodHead && response.ContentLength > c.network.MaxBytes {
 				return c.afford(response.ContentLength)
 			}
-			return upload.answered(response)
+			return nil
 		},
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { c.refuse(w, r, target.String(), err) },
-		Transport:     c.transport,
-		FlushInterval: -1,
-		ErrorLog:      silent,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { c.refuse(w, r, target.String(), err) },
+		Transport:    c.transport,
 	}
-	w.Header()["Content-Type"] = nil // or net/http would guess one
-	proxy.ServeHTTP(w, r)
+	pass(proxy, w, r)
 }
 
 // vet returns the headers to add to a request, or why it may not go out.

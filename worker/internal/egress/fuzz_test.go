@@ -170,6 +170,7 @@ func FuzzProxy(f *testing.F) {
 	}
 	for _, answer := range []string{
 		"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\nframe",
+		"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: another\r\n\r\nframe",
 		"HTTP/1.1 302 Found\r\nLocation: http://other.test/\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
 	} {
 		f.Add([]byte("GET http://api.test/ HTTP/1.1\r\nHost: x\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n"), []byte(answer), []byte{8, 8, 8, 8})

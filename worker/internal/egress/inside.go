@@ -67,7 +67,6 @@ func (p *Proxy) newInsideTransport() *http.Transport {
 // answer then neither does the proxy: a program that polls until its server is
 // up would take any status for the server's.
 func (c *client) forwardInside(w http.ResponseWriter, r *http.Request, target config.Endpoint) {
-	upload, r := startUpload(w, r)
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			pr.Out.URL.Host, pr.Out.URL.RawQuery = target.String(), pr.In.URL.RawQuery
@@ -77,14 +76,10 @@ func (c *client) forwardInside(w http.ResponseWriter, r *http.Request, target co
 				}
 			}
 		},
-		ModifyResponse: upload.answered,
-		ErrorHandler:   func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
-		Transport:      c.insideTransport,
-		FlushInterval:  -1,
-		ErrorLog:       silent,
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+		Transport:    c.insideTransport,
 	}
-	w.Header()["Content-Type"] = nil // or net/http would guess one
-	proxy.ServeHTTP(w, r)
+	pass(proxy, w, r)
 }
 
 // relayInside joins the program to the sandbox's own server, and reads nothing.
