@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/google/uuid"
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -39,7 +40,9 @@ type Telemetry struct {
 func Start(ctx context.Context, service string, log hclog.Logger) (*Telemetry, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("telemetry failed", "error", err) }))
 	origin, err := resource.New(ctx, resource.WithHost(), resource.WithProcessPID(),
-		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.version", version.String())),
+		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.version", version.String()),
+			// Prometheus tells the series of two processes apart by this alone.
+			attribute.String("service.instance.id", uuid.NewString())),
 		resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("read OTEL_RESOURCE_ATTRIBUTES: %w", err)
