@@ -5,19 +5,21 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (result schema.Result, err error) {
+func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (result door.Result, err error) {
 	ctx, span := telemetry.Span(ctx, "execution", trace.WithSpanKind(trace.SpanKindServer))
 	defer func() {
 		err = t.d.refuse(ctx, err)
@@ -35,7 +37,7 @@ func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Ev
 	}
 	defer watch.Close()
 	if job.Stream = emit != nil; job.Stream {
-		stop, err := t.d.queue.Events.Receive(job.Ref(), emit)
+		stop, err := t.d.queue.Events.Receive(ctx, job.Ref(), emit)
 		if err != nil {
 			return result, err
 		}
@@ -45,9 +47,9 @@ func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Ev
 	if err != nil {
 		return result, err
 	}
-	if fresh {
+	if budget.Of(ctx).Empty(); fresh {
 		result, err = t.d.await(ctx, execution{ref: job.Ref(), job: job}, watch)
-		t.d.meters.timed(result)
+		t.d.meters.timed(result.Result)
 	} else {
 		result, err = t.result(ctx, job.ID, true)
 	}
@@ -55,7 +57,7 @@ func (t tenant) Run(ctx context.Context, req schema.Request, emit func(schema.Ev
 	return result, err
 }
 
-func (t tenant) Submit(ctx context.Context, req schema.Request) (result schema.Result, err error) {
+func (t tenant) Submit(ctx context.Context, req schema.Request) (result door.Result, err error) {
 	ctx, span := telemetry.Span(ctx, "execution", trace.WithSpanKind(trace.SpanKindServer))
 	defer func() {
 		err = t.d.refuse(ctx, err)
@@ -80,7 +82,7 @@ func (t tenant) Submit(ctx context.Context, req schema.Request) (result schema.R
 	if early || job.Format > queue.Format1 && !t.d.roster.reads(job.Lane.Pool, job.Format) {
 		time.AfterFunc(time.Until(job.Deadline), func() { _ = t.d.settle(t.d.life, &execution{ref: job.Ref(), job: job}) })
 	}
-	return pending(job, schema.StatusQueued), nil
+	return door.Result{Result: pending(job, schema.StatusQueued)}, nil
 }
 
 // prepare validates a request, applies the policy, and describes its job.
@@ -176,7 +178,8 @@ func keyedDigest(req schema.Request) string {
 		return ""
 	}
 	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(req) // A valid request encodes.
+	encoded, _ := bulk.EncodeForHTML(req) // A valid request encodes.
+	_, _ = encoded.WriteTo(hash)
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
@@ -202,12 +205,12 @@ func (t tenant) admit(ctx context.Context, job *queue.Job, req schema.Request) (
 }
 
 func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request) error {
-	request, err := wire.Marshal(req)
+	request, err := queue.Encode(req)
 	if err != nil {
 		return err
 	}
 	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() error {
-		return t.d.space.admit(ctx, len(request), func() error { return t.d.queue.Jobs.Enqueue(ctx, job, request) })
+		return t.d.space.admit(ctx, int(request.Size), func() error { return t.d.queue.Jobs.Enqueue(ctx, job, request) })
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/policy"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/saved"
@@ -44,6 +45,8 @@ type Options struct {
 	MaxQueued int
 	// MaxStoreBytes is what NATS can store, or zero if that is unknown.
 	MaxStoreBytes int64
+	// BudgetBytes bounds the requests and results that are held in memory. Zero is budget.DefaultBytes.
+	BudgetBytes int64
 	// BlobStore is the URL of the snapshot store's bucket, or empty for NATS.
 	BlobStore string
 	// SnapshotTTL is how long the snapshots that tenants take are kept. Zero is for ever.
@@ -70,6 +73,7 @@ type Dispatcher struct {
 	catalogue *catalogue
 	backlog   *backlog
 	space     *space
+	memory    *budget.Budget
 	meters    *meters
 	doors     *doors
 	ledger    *ledger
@@ -95,7 +99,7 @@ type Dispatcher struct {
 // Start listens at once, and refuses work until NATS can be reached.
 func Start(o Options) (_ *Dispatcher, err error) {
 	o.Storage.MaxBytes = o.MaxStoreBytes
-	d := &Dispatcher{o: o, log: o.Log, inspecting: semaphore.NewWeighted(maxInspecting), searching: semaphore.NewWeighted(1)}
+	d := &Dispatcher{o: o, log: o.Log, memory: budget.New(o.BudgetBytes), inspecting: semaphore.NewWeighted(maxInspecting), searching: semaphore.NewWeighted(1)}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.policy.Store(policy.New(o.Policy))
 	if d.queue, err = queue.ForDispatcher(o.NATS, o.Log); err != nil {

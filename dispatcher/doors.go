@@ -22,6 +22,7 @@ import (
 	"github.com/sandfleet/sandfleet/dispatcher/internal/mcpapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/natsapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/portapi"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/queue"
 )
 
@@ -36,6 +37,15 @@ func routes(g door.Gate, domain door.PortDomain, metrics http.Handler, log hclog
 		mux.Handle("GET /metrics", httpapi.Keyed(g, metrics))
 	}
 	return portapi.Handler(g, domain, e2b, httpapi.Guard(g, mux)), e2b.Stop
+}
+
+// budgeted gives each request a claim on memory.
+func budgeted(memory *budget.Budget, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, claim := memory.Open(r.Context(), "")
+		defer claim.Close()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
 }
 
 // idleTimeout must outlast that of a load balancer in front, which answers 502 if it
@@ -65,7 +75,7 @@ func openDoors(d *Dispatcher) (*doors, error) {
 	}
 	// A connection of its own keeps callers' floods away from results and leases.
 	if ds.nats, err = d.o.NATS.Dial("api", hclog.NewNullLogger()); err == nil {
-		ds.stopNATS, err = natsapi.Serve(ds.nats, gate{d}, d.log.Named("nats"))
+		ds.stopNATS, err = natsapi.Serve(ds.nats, gate{d}, d.memory, d.log.Named("nats"))
 	}
 	if err != nil {
 		ds.nats.Close()
@@ -75,7 +85,7 @@ func openDoors(d *Dispatcher) (*doors, error) {
 	handler, stop := routes(gate{d}, d.portDomain, d.o.Metrics, d.log)
 	ds.hangUp, ds.stopHTTP = hangUp, stop
 	ds.http = &http.Server{
-		Handler:           handler,
+		Handler:           budgeted(d.memory, handler),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return calls },
 		ErrorLog:    d.log.Named("http").StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),

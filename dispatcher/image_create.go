@@ -47,7 +47,7 @@ func (t tenant) CreateImage(ctx context.Context, req schema.ImageRequest, emit f
 		ctx, end := context.WithCancel(ctx)
 		defer end()
 		go t.d.queue.Catalogue.Announce(ctx, t.Name())
-		log := queue.NewFeed(func(events []schema.Event) error {
+		log := queue.NewFeed(ctx, func(events []schema.Event) error {
 			for i := 0; i < len(events) && emit != nil; i++ {
 				emit(events[i])
 			}

@@ -77,7 +77,11 @@ func (s inside) concludeCell(ctx context.Context, cell relay.Cell) (schema.Resul
 	if err != nil {
 		return schema.Result{}, err
 	}
-	return d.reply(ctx, e)
+	stored, err := d.reply(ctx, e)
+	if err != nil {
+		return schema.Result{}, err
+	}
+	return stored.Whole(ctx)
 }
 
 func (s inside) Start(ctx context.Context, command session.Command) (int, error) {

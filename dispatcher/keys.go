@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -44,19 +45,19 @@ func (t tenant) admitKeyed(ctx context.Context, job *queue.Job, req schema.Reque
 
 // repeatOr answers the repeat of a job whose snapshot or image has gone since it was accepted.
 // Any other request keeps its refusal.
-func (t tenant) repeatOr(ctx context.Context, req schema.Request, wait bool, refusal error) (schema.Result, error) {
+func (t tenant) repeatOr(ctx context.Context, req schema.Request, wait bool, refusal error) (door.Result, error) {
 	if req.IdempotencyKey == "" || !wire.HasCode(refusal, schema.CodeNotFound) && wire.Refusal(refusal).Field != "image" {
-		return schema.Result{}, refusal
+		return door.Result{}, refusal
 	}
 	id := queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
 	earlier, err := t.find(ctx, id)
 	switch {
 	case wire.HasCode(err, schema.CodeNotFound):
-		return schema.Result{}, refusal
+		return door.Result{}, refusal
 	case err != nil:
-		return schema.Result{}, err
+		return door.Result{}, err
 	case earlier.digest() != keyedDigest(req):
-		return schema.Result{}, queue.KeyConflict()
+		return door.Result{}, queue.KeyConflict()
 	}
 	return t.result(ctx, id, wait)
 }

@@ -101,7 +101,7 @@ func (m *meters) refused(code schema.Code) {
 }
 
 func (m *meters) timed(result schema.Result) {
-	if labels, ok := m.labels[result.Tier]; ok && result.Worker != "" {
+	if labels, ok := m.labels[result.Tier]; ok && (result.Worker != "" || result.Timing.RunMS > 0) {
 		for i, ms := range [3]float64{result.Timing.QueueMS, result.Timing.StartMS, result.Timing.RunMS} {
 			m.phases.Record(context.Background(), ms/1000, labels[i])
 		}

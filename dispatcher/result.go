@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
@@ -44,36 +45,36 @@ func pending(job *queue.Job, status schema.Status) schema.Result {
 	return schema.Result{ID: job.ID, Tier: job.Lane.Tier, TraceID: traceID, Labels: job.Labels, ImageDigest: job.Pin.Digest, Outcome: schema.Outcome{Status: status}}
 }
 
-func (t tenant) Result(ctx context.Context, id string, wait bool) (schema.Result, error) {
+func (t tenant) Result(ctx context.Context, id string, wait bool) (door.Result, error) {
 	result, err := t.result(ctx, id, wait)
 	return result, t.d.refuse(ctx, err)
 }
 
-func (t tenant) result(ctx context.Context, id string, wait bool) (schema.Result, error) {
+func (t tenant) result(ctx context.Context, id string, wait bool) (door.Result, error) {
 	e, err := t.find(ctx, id)
 	if err != nil {
-		return schema.Result{}, err
+		return door.Result{}, err
 	}
 	if e.done() {
 		return t.d.reply(ctx, e)
 	}
 	watch, err := t.d.queue.Results.Watch(e.ref)
 	if err != nil {
-		return schema.Result{}, err
+		return door.Result{}, err
 	}
 	defer watch.Close()
 	status, err := t.d.locate(ctx, &e, watch, wait)
 	switch {
 	case err != nil:
-		return schema.Result{}, err
+		return door.Result{}, err
 	case e.done():
 		return t.d.reply(ctx, e)
 	case wait:
 		return t.d.await(ctx, e, watch)
 	case e.job != nil:
-		return pending(e.job, status), nil
+		return door.Result{Result: pending(e.job, status)}, nil
 	}
-	return schema.Result{ID: id, Tier: e.ref.Tier, Outcome: schema.Outcome{Status: status}}, nil
+	return door.Result{Result: schema.Result{ID: id, Tier: e.ref.Tier, Outcome: schema.Outcome{Status: status}}}, nil
 }
 
 // find returns the tenant's execution. Of a cell that has no result it cannot
@@ -176,7 +177,7 @@ func (d *Dispatcher) reread(ctx context.Context, e *execution) (err error) {
 }
 
 // await returns the result, however long NATS may be away meanwhile.
-func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch) (schema.Result, error) {
+func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch) (door.Result, error) {
 	for !e.done() {
 		wait := recheck
 		if e.job != nil && time.Now().Before(e.job.Deadline) {
@@ -191,18 +192,24 @@ func (d *Dispatcher) await(ctx context.Context, e execution, watch *queue.Watch)
 				_, err = d.locate(ctx, &e, watch, true)
 			}
 		case <-ctx.Done():
-			return schema.Result{}, ctx.Err()
+			return door.Result{}, ctx.Err()
 		}
 		if _, final := errors.AsType[*schema.Error](err); final || errors.Is(err, queue.ErrFormat) {
-			return schema.Result{}, err
+			return door.Result{}, err
 		}
 	}
 	return d.reply(ctx, e)
 }
 
-func (d *Dispatcher) reply(ctx context.Context, e execution) (schema.Result, error) {
+func (d *Dispatcher) reply(ctx context.Context, e execution) (door.Result, error) {
 	ctx, span := telemetry.Span(ctx, "reply")
-	result, err := d.queue.Results.Read(ctx, e.ref, e.record)
+	result := door.Result{Result: schema.Result{ID: e.ref.ID, Tier: e.ref.Tier, Attempt: e.record.Attempts, Timing: e.record.Timing}}
+	large, err := d.queue.Results.Open(ctx, e.ref, e.record)
+	if large != nil {
+		result.Large = large
+	} else if err == nil {
+		result.Result, err = d.queue.Results.Read(ctx, e.ref, e.record)
+	}
 	if errors.Is(err, queue.ErrGone) {
 		err = notFound(e.ref.ID)
 	}

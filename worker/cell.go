@@ -143,11 +143,12 @@ func (h *hosted) checkLanguage(ctx context.Context, req schema.Request) error {
 	return cmp.Or(err, h.image.checkLanguage(h.imageName, req))
 }
 
-// holdCell waits for any cell that runs under the same idempotency key.
+// holdCell waits for any cell that runs under the same idempotency key. That one
+// then goes on, though its first caller may have died.
 func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*execution, error) {
 	for {
-		held, added := w.executions.add(ctx, ref, nil)
-		if added {
+		held, added := w.executions.add(context.WithoutCancel(ctx), ref, nil)
+		if held.await(ctx); added {
 			held.started.Store(true)
 			return held, nil
 		}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -32,18 +33,34 @@ type execution struct {
 	done  chan struct{}
 	// task is nil for a cell.
 	task *task
+	// claim is a job's. A cell has that of its call.
+	claim *budget.Claim
+	// callers counts those who wait for a cell.
+	callers atomic.Int64
+}
+
+// await counts a caller until ctx ends. A cell is interrupted once none is left.
+func (h *execution) await(ctx context.Context) {
+	h.callers.Add(1)
+	context.AfterFunc(ctx, func() {
+		if h.callers.Add(-1) == 0 {
+			h.cancel(nil)
+		}
+	})
 }
 
 // executions is all that the worker holds.
 type executions struct {
+	memory *budget.Budget
+
 	mu   sync.Mutex
 	held map[queue.Ref]*execution
 	// withdrawn remembers cancellations that may have overtaken their jobs.
 	withdrawn map[queue.Question]time.Time
 }
 
-func newExecutions() *executions {
-	return &executions{held: map[queue.Ref]*execution{}, withdrawn: map[queue.Question]time.Time{}}
+func newExecutions(memory *budget.Budget) *executions {
+	return &executions{memory: memory, held: map[queue.Ref]*execution{}, withdrawn: map[queue.Question]time.Time{}}
 }
 
 // add returns a new execution, or else the one that is already held.
@@ -54,6 +71,9 @@ func (a *executions) add(ctx context.Context, ref queue.Ref, t *task) (h *execut
 		return h, false
 	}
 	h = &execution{task: t, done: make(chan struct{})}
+	if t != nil {
+		ctx, h.claim = a.memory.Open(ctx, ref.Tenant)
+	}
 	h.ctx, h.cancel = context.WithCancelCause(ctx)
 	a.held[ref] = h
 	if t != nil && !a.withdrawn[queue.Question{Ref: ref, Verb: queue.Cancel, Seq: t.Seq}].IsZero() {
@@ -70,6 +90,7 @@ func (a *executions) remove(ref queue.Ref, last func()) {
 	delete(a.held, ref)
 	last()
 	h.cancel(nil)
+	h.claim.Close()
 	close(h.done)
 }
 

@@ -332,7 +332,8 @@ func TestQueuedJobsMoveToTheCatalogueWhenTheirWorkersAreGone(t *testing.T) {
 	// This is what a dispatcher does that has not yet seen the lane go.
 	late := &queue.Job{Lane: queue.Lane{Pool: queue.Pool{Tier: schema.TierProcess, Image: "data"}, Tenant: "a"},
 		ID: queue.NewJobID(schema.TierProcess, "a", ""), Accepted: time.Now(), Deadline: time.Now().Add(time.Hour)}
-	r.must(w.queue.Jobs.Enqueue(t.Context(), late, []byte(`{"code":"1"}`)))
+	body, _ := queue.Encode(schema.Request{Code: "1"})
+	r.must(w.queue.Jobs.Enqueue(t.Context(), late, body))
 	r.eventually("the late job has run", func() bool {
 		record, err := w.queue.Results.Record(t.Context(), late.Ref())
 		return err == nil && record.State == queue.Done

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
@@ -41,6 +42,8 @@ type Options struct {
 	// most of the host's.
 	MemoryMB    int64
 	MaxSessions int
+	// BudgetBytes bounds the requests and results that the worker itself holds. Zero is budget.DefaultBytes.
+	BudgetBytes int64
 	// BlobStore is the URL of the snapshot store's bucket, or empty for NATS.
 	BlobStore string
 	// CacheMB bounds the snapshots that are cached in Dir. With zero it is the store's default.
@@ -90,7 +93,8 @@ func Start(ctx context.Context, o Options) (*Worker, error) {
 }
 
 func start(o Options, opened supplies) (*Worker, error) {
-	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), supplies: opened, executions: newExecutions()}
+	memory := budget.New(o.BudgetBytes)
+	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), supplies: opened, executions: newExecutions(memory)}
 	w.life, w.die = context.WithCancel(context.Background())
 	w.draining, w.drain = context.WithCancel(w.life)
 	w.policy.Store(o.Policy)
@@ -111,7 +115,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 			break
 		}
 		var line *queue.Line
-		line, err = w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier))
+		line, err = w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier, memory))
 		w.lines = append(w.lines, line)
 		err = cmp.Or(err,
 			w.queue.Lanes.OnOpen(tier, w.addLane),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 )
@@ -21,6 +23,7 @@ type daemon struct {
 	blobStore                       string
 	logJSON                         bool
 	drainTimeout                    time.Duration
+	budgetMB, parts                 int64
 
 	log, audit hclog.Logger
 	policy     *config.File
@@ -31,14 +34,21 @@ type daemon struct {
 // command makes cmd run serve, with the daemon set up around it.
 func (d *daemon) command(cmd *cobra.Command, serve func(*cobra.Command) error) *cobra.Command {
 	flags := cmd.Flags()
+	if cmd.Name() == "dev" {
+		d.parts = 2
+	}
 	flags.StringVar(&d.configPath, "config", "", "policy `file`; SIGHUP reads it again")
 	flags.StringVar(&d.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
 	flags.BoolVar(&d.logJSON, "log-json", false, "log lines of JSON")
 	flags.StringVar(&d.auditPath, "audit-log", "", "`file` to append a line of JSON to for each execution (default: the log)")
 	flags.DurationVar(&d.drainTimeout, "drain-timeout", time.Minute, "how long work in hand may take to finish after SIGTERM")
 	flags.StringVar(&d.blobStore, "blob-store", "", "`URL` of a bucket for snapshots, the same in the whole fleet: s3://NAME or file:///FOLDER (default: NATS)")
+	flags.Int64Var(&d.budgetMB, "budget-mb", budget.DefaultBytes>>20, "memory for the requests and results in hand, in MiB; more of them wait")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if d.budgetMB < 1 || d.budgetMB > 1<<30 {
+			return errors.New("--budget-mb must be a number of MiB, and at least 1")
+		}
 		d.hangups = make(chan os.Signal, 1)
 		signal.Notify(d.hangups, syscall.SIGHUP)
 		if err := d.openLogs(); err != nil {
@@ -55,6 +65,9 @@ func (d *daemon) command(cmd *cobra.Command, serve func(*cobra.Command) error) *
 	}
 	return cmd
 }
+
+// budgetBytes is that of a dispatcher or a worker. Where one process is both, each has half.
+func (d *daemon) budgetBytes() int64 { return d.budgetMB << 20 / max(d.parts, 1) }
 
 func closeTelemetry(t *telemetry.Telemetry, log hclog.Logger) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

@@ -48,7 +48,7 @@ func (f *dispatcherFlags) options(d *daemon) (dispatcher.Options, error) {
 	o := f.Options
 	o.MaxStoreBytes, o.DefaultTier = f.maxStoreMB<<20, schema.Tier(f.defaultTier)
 	o.Policy, o.Metrics, o.Log, o.Audit = d.policy, d.telemetry.Metrics, d.log.Named("dispatcher"), d.audit
-	o.BlobStore, o.DefaultImages = d.blobStore, map[schema.Tier]string{}
+	o.BudgetBytes, o.BlobStore, o.DefaultImages = d.budgetBytes(), d.blobStore, map[schema.Tier]string{}
 	for _, setting := range f.defaultImages {
 		if tier, image, forTier := strings.Cut(setting, "="); !forTier {
 			o.DefaultImage = setting
@@ -100,7 +100,7 @@ func (f *workerFlags) add(flags *pflag.FlagSet) {
 func (f *workerFlags) options(d *daemon) (o worker.Options, err error) {
 	o = f.Options
 	o.Policy, o.Log, o.Audit = d.policy, d.log.Named("worker"), d.audit
-	o.Name, o.BlobStore = cmp.Or(o.Name, workerName(o.Dir)), d.blobStore
+	o.Name, o.BlobStore, o.BudgetBytes = cmp.Or(o.Name, workerName(o.Dir)), d.blobStore, d.budgetBytes()
 	if o.CacheMB < 1 || o.CacheMB > math.MaxInt64>>20 {
 		return o, errors.New("--cache-mb must be a number of MiB, and at least 1")
 	}

@@ -8,7 +8,9 @@ type Claim struct {
 	// The budget's lock guards the rest.
 	tenant         string
 	total, counted int64
-	closed         bool
+	// kept is what Empty leaves.
+	kept            int64
+	patient, closed bool
 }
 
 type claimKey struct{}
@@ -66,6 +68,10 @@ func (c *Claim) Ask(ctx context.Context, bytes int64) error {
 	if bytes <= Free && c.Try(bytes) {
 		return nil
 	}
+	var patient bool
+	if c.change(func(*Budget) { patient = c.patient }); patient {
+		return c.Take(ctx, bytes)
+	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if c.Take(waiting, bytes) == nil {
@@ -76,6 +82,9 @@ func (c *Claim) Ask(ctx context.Context, bytes int64) error {
 	}
 	return ErrSpent
 }
+
+// BePatient makes Ask the same as Take, for a caller that cannot try again.
+func (c *Claim) BePatient() { c.change(func(*Budget) { c.patient = true }) }
 
 // Try takes the bytes only if they are there now. It never overdraws.
 func (c *Claim) Try(bytes int64) bool {
@@ -94,10 +103,13 @@ func (c *Claim) Try(bytes int64) bool {
 // Give returns bytes that the call no longer refers to.
 func (c *Claim) Give(bytes int64) { c.change(func(b *Budget) { b.set(c, max(c.total-bytes, 0)) }) }
 
-// Empty returns all of them. The call may take more.
-func (c *Claim) Empty() { c.change(func(b *Budget) { b.set(c, 0) }) }
+// Empty returns all of them but those that are kept. The call may take more.
+func (c *Claim) Empty() { c.change(func(b *Budget) { b.set(c, min(c.kept, c.total)) }) }
 
-// Close is Empty for good. What is taken afterwards does not count.
+// Keep says that the call will refer to what it now holds until it ends.
+func (c *Claim) Keep() { c.change(func(*Budget) { c.kept = c.total }) }
+
+// Close returns everything. What is taken afterwards does not count.
 func (c *Claim) Close() {
 	c.change(func(b *Budget) {
 		b.set(c, 0)
@@ -106,6 +118,7 @@ func (c *Claim) Close() {
 }
 
 // Sibling opens another claim of the same tenant, for memory that comes and goes by itself.
+// It may only Try, or it could wait for this one.
 func (c *Claim) Sibling() (sibling *Claim) {
 	c.change(func(b *Budget) { sibling = &Claim{budget: b, tenant: c.tenant} })
 	return sibling

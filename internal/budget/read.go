@@ -49,3 +49,21 @@ func (m *metered) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// MeteredWriter is Metered for a writer that keeps what it is given.
+func MeteredWriter(ctx context.Context, w io.Writer, copies int64) io.Writer {
+	return meteredWriter{ctx, w, copies}
+}
+
+type meteredWriter struct {
+	ctx    context.Context
+	to     io.Writer
+	copies int64
+}
+
+func (m meteredWriter) Write(p []byte) (int, error) {
+	if err := Of(m.ctx).Take(m.ctx, int64(len(p))*m.copies); err != nil {
+		return 0, err
+	}
+	return m.to.Write(p)
+}

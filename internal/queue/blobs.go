@@ -3,14 +3,27 @@ package queue
 import (
 	"context"
 	"encoding/json"
-	"slices"
+	"io"
 	"strconv"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/schema"
 )
+
+// Body is a request or a result on its way to the store.
+type Body struct {
+	json bulk.JSON
+	Size int64
+}
+
+// Encode returns the body of a value, which must not change until that is stored.
+func Encode(v any) (Body, error) {
+	encoded, err := bulk.Encode(v)
+	return Body{encoded, encoded.Size()}, err
+}
 
 // blob stands in for a body that is too large for one message.
 type blob struct {
@@ -34,13 +47,20 @@ func (s blobs) subject(b *blob, slice string) string { return subject(s.kind, s.
 
 // put returns a small body as it is, and stores a large one as a blob. After
 // an error the blob names what was stored so far.
-func (s blobs) put(ctx context.Context, body []byte, options ...jetstream.PublishOpt) ([]byte, *blob, error) {
-	if len(body) <= s.store.sliceBytes() {
-		return body, nil, nil
+func (s blobs) put(ctx context.Context, body Body, options ...jetstream.PublishOpt) ([]byte, *blob, error) {
+	content, slice := body.json.Reader(), make([]byte, min(body.Size, int64(s.store.sliceBytes())))
+	if body.Size == int64(len(slice)) {
+		_, err := io.ReadFull(content, slice)
+		return slice, nil, err
 	}
 	b := &blob{Name: randomHex(32)}
-	for slice := range slices.Chunk(body, s.store.sliceBytes()) {
-		if _, err := s.store.publish(ctx, &nats.Msg{Subject: s.subject(b, strconv.Itoa(b.Slices)), Data: slice}, options...); err != nil {
+	for left := body.Size; left > 0; left -= int64(len(slice)) {
+		slice = slice[:min(left, int64(len(slice)))]
+		_, err := io.ReadFull(content, slice)
+		if err == nil {
+			_, err = s.store.publish(ctx, &nats.Msg{Subject: s.subject(b, strconv.Itoa(b.Slices)), Data: slice}, options...)
+		}
+		if err != nil {
 			return nil, b, err
 		}
 		b.Slices++
@@ -50,25 +70,17 @@ func (s blobs) put(ctx context.Context, body []byte, options ...jetstream.Publis
 
 // get decodes a body into v, from its blob if it has one.
 func (s blobs) get(ctx context.Context, body []byte, b *blob, v any) error {
-	for i := 0; b != nil && i < b.Slices; i++ {
-		msg, err := Retry(ctx, func() (*jetstream.RawStreamMsg, error) {
-			return s.store.last(ctx, s.stream, s.subject(b, strconv.Itoa(i)))
-		})
-		if err != nil {
-			return err
+	if b == nil {
+		if json.Unmarshal(body, v) != nil {
+			return ErrFormat
 		}
-		if msg == nil {
-			return ErrGone
-		}
-		if i == 0 {
-			body = make([]byte, 0, min(b.Slices*len(msg.Data), 2*schema.MaxBodyBytes))
-		}
-		body = append(body, msg.Data...)
+		return nil
 	}
-	if json.Unmarshal(body, v) != nil {
-		return ErrFormat
+	large, err := s.open(ctx, b)
+	if err != nil {
+		return err
 	}
-	return nil
+	return large.Decode(ctx, v)
 }
 
 // discard frees a blob early. Should that fail, the blob expires.

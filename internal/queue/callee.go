@@ -5,11 +5,17 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// idleCallTimeout is how long a call may go without a turn before it is ended.
-const idleCallTimeout = 2 * time.Minute
+const (
+	// silenceTimeout is how long a caller may give no sign of life before its call is ended.
+	// That is enough for it to notice a frozen NATS server, and reach another.
+	silenceTimeout = Lease + 2*Heartbeat
+	// idleCallTimeout is that for a caller of an earlier release, whose only signs are its turns.
+	idleCallTimeout = 2 * time.Minute
+)
 
 // served is the worker's end of a call.
 type served struct {
@@ -17,6 +23,7 @@ type served struct {
 	interrupt context.CancelFunc
 	input     *io.PipeWriter
 	expiry    *time.Timer
+	patience  time.Duration
 	// readable and writable wake a waiting turn and a waiting handler.
 	readable, writable chan struct{}
 
@@ -29,9 +36,18 @@ type served struct {
 	finished, dropped, answered bool
 }
 
-func newServed(slice int, forget func()) *served {
-	c := &served{slice: slice, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
-	c.expiry = time.AfterFunc(idleCallTimeout, func() {
+func newServed(conn *Conn, first turn, forget func()) *served {
+	c := &served{slice: conn.sliceBytes(), patience: idleCallTimeout, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
+	if first.Alive {
+		c.patience = silenceTimeout
+	}
+	var connection atomic.Uint64
+	connection.Store(conn.Connections())
+	c.expiry = time.AfterFunc(c.patience, func() {
+		// The silence may have been this worker's own.
+		if now := conn.Connections(); (connection.Swap(now) != now || !conn.Connected()) && c.heard() {
+			return
+		}
 		c.drop()
 		c.expiry.Stop()
 		forget()
@@ -39,18 +55,29 @@ func newServed(slice int, forget func()) *served {
 	return c
 }
 
-func (c *served) start(handle CallHandler, first []byte, more bool) {
+// heard puts off the end of a call, unless that has come.
+func (c *served) heard() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	open := !c.answered && !c.dropped
+	if open {
+		c.expiry.Reset(c.patience)
+	}
+	return open
+}
+
+func (c *served) start(handle CallHandler, t turn, first []byte) {
 	ctx, cancel := context.WithCancel(context.Background())
 	rest, input := io.Pipe()
 	c.mu.Lock()
 	c.interrupt, c.input = cancel, input
 	c.mu.Unlock()
-	if !more {
+	if !t.More {
 		input.Close()
 	}
 	go func() {
 		defer cancel()
-		last := handle(ctx, io.MultiReader(bytes.NewReader(first), rest), c)
+		last := handle(ctx, t.Preface, io.MultiReader(bytes.NewReader(first), rest), c)
 		rest.Close()
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -86,7 +113,6 @@ func (c *served) takeTurn(t turn, slice []byte) []byte {
 	defer c.turning.Unlock()
 	if t.N == c.turns {
 		c.turns++
-		c.expiry.Reset(idleCallTimeout)
 		if t.N > 0 && len(slice) > 0 {
 			_, _ = c.input.Write(slice) // It fails if the handler has returned, and the output says why.
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,6 +22,10 @@ type (
 	turn struct {
 		Call string `json:"call"`
 		N    int    `json:"n,omitempty"`
+		// Preface comes with the first turn.
+		Preface Preface `json:"preface,omitzero"`
+		// Alive says that the caller shows itself at every Heartbeat, in a turn or else with an N of -1.
+		Alive bool `json:"alive,omitempty"`
 		// More says that input follows. Interrupt and Drop take no turn.
 		More      bool `json:"more,omitempty"`
 		Interrupt bool `json:"interrupt,omitempty"`
@@ -30,6 +36,13 @@ type (
 		Unknown bool `json:"unknown,omitempty"`
 	}
 )
+
+// Preface lets a worker find room for a call before it reads any. An earlier release sends none.
+type Preface struct {
+	Tenant string `json:"tenant,omitempty"`
+	// Bytes is how much of the input must be held at once.
+	Bytes int64 `json:"bytes,omitempty"`
+}
 
 const (
 	// turnTimeout is how long a caller repeats a turn that gets no answer.
@@ -63,6 +76,9 @@ type Call struct {
 	peers    *peers
 	to       Callee
 	id       string
+	preface  Preface
+	pulse    *time.Timer
+	closed   atomic.Bool
 	turns    int
 	input    io.Reader
 	slice    bytes.Buffer
@@ -74,8 +90,19 @@ type Call struct {
 
 // Start returns a call that lasts at most as long as ctx. An error from input
 // comes back from Read as it is.
-func (c Calls) Start(ctx context.Context, to Callee, input io.Reader) *Call {
-	return &Call{ctx: ctx, peers: c.peers, to: to, id: randomHex(24), input: input}
+func (c Calls) Start(ctx context.Context, to Callee, preface Preface, input io.Reader) *Call {
+	call := &Call{ctx: ctx, peers: c.peers, to: to, id: randomHex(24), preface: preface, input: input}
+	call.pulse = time.AfterFunc(math.MaxInt64, call.showLife)
+	call.pulse.Reset(Heartbeat)
+	return call
+}
+
+// showLife covers the time in which the caller waits for its own caller, and takes no turn.
+func (c *Call) showLife() {
+	if !c.closed.Load() {
+		_ = c.peers.nc.Publish(c.subject(), pack(turn{Call: c.id, N: -1, Alive: true}, nil))
+		c.pulse.Reset(Heartbeat)
+	}
 }
 
 func (c *Call) subject() string { return subject("calls", c.to.Tier, c.to.Instance) }
@@ -103,7 +130,7 @@ func (c *Call) takeTurn() error {
 			return err
 		}
 	}
-	data, err := c.send(pack(turn{Call: c.id, N: c.turns, More: c.input != nil}, c.slice.Bytes()))
+	data, err := c.send(pack(turn{Call: c.id, N: c.turns, Preface: c.preface, Alive: true, More: c.input != nil}, c.slice.Bytes()))
 	if err != nil {
 		return err
 	}
@@ -114,7 +141,7 @@ func (c *Call) takeTurn() error {
 	if answer.Unknown {
 		return errCallDropped
 	}
-	c.turns++
+	c.turns, c.preface = c.turns+1, Preface{}
 	c.done, c.lastSize = answer.Done, len(data)
 	return nil
 }
@@ -152,6 +179,8 @@ func (c *Call) Interrupt() {
 
 // Close lets the worker free the call, and ends it if it has not ended.
 func (c *Call) Close() {
+	c.closed.Store(true)
+	c.pulse.Stop()
 	// A small last answer is not worth a message: the worker drops it in time.
 	if !c.done || c.lastSize > 4<<10 {
 		_ = c.peers.nc.Publish(c.subject(), pack(turn{Call: c.id, Drop: true}, nil))

@@ -24,7 +24,7 @@ type eventsHead struct {
 // Each slice is confirmed before the next is sent, so no program can flood
 // NATS, and once the feed is closed a result cannot overtake its events.
 func (e Events) Send(ref Ref, attempt int) *Feed {
-	return NewFeed(func(events []schema.Event) error {
+	return NewFeed(context.Background(), func(events []schema.Event) error {
 		var lines []byte
 		for _, event := range events {
 			event.ID, event.Attempt = ref.ID, attempt
@@ -44,8 +44,8 @@ func (e Events) Send(ref Ref, attempt int) *Feed {
 
 // Receive passes an execution's events to emit, numbered on through its
 // attempts. stop returns once emit has had the last.
-func (e Events) Receive(ref Ref, emit func(schema.Event)) (stop func(), err error) {
-	r := &receiver{feed: NewFeed(func(events []schema.Event) error {
+func (e Events) Receive(ctx context.Context, ref Ref, emit func(schema.Event)) (stop func(), err error) {
+	r := &receiver{feed: NewFeed(ctx, func(events []schema.Event) error {
 		for _, event := range events {
 			emit(event)
 		}

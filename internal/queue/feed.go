@@ -1,8 +1,10 @@
 package queue
 
 import (
+	"context"
 	"sync"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -17,21 +19,23 @@ type Feed struct {
 	count   int64
 	dropped *schema.Event
 	closed  bool
+	claim   *budget.Claim
 
 	wake, done chan struct{}
 }
 
 // NewFeed passes events to deliver in order, in batches, from one goroutine.
-// After an error from deliver, the rest are dropped.
-func NewFeed(deliver func([]schema.Event) error) *Feed {
-	f := &Feed{wake: make(chan struct{}, 1), done: make(chan struct{})}
+// After an error from deliver, the rest are dropped. So are those for which the budget of ctx has no room.
+func NewFeed(ctx context.Context, deliver func([]schema.Event) error) *Feed {
+	f := &Feed{claim: budget.Of(ctx).Sibling(), wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go func() {
 		defer close(f.done)
 		for range f.wake {
-			events, last := f.take()
+			events, size, last := f.take()
 			if len(events) > 0 && deliver(events) != nil || last {
 				return
 			}
+			f.claim.Give(int64(size))
 		}
 	}()
 	return f
@@ -45,25 +49,25 @@ func (f *Feed) Push(e schema.Event) {
 	if f.count++; e.Seq == 0 {
 		e.Seq = f.count
 	}
-	if f.closed || f.size > feedBytes {
+	const overhead = 200
+	size := overhead + len(e.Text) + len(e.Bytes)
+	for _, value := range e.Output {
+		size += len(value)
+	}
+	if f.closed || f.size > feedBytes || !f.claim.Try(int64(size)) {
 		f.dropped = &schema.Event{Type: schema.EventStdout, ID: e.ID, Attempt: e.Attempt, Seq: e.Seq + 1}
 		return
 	}
-	const overhead = 200
-	f.size += overhead + len(e.Text) + len(e.Bytes)
-	for _, value := range e.Output {
-		f.size += len(value)
-	}
-	f.events, f.dropped = append(f.events, e), nil
+	f.events, f.size, f.dropped = append(f.events, e), f.size+size, nil
 	signal(f.wake)
 }
 
-func (f *Feed) take() ([]schema.Event, bool) {
+func (f *Feed) take() (events []schema.Event, size int, last bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	events := f.events
+	events, size = f.events, f.size
 	f.events, f.size = nil, 0
-	return events, f.closed
+	return events, size, f.closed
 }
 
 // Close waits until what was pushed has been delivered. If the last events were
@@ -77,4 +81,5 @@ func (f *Feed) Close() {
 	signal(f.wake)
 	f.mu.Unlock()
 	<-f.done
+	f.claim.Close()
 }

@@ -90,9 +90,9 @@ func (j *Job) Audit() telemetry.Audit {
 // Jobs holds accepted requests until they have a result.
 type Jobs struct{ store *store }
 
-// Enqueue returns once the job, with its request in JSON, is durable. The lane
+// Enqueue returns once the job, with its request, is durable. The lane
 // must be open. After ErrUncertain the job may be queued nonetheless.
-func (j Jobs) Enqueue(ctx context.Context, job *Job, request []byte) (err error) {
+func (j Jobs) Enqueue(ctx context.Context, job *Job, request Body) (err error) {
 	// The blob is discarded when the job ends. This is for a crash before that.
 	orphaned := jetstream.WithMsgTTL(time.Until(job.Deadline) + 8*24*time.Hour)
 	job.Image = job.Lane.Image
@@ -116,7 +116,7 @@ func (j Jobs) Enqueue(ctx context.Context, job *Job, request []byte) (err error)
 	return err
 }
 
-// Request returns what the job is to run.
+// Request returns what the job is to run. For a large one it waits for room in the budget of ctx.
 func (j Jobs) Request(ctx context.Context, job *Job) (req schema.Request, err error) {
 	err = j.store.inputs(job.Lane.Tier).get(ctx, job.body, job.Blob, &req)
 	return req, err

@@ -14,7 +14,7 @@ import (
 
 // CallHandler serves one call. What it returns ends the output. Writing blocks
 // while the caller is a slice behind.
-type CallHandler func(ctx context.Context, input io.Reader, output io.Writer) []byte
+type CallHandler func(ctx context.Context, preface Preface, input io.Reader, output io.Writer) []byte
 
 // Line takes the calls to one of an instance's tiers.
 type Line struct {
@@ -32,9 +32,9 @@ func (calls Calls) Serve(tier schema.Tier, instance string, handle CallHandler) 
 		c, _ := known.(*served)
 		switch {
 		case !ok && t.N == 0 && !t.Drop && !t.Interrupt:
-			c = newServed(calls.peers.sliceBytes(), func() { l.open.Delete(t.Call) })
+			c = newServed(calls.peers.Conn, t, func() { l.open.Delete(t.Call) })
 			l.open.Store(t.Call, c)
-			c.start(handle, msg.Data, t.More)
+			c.start(handle, t, msg.Data)
 		case !ok:
 			calls.peers.answer(tier, msg, pack(turnAnswer{Unknown: true}, nil))
 			return
@@ -43,6 +43,9 @@ func (calls Calls) Serve(tier schema.Tier, instance string, handle CallHandler) 
 			return
 		case t.Drop:
 			c.drop()
+			return
+		}
+		if c.heard(); t.N < 0 {
 			return
 		}
 		l.turning.Add(1)

@@ -8,7 +8,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -66,6 +65,8 @@ type Record struct {
 	// Nonce lets a writer that got no answer recognise its own write.
 	Nonce string `json:"nonce"`
 	Blob  *blob  `json:"blob,omitempty"`
+	// Timing is that of a result in a blob, which a dispatcher may pass on unread.
+	Timing schema.Timing `json:"timing,omitzero"`
 
 	seq  uint64
 	body []byte
@@ -108,14 +109,25 @@ func (r Results) Read(ctx context.Context, ref Ref, record Record) (result schem
 	return result, err
 }
 
+// Open returns the JSON of a Done record's result if that is large, and otherwise nil.
+func (r Results) Open(ctx context.Context, ref Ref, record Record) (*Large, error) {
+	if record.Blob == nil {
+		return nil, nil
+	}
+	return r.store.outputs(ref.Tier).open(ctx, record.Blob)
+}
+
 // Prepare returns the Done record that holds a result, ready for Replace.
 func (r Results) Prepare(ctx context.Context, ref Ref, digest string, result schema.Result) (Record, error) {
-	whole, err := wire.Marshal(result)
+	whole, err := Encode(result)
 	if err != nil {
 		return Record{}, err
 	}
 	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16)}
 	record.body, record.Blob, err = r.store.outputs(ref.Tier).put(ctx, whole)
+	if record.Blob != nil {
+		record.Timing = result.Timing
+	}
 	return record, err
 }
 

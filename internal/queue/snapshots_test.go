@@ -168,7 +168,7 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 	}
 	r.expect(weakScope, "0", snapshottest.Noise(0, 1<<20))
 	inputs := r.dispatcher.Streams.store.inputs(schema.TierProcess)
-	_, requests, err := inputs.put(ctx, make([]byte, limit/2))
+	_, requests, err := inputs.put(ctx, bodyOf(limit/2))
 	if err != nil {
 		t.Fatalf("jobs did not get the other half: %v", err)
 	}
@@ -187,7 +187,7 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 	}
 
 	// With 20 MiB of requests waiting, the two tiers share the 4 that are left before the last quarter.
-	_, _, err = inputs.put(ctx, make([]byte, 20<<20))
+	_, _, err = inputs.put(ctx, bodyOf(20<<20))
 	r.check(err)
 	if share(); fill(strongScope) != 1 {
 		t.Fatal("the tier did not get its half of the 4 MiB")

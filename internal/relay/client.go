@@ -2,13 +2,13 @@ package relay
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -70,12 +70,13 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 	if s.data != nil {
 		s.data = data
 	}
+	preface := queue.Preface{Tenant: a.Tenant, Bytes: line.Size()}
 	try := func(instance string) (err error) {
-		var input io.Reader = bytes.NewReader(line)
+		input := line.Reader()
 		if s.content != nil {
 			input = io.MultiReader(input, content.fromStart())
 		}
-		value, err = exchange[Value](ctx, c, instance, a.Op, input, s)
+		value, err = exchange[Value](ctx, c, instance, a.Op, preface, input, s)
 		if absent, ok := errors.AsType[*Absent](err); ok {
 			absent.Begun = absent.Begun && !repeatable[a.Op] || content.spent || data.used
 		}
@@ -89,10 +90,10 @@ func call[Value any](ctx context.Context, c Client, a args, s streams) (value Va
 	return value, err
 }
 
-func exchange[Value any](ctx context.Context, c Client, instance, op string, input io.Reader, s streams) (Value, error) {
+func exchange[Value any](ctx context.Context, c Client, instance, op string, preface queue.Preface, input io.Reader, s streams) (Value, error) {
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	link := c.Calls.Start(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: instance, Gone: func() bool { return c.Gone(instance) }}, input)
+	link := c.Calls.Start(lasting, queue.Callee{Tier: c.Ref.Tier, Instance: instance, Gone: func() bool { return c.Gone(instance) }}, preface, input)
 	defer link.Close()
 	defer context.AfterFunc(ctx, func() {
 		if op == "exec" {
@@ -101,22 +102,23 @@ func exchange[Value any](ctx context.Context, c Client, instance, op string, inp
 		}
 		hangUp()
 	})()
-	value, err := receive[Value](bufio.NewReader(link), s)
+	value, err := receive[Value](lasting, bufio.NewReader(link), s)
 	return value, c.explain(ctx, err, link.Sent())
 }
 
-func receive[Value any](output *bufio.Reader, s streams) (value Value, err error) {
+func receive[Value any](ctx context.Context, output *bufio.Reader, s streams) (value Value, err error) {
 	var data []byte
+	var next int64
 	for {
-		line, err := output.ReadBytes('\n')
+		line, err := readLine(output, next, func(bytes int64) error { return budget.Of(ctx).Take(ctx, bytes) })
 		if err != nil {
 			return value, err
 		}
 		var f frame[Value]
-		if err := json.Unmarshal(line, &f); err != nil {
+		if err := bulk.Decode(line, &f); err != nil {
 			return value, err
 		}
-		switch {
+		switch next = f.Next; {
 		case f.Error != nil && f.Absent:
 			return value, &Absent{Refusal: f.Error, Begun: f.Begun}
 		case f.Error != nil:

@@ -7,13 +7,14 @@
 package relay
 
 import (
+	"bufio"
 	"encoding/json"
+	"io"
 	"strings"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/queue"
-	"github.com/sandfleet/sandfleet/internal/wire"
-
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -101,7 +102,7 @@ type args struct {
 // would ignore a field that it does not know, but it refuses a name that it does not know, and asks to be upgraded.
 const format2Prefix, format5Prefix, format6Prefix = "v2/", "v5/", "v6/"
 
-func (a args) encode() ([]byte, error) {
+func (a args) encode() (bulk.JSON, error) {
 	switch format := max(queue.FormatOf(a.Cell.Request), queue.FormatOfUser(a.Command.User), queue.FormatOfUser(a.User)); {
 	case a.Command.Terminal != nil || a.File != nil || a.Lifetimes.PauseAfterMS > 0:
 		a.Op = format6Prefix + a.Op
@@ -110,11 +111,11 @@ func (a args) encode() ([]byte, error) {
 	case format >= queue.Format2:
 		a.Op = format2Prefix + a.Op
 	}
-	return wire.Marshal(a)
+	return bulk.Encode(a)
 }
 
 func (a *args) decode(line []byte) error {
-	err := json.Unmarshal(line, a)
+	err := bulk.Decode(line, a)
 	for _, prefix := range []string{format2Prefix, format5Prefix, format6Prefix} {
 		a.Op = strings.TrimPrefix(a.Op, prefix)
 	}
@@ -126,6 +127,8 @@ type frame[Value any] struct {
 	Event *schema.Event `json:"event,omitempty"`
 	// Bytes is how many raw bytes follow the line.
 	Bytes int `json:"bytes,omitempty"`
+	// Next is the length of the next line, if that is long.
+	Next int64 `json:"next,omitempty"`
 
 	End        bool          `json:"end,omitempty"`
 	Value      Value         `json:"value,omitzero"`
@@ -134,6 +137,19 @@ type frame[Value any] struct {
 	// Absent and Begun make the error an *Absent.
 	Absent bool `json:"absent,omitempty"`
 	Begun  bool `json:"begun,omitempty"`
+}
+
+// readLine waits for room for a line whose length was announced. Any other is short, or from an earlier release.
+func readLine(r *bufio.Reader, length int64, take func(int64) error) ([]byte, error) {
+	if length <= 0 || length > 8*schema.MaxBodyBytes {
+		return r.ReadBytes('\n')
+	}
+	if err := take(length); err != nil {
+		return nil, err
+	}
+	line := make([]byte, length)
+	_, err := io.ReadFull(r, line)
+	return line, err
 }
 
 // none is the value of an operation that has none.

@@ -2,11 +2,15 @@ package relay
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"slices"
+	"time"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
@@ -14,7 +18,11 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-const dataFrameBytes = 256 << 10
+const (
+	dataFrameBytes = 256 << 10
+	// roomWait is less than a caller waits for the answer to a turn.
+	roomWait = 15 * time.Second
+)
 
 // Host is a worker's side of its sessions.
 type Host interface {
@@ -48,10 +56,12 @@ type Hosted interface {
 }
 
 // Serve returns the handler of calls to one of a host's tiers.
-func Serve(host Host, tier schema.Tier) queue.CallHandler {
-	return func(ctx context.Context, input io.Reader, output io.Writer) []byte {
+func Serve(host Host, tier schema.Tier, memory *budget.Budget) queue.CallHandler {
+	return func(ctx context.Context, preface queue.Preface, input io.Reader, output io.Writer) []byte {
+		ctx, claim := memory.Open(ctx, preface.Tenant)
+		defer claim.Close()
 		c := &incoming{content: bufio.NewReader(input), output: output}
-		value, err := c.serve(ctx, host, tier)
+		value, err := c.serve(ctx, host, tier, preface.Bytes)
 		end := frame[any]{End: true, Value: value}
 		if err != nil {
 			refusal, ok := errors.AsType[*schema.Error](err)
@@ -63,9 +73,23 @@ func Serve(host Host, tier schema.Tier) queue.CallHandler {
 				end.Absent, end.Begun = true, absent.Begun
 			}
 		}
-		line, _ := wire.Marshal(end) // Should this fail, the caller reports an output with no end.
-		return line
+		return c.end(end)
 	}
+}
+
+// end returns the last line, unless it is long enough to be announced and written.
+// Should any of that fail, the caller reports an output with no end.
+func (c *incoming) end(last frame[any]) []byte {
+	encoded, _ := bulk.Encode(last)
+	size := encoded.Size()
+	if size <= budget.Free {
+		var line bytes.Buffer
+		_, _ = encoded.WriteTo(&line)
+		return line.Bytes()
+	}
+	notice, _ := wire.Marshal(frame[none]{Next: size})
+	_, _ = io.Copy(c.output, io.MultiReader(bytes.NewReader(notice), encoded.Reader()))
+	return nil
 }
 
 type incoming struct {
@@ -74,14 +98,22 @@ type incoming struct {
 	output  io.Writer
 }
 
-func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier) (any, error) {
-	line, err := c.content.ReadBytes('\n')
+func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier, length int64) (any, error) {
+	line, err := readLine(c.content, length, func(bytes int64) error {
+		waiting, cancel := context.WithTimeout(ctx, roomWait)
+		defer cancel()
+		if budget.Of(ctx).Take(waiting, bytes) != nil {
+			return budget.ErrSpent
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	if err := c.decode(line); err != nil {
 		return nil, err
 	}
+	budget.Of(ctx).For(c.Tenant)
 	ctx = telemetry.Continue(ctx, c.Trace)
 	if c.Op == "sessions" {
 		return host.List(tier, c.Tenant), nil
@@ -131,7 +163,7 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 	case "exec":
 		return c.exec(ctx, hosted)
 	case "step":
-		feed := c.feed()
+		feed := c.feed(ctx)
 		defer feed.Close()
 		return hosted.RunStep(ctx, c.Step, feed.Push)
 	case "unpack":
@@ -161,14 +193,14 @@ func (c *incoming) exec(ctx context.Context, hosted Hosted) (any, error) {
 	if !c.Stream {
 		return hosted.RunCell(ctx, c.Cell, nil)
 	}
-	feed := c.feed()
+	feed := c.feed(ctx)
 	defer feed.Close()
 	return hosted.RunCell(ctx, c.Cell, feed.Push)
 }
 
 // feed keeps a slow caller from holding up a program.
-func (c *incoming) feed() *queue.Feed {
-	return queue.NewFeed(func(events []schema.Event) error {
+func (c *incoming) feed(ctx context.Context) *queue.Feed {
+	return queue.NewFeed(ctx, func(events []schema.Event) error {
 		for _, e := range events {
 			e.ID, e.Attempt = c.Cell.ID, 1
 			c.emit(e)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -29,7 +30,7 @@ func CodeDigest(req schema.Request) string {
 	if len(req.Command) > 0 {
 		code = strings.Join(req.Command, "\x00")
 	}
-	sum := sha256.Sum256([]byte(code))
+	sum := sha256.Sum256(bulk.Bytes(code))
 	return hex.EncodeToString(sum[:])
 }
 

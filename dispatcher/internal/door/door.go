@@ -3,7 +3,8 @@
 // interfaces.
 //
 // Every error is a *schema.Error, or that of the call's context. The caller's
-// trace travels in the context.
+// trace travels in the context, as does the call's claim on the budget of memory.
+// A door names the claim's tenant, and takes room before it reads a body.
 package door
 
 import (
@@ -58,18 +59,21 @@ type Tenant interface {
 
 // Executions runs one-shot jobs.
 type Executions interface {
+	// Expect refuses a job of that many bytes, unread, if there is no room for it now.
+	Expect(ctx context.Context, bytes int64) error
 	// Run queues a job and waits for its result. Unless emit is nil, it gets
 	// the job's stdout, stderr and output events, numbered, from one goroutine
 	// at a time; a slow emit loses events and delays nobody else. If ctx ends
-	// first the job goes on, and the returned result holds its id.
-	Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error)
+	// first the job goes on, and the returned result holds its id. Once the
+	// job is stored, Run empties the call's claim.
+	Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (Result, error)
 	// Submit returns once the job is durable.
-	Submit(ctx context.Context, req schema.Request) (schema.Result, error)
+	Submit(ctx context.Context, req schema.Request) (Result, error)
 	// Result returns the result, or without wait the present status.
-	Result(ctx context.Context, id string, wait bool) (schema.Result, error)
+	Result(ctx context.Context, id string, wait bool) (Result, error)
 	// Cancel ends a job or a cell and returns its one result, which is another
 	// than "canceled" if it ended first.
-	Cancel(ctx context.Context, id string) (schema.Result, error)
+	Cancel(ctx context.Context, id string) (Result, error)
 }
 
 // Sessions manages stateful sandboxes.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -41,6 +42,7 @@ func (s *server) control(handle func(http.ResponseWriter, *http.Request, door.Te
 			err = schema.Errorf(schema.CodeUnauthenticated, "the API key is missing or unknown: set E2B_API_KEY to a key of this fleet")
 		}
 		if err == nil {
+			budget.Of(r.Context()).For(tenant.Name())
 			err = handle(w, r, tenant)
 		}
 		if wire.HasCode(err, schema.CodeSessionLost) {
@@ -95,6 +97,7 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 	if err != nil {
 		return sandbox{}, err
 	}
+	budget.Of(r.Context()).For(tenant.Name())
 	if info.State == schema.SessionPaused && info.Ports.StayPaused {
 		return sandbox{}, door.ErrPaused
 	}

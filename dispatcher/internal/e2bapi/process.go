@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -118,6 +119,7 @@ func streamInput(ctx context.Context, box sandbox, stream *connect.ClientStream[
 				return err
 			}
 		}
+		budget.Of(ctx).Empty()
 	}
 	return stream.Err()
 }

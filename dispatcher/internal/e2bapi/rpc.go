@@ -3,11 +3,13 @@ package e2bapi
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"path"
 
 	"connectrpc.com/connect"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -18,6 +20,9 @@ type jsonCodec struct{}
 func (jsonCodec) Name() string                       { return "json" }
 func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
 func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+
+// rpcCopies is about how many times a message is held while Connect reads and decodes it.
+const rpcCopies = 3
 
 type empty struct{}
 
@@ -46,7 +51,9 @@ func (s *server) service(methods map[string]http.Handler) http.HandlerFunc {
 			_ = errorWriter.Write(w, r, rpcError(err)) // It fails only if the caller has gone.
 			return
 		}
-		method.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), sandboxKey{}, box)))
+		inner := r.WithContext(context.WithValue(r.Context(), sandboxKey{}, box))
+		inner.Body = io.NopCloser(budget.Metered(r.Context(), r.Body, rpcCopies))
+		method.ServeHTTP(w, inner)
 	}
 }
 

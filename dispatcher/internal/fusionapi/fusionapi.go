@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -44,6 +45,9 @@ func (s *server) serve(call func(*http.Request, door.Tenant) (any, error)) http.
 		var answer any
 		tenant, err := s.gate.ByKey(apiKey(r))
 		if err == nil {
+			claim := budget.Of(r.Context())
+			claim.For(tenant.Name())
+			claim.BePatient()
 			answer, err = call(r, tenant)
 		}
 		if err == nil {
@@ -80,7 +84,11 @@ func (s *server) runCode(r *http.Request, tenant door.Tenant) (any, error) {
 		}
 		return nil, err
 	}
-	return call.answer(result)
+	whole, err := result.Whole(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return call.answer(whole)
 }
 
 // apiKey also reads basic authentication, because verl sets no header: its
@@ -94,7 +102,7 @@ func apiKey(r *http.Request) string {
 
 // runWhenThereIsRoom waits out a full queue. verl's own retries are spent
 // within three seconds, and it would then score a right answer as wrong.
-func runWhenThereIsRoom(ctx context.Context, tenant door.Tenant, job schema.Request) (schema.Result, error) {
+func runWhenThereIsRoom(ctx context.Context, tenant door.Tenant, job schema.Request) (door.Result, error) {
 	for {
 		result, err := tenant.Run(ctx, job, nil)
 		if !wire.HasCode(err, schema.CodeQueueFull) {

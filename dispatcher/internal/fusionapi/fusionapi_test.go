@@ -32,13 +32,16 @@ func (g gate) ByKey(string) (door.Tenant, error) { return g.tenant, nil }
 
 func (*faultyFleet) MaxLimits() schema.Limits { return schema.Limits{} }
 
-func (f *faultyFleet) Run(ctx context.Context, _ schema.Request, _ func(schema.Event)) (schema.Result, error) {
-	return f.run(ctx)
+func (f *faultyFleet) Run(ctx context.Context, _ schema.Request, _ func(schema.Event)) (door.Result, error) {
+	result, err := f.run(ctx)
+	return door.Result{Result: result}, err
 }
 
-func (f *faultyFleet) Cancel(_ context.Context, id string) (schema.Result, error) {
+func (*faultyFleet) Name() string { return "default" }
+
+func (f *faultyFleet) Cancel(_ context.Context, id string) (door.Result, error) {
 	f.canceled = append(f.canceled, id)
-	return schema.Result{}, nil
+	return door.Result{}, nil
 }
 
 func (f *faultyFleet) post() int {

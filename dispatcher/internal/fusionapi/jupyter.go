@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/verdict"
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -116,7 +117,7 @@ func (n notebook) run(ctx context.Context, box session.Session, ceiling schema.L
 	}
 	for _, name := range n.FetchFiles {
 		var content bytes.Buffer
-		if err := box.Read(ctx, name, 0, schema.MaxBodyBytes, &content); wire.HasCode(err, schema.CodeNotFound) {
+		if err := box.Read(ctx, name, 0, schema.MaxBodyBytes, budget.MeteredWriter(ctx, &content, 2)); wire.HasCode(err, schema.CodeNotFound) {
 			continue
 		} else if err = cmp.Or(err, answer.spend(content.Len()/3*4)); err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"io"
 	"net/http"
 
 	"github.com/hashicorp/go-hclog"
@@ -45,12 +46,15 @@ func parseBody[T any](c *call, parse func([]byte) (T, error)) (none T, err error
 	return parse(body)
 }
 
-// withBody makes a call with a body that is validated behind the door.
+// inPlace parses a body that may be large, and leaves its validation to the dispatcher.
+func inPlace[T any](data []byte) (body T, err error) {
+	err = schema.UnmarshalInPlace(data, &body)
+	return body, err
+}
+
+// withBody makes a call with such a body.
 func withBody[T any](c *call, do func(body T) error) error {
-	body, err := parseBody(c, func(data []byte) (body T, _ error) {
-		err := schema.Unmarshal(data, &body)
-		return body, err
-	})
+	body, err := parseBody(c, inPlace[T])
 	if err != nil {
 		return err
 	}
@@ -61,6 +65,13 @@ func withBody[T any](c *call, do func(body T) error) error {
 func (c *call) answer(status int, v any, err error) error {
 	if err != nil {
 		return err
+	}
+	if result, ok := v.(door.Result); ok && result.Large != nil {
+		doorhttp.SetContent(c.w, "application/json", result.Large.Size())
+		if c.r.Method != http.MethodHead {
+			_, _ = io.Copy(c.w, result.Large.From(c.ctx(), 0)) // A caller that gets less than the length knows.
+		}
+		return nil
 	}
 	return doorhttp.WriteJSON(c.w, status, v)
 }

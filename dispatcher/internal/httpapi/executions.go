@@ -1,18 +1,29 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
+// weighty is the size past which a job that has no room is refused unread. A
+// smaller one is read, since it may repeat an idempotency key and need none.
+const weighty = 1 << 20
+
 func execute(c *call) error {
-	req, err := parseBody(c, schema.ParseRequest)
-	if err != nil {
+	if c.r.ContentLength > weighty && c.r.ContentLength <= schema.MaxBodyBytes {
+		if err := c.tenant.Expect(c.ctx(), c.r.ContentLength); err != nil {
+			return err
+		}
+	}
+	req, err := parseBody(c, inPlace[schema.Request])
+	if err = cmp.Or(err, req.Validate()); err != nil {
 		return err
 	}
 	if c.wait == nil || *c.wait {
-		return c.run(func(emit func(schema.Event)) (schema.Result, error) { return c.tenant.Run(c.ctx(), req, emit) })
+		return c.run(func(emit func(schema.Event)) (door.Result, error) { return c.tenant.Run(c.ctx(), req, emit) })
 	}
 	queued, err := c.tenant.Submit(c.ctx(), req)
 	if err == nil {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -30,8 +31,8 @@ func createImage(c *call) error {
 	if err := c.tenant.CheckBuilds(); err != nil {
 		return err
 	}
-	req, err := parseBody(c, schema.ParseImageRequest)
-	if err != nil {
+	req, err := parseBody(c, inPlace[schema.ImageRequest])
+	if err = cmp.Or(err, req.Validate()); err != nil {
 		return err
 	}
 	if c.wantsEvents() {

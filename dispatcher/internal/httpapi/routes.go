@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -130,6 +131,7 @@ func (rt route) admit(c *call) (err error) {
 	if c.tenant, err = c.gate.ByKey(doorhttp.BearerKey(c.r)); err != nil {
 		return err
 	}
+	budget.Of(c.ctx()).For(c.tenant.Name())
 	for name, values := range c.r.URL.Query() {
 		if !slices.Contains(strings.Fields(rt.query), name) {
 			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, layers take tier, readings take from and wait_ms, the list of sessions takes label, and all else goes in the body", name)

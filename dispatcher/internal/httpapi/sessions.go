@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
@@ -50,12 +51,13 @@ func executeCell(c *call) error {
 	if c.wait != nil && !*c.wait {
 		return wire.Invalid("wait", "a cell runs only while its caller waits; remove wait=false, and stream the cell to follow it")
 	}
-	req, err := parseBody(c, schema.ParseCell)
-	if err != nil {
+	req, err := parseBody(c, inPlace[schema.Request])
+	if err = cmp.Or(err, req.ValidateCell()); err != nil {
 		return err
 	}
-	return c.run(func(emit func(schema.Event)) (schema.Result, error) {
-		return c.inside().Exec(c.ctx(), req, emit)
+	return c.run(func(emit func(schema.Event)) (door.Result, error) {
+		result, err := c.inside().Exec(c.ctx(), req, emit)
+		return door.Result{Result: result}, err
 	})
 }
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -8,14 +9,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 // run answers with the result of a job or cell: alone, or after its events if
 // the caller accepts those.
-func (c *call) run(start func(emit func(schema.Event)) (schema.Result, error)) error {
+func (c *call) run(start func(emit func(schema.Event)) (door.Result, error)) error {
 	if !c.wantsEvents() {
 		res, err := start(nil)
 		return c.answer(http.StatusOK, res, err)
@@ -30,7 +33,7 @@ func (c *call) wantsEvents() bool {
 }
 
 func (c *call) openStream() *eventStream {
-	s := &eventStream{w: c.w}
+	s := &eventStream{ctx: c.ctx(), w: c.w}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pulse = time.AfterFunc(wire.HeartbeatInterval, s.keepAlive)
@@ -41,9 +44,11 @@ func (c *call) openStream() *eventStream {
 // first of them, so that a prompt refusal keeps its own status.
 type eventStream struct {
 	mu            sync.Mutex
+	ctx           context.Context
 	w             http.ResponseWriter
 	events        wire.Sequence
 	pulse         *time.Timer
+	buffer        []byte
 	begun, closed bool
 }
 
@@ -61,7 +66,13 @@ func (s *eventStream) finish(res any, err error) error {
 	if err != nil && !s.begun {
 		return err
 	}
-	if err := s.send(s.events.Last(res, err)); err != nil {
+	job, isJob := res.(door.Result)
+	if isJob {
+		res = job.Result
+	}
+	if err == nil && job.Large != nil {
+		s.sendLarge(s.events.Last(res, nil), job.Large)
+	} else if err := s.send(s.events.Last(res, err)); err != nil {
 		_ = s.send(s.events.Last(res, err))
 	}
 	return nil
@@ -72,7 +83,7 @@ func (s *eventStream) keepAlive() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
-		s.write(":\n\n")
+		s.write(strings.NewReader(":\n\n"))
 		s.pulse.Reset(wire.HeartbeatInterval)
 	}
 }
@@ -85,14 +96,25 @@ func (s *eventStream) close() {
 }
 
 func (s *eventStream) send(e wire.AnyEvent) error {
-	data, err := wire.Marshal(e)
+	data, err := bulk.Encode(e)
 	if err == nil {
-		s.write(fmt.Sprintf("event: %s\nid: %d\ndata: %s\n", e.Type, e.Seq, data))
+		s.write(frame(e, data.Reader()))
 	}
 	return err
 }
 
-func (s *eventStream) write(text string) {
+// sendLarge puts a result from the store in its event. If the store fails, the event has no end.
+func (s *eventStream) sendLarge(e wire.AnyEvent, result door.Large) {
+	head, _ := wire.Marshal(e.Event) // It has only an id and numbers.
+	open := strings.TrimSuffix(string(head), "}\n") + `,"result":`
+	s.write(frame(e, io.MultiReader(strings.NewReader(open), io.LimitReader(result.From(s.ctx, 0), result.Size()-1), strings.NewReader("}\n"))))
+}
+
+func frame(e wire.AnyEvent, line io.Reader) io.Reader {
+	return io.MultiReader(strings.NewReader(fmt.Sprintf("event: %s\nid: %d\ndata: ", e.Type, e.Seq)), line, strings.NewReader("\n"))
+}
+
+func (s *eventStream) write(text io.Reader) {
 	if s.closed {
 		return
 	}
@@ -102,6 +124,9 @@ func (s *eventStream) write(text string) {
 		s.w.Header().Set("Cache-Control", "no-store")
 		s.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	_, err := io.WriteString(s.w, text)
+	if s.buffer == nil {
+		s.buffer = make([]byte, 8<<10)
+	}
+	_, err := io.CopyBuffer(struct{ io.Writer }{s.w}, struct{ io.Reader }{text}, s.buffer)
 	s.closed = err != nil || http.NewResponseController(s.w).Flush() != nil
 }

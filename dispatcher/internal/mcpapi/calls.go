@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 )
 
 // message is as much of a JSON-RPC message as the door looks at.
@@ -20,13 +21,22 @@ type message struct {
 	} `json:"params"`
 }
 
+// sdkCopies is about how many times the SDK copies a message.
+const sdkCopies = 6
+
 // peek reads the request's message and leaves its body to be read again.
 func peek(r *http.Request) (message, error) {
 	var msg message
 	body, err := doorhttp.ReadBody(r)
+	if err == nil {
+		err = budget.Of(r.Context()).Ask(r.Context(), sdkCopies*int64(len(body)))
+	}
+	if err != nil {
+		return msg, err
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	_ = json.Unmarshal(body, &msg) // The SDK explains what is wrong with it.
-	return msg, err
+	return msg, nil
 }
 
 // calls lets a notice of cancellation, which is a request of its own, reach a

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/mcptools"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -49,6 +50,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	budget.Of(r.Context()).For(tenant.Name())
 	sandbox, err := sandboxOptions(r.URL.Query())
 	if err != nil {
 		return err

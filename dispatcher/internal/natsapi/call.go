@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"runtime/debug"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -124,6 +126,9 @@ func (c *call) handle(op wire.Op, header nats.Header) (answer any, err error) {
 		return nil, schema.Errorf(schema.CodeQueueFull, "%d calls of this tenant are open; wait for some to end", maxCalls)
 	}
 	defer c.calls.release(c.name)
+	if !budget.Of(c.ctx).Try(int64(len(c.body))) { // It has arrived, so it cannot wait.
+		return nil, budget.ErrSpent
+	}
 	if pulse != "" {
 		go c.beat(pulse)
 	}
@@ -176,6 +181,9 @@ func (c *call) publishEvent(e any) {
 // finish ends the call's stream, if it has one, and sends its answer or refusal.
 func (c *call) finish(answer any, err error) {
 	var msg *nats.Msg
+	if cell, ok := answer.(schema.Result); ok {
+		answer = door.Result{Result: cell}
+	}
 	if err == nil {
 		msg, err = c.encode(answer)
 	}
@@ -185,8 +193,8 @@ func (c *call) finish(answer any, err error) {
 	if err != nil {
 		msg = refusalMsg(wire.Refusal(err))
 	}
-	if res, ok := answer.(schema.Result); c.stream != "" && (ok || err != nil) {
-		c.endStream(res, msg.Data, err)
+	if res, ok := answer.(door.Result); c.stream != "" && (ok || err != nil) {
+		c.endStream(res.Result, msg.Data, err)
 	}
 	if msg.Subject = c.reply; c.reply != "" {
 		if err := c.nc.PublishMsg(msg); err != nil {
@@ -199,15 +207,20 @@ func (c *call) encode(answer any) (*nats.Msg, error) {
 	if raw, ok := answer.(slice); ok {
 		return &nats.Msg{Data: raw.data, Header: raw.header}, nil
 	}
-	data, err := wire.Marshal(answer)
-	if err == nil && len(data) > c.room() {
-		res, ok := answer.(schema.Result)
-		if !ok {
-			return nil, schema.Errorf(schema.CodeTooLarge, "the answer is %d bytes, more than a NATS message holds; ask over HTTP", len(data))
-		}
-		data, err = c.summarize(res)
+	// A result is still sent to a caller who has hung up.
+	ctx, msg := context.WithoutCancel(c.ctx), &nats.Msg{}
+	size, content, err := door.JSON(ctx, answer, 0)
+	switch res, isResult := answer.(door.Result); {
+	case err != nil:
+	case size <= int64(c.room()):
+		msg.Data = make([]byte, size)
+		_, err = io.ReadFull(content, msg.Data)
+	case isResult:
+		msg.Data, err = c.summarize(res)
+	default:
+		err = schema.Errorf(schema.CodeTooLarge, "the answer is %d bytes, more than a NATS message holds; ask over HTTP", size)
 	}
-	return &nats.Msg{Data: data}, err
+	return msg, err
 }
 
 // room is how many bytes fit in a message beside its headers or its event.
@@ -229,7 +242,7 @@ func refusalMsg(refusal *schema.Error) *nats.Msg {
 
 // decode parses the call's body.
 func decode[T any](c *call) (body T, err error) {
-	err = schema.Unmarshal(c.body, &body)
+	err = schema.UnmarshalInPlace(c.body, &body)
 	c.body = nil
 	return body, err
 }

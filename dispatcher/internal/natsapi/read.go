@@ -2,12 +2,12 @@ package natsapi
 
 import (
 	"cmp"
+	"io"
 	"strconv"
-	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -40,38 +40,39 @@ func readResult(c *call) (any, error) {
 	if err = cmp.Or(err, body.check()); err != nil {
 		return nil, err
 	}
-	whole, err := c.storedJSON(body.ID)
-	return c.sliceOf(whole, body.Offset), err
+	size, content, err := c.storedJSON(body.ID, body.Offset)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, min(max(size-body.Offset, 0), int64(c.room())))
+	_, err = io.ReadFull(content, data)
+	return newSlice(data, size), err
 }
 
 // storedJSON returns the JSON of an execution's result. It comes from the
 // store, so it is the same on whichever dispatcher a read lands.
-func (c *call) storedJSON(id string) ([]byte, error) {
-	key := resultKey{c.name, id}
-	if whole := c.results.get(key); whole != nil {
-		return whole, nil
-	}
+func (c *call) storedJSON(id string, offset int64) (size int64, content io.Reader, err error) {
 	res, err := c.tenant.Result(c.ctx, id, false)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	if !res.Status.Final() {
-		return nil, schema.Errorf(schema.CodeConflict, `the execution is still %s; first ask for its result with "wait": true`, res.Status)
+	if res.Large == nil && !res.Status.Final() {
+		return 0, nil, schema.Errorf(schema.CodeConflict, `the execution is still %s; first ask for its result with "wait": true`, res.Status)
 	}
-	whole, err := wire.Marshal(res)
-	if err == nil {
-		c.results.put(key, whole)
-	}
-	return whole, err
+	return door.JSON(c.ctx, res, offset)
 }
 
 // summarize returns the small fields of a result and the size of the whole.
-func (c *call) summarize(res schema.Result) ([]byte, error) {
-	whole, err := c.storedJSON(res.ID)
+func (c *call) summarize(large door.Result) ([]byte, error) {
+	size, _, err := c.storedJSON(large.ID, 0)
 	if err != nil {
 		return nil, err
 	}
-	res.SizeBytes = int64(len(whole))
+	res, err := large.Whole(c.ctx)
+	if err != nil {
+		return nil, err
+	}
+	res.SizeBytes = size
 	res.StdoutBytes, res.StderrBytes, res.Outputs, res.Files, res.Cases, res.Omitted = nil, nil, nil, nil, nil, nil
 	// Five texts are kept at most, and JSON can turn a byte into six.
 	most := min(4096, c.room()/64)
@@ -90,47 +91,4 @@ func (c *call) summarize(res schema.Result) ([]byte, error) {
 		Stdout *string `json:"stdout,omitempty"`
 		Stderr *string `json:"stderr,omitempty"`
 	}{res, short(&res.Stdout), short(&res.Stderr)})
-}
-
-type resultKey struct{ tenant, id string }
-
-// resultCache spares a reader of many slices from loading the result for each.
-type resultCache struct {
-	mu      sync.Mutex
-	entries map[resultKey][]byte
-	size    int
-}
-
-func (c *resultCache) get(key resultKey) []byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.entries[key]
-}
-
-func (c *resultCache) put(key resultKey, whole []byte) {
-	const lifetime, capacity = 15 * time.Second, 3 * schema.MaxBodyBytes
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.drop(key)
-	for other := range c.entries {
-		if c.size+len(whole) <= capacity {
-			break
-		}
-		c.drop(other)
-	}
-	if c.entries == nil {
-		c.entries = map[resultKey][]byte{}
-	}
-	c.entries[key] = whole
-	c.size += len(whole)
-	time.AfterFunc(lifetime, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.drop(key)
-	})
-}
-
-func (c *resultCache) drop(key resultKey) {
-	c.size -= len(c.entries[key])
-	delete(c.entries, key)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/wire"
 )
 
@@ -28,14 +29,14 @@ const (
 )
 
 type server struct {
-	nc   *nats.Conn
-	gate door.Gate
-	log  hclog.Logger
+	nc     *nats.Conn
+	gate   door.Gate
+	log    hclog.Logger
+	memory *budget.Budget
 	// maxStall is how long a transfer waits for its next slice.
 	maxStall time.Duration
 
 	calls, transfers quota
-	results          resultCache
 	// open maps a reply subject to the *call that will answer it.
 	open    sync.Map
 	running sync.WaitGroup
@@ -44,8 +45,8 @@ type server struct {
 // Serve answers calls on nc, each in a goroutine of its own, sharing them with
 // every other dispatcher. stop takes no more calls and waits for those in hand;
 // once its context ends, they are answered as unavailable.
-func Serve(nc *nats.Conn, gate door.Gate, log hclog.Logger) (stop func(context.Context) error, err error) {
-	return (&server{nc: nc, gate: gate, log: log, maxStall: 20 * time.Second}).start()
+func Serve(nc *nats.Conn, gate door.Gate, memory *budget.Budget, log hclog.Logger) (stop func(context.Context) error, err error) {
+	return (&server{nc: nc, gate: gate, memory: memory, log: log, maxStall: 20 * time.Second}).start()
 }
 
 func (s *server) start() (func(context.Context) error, error) {
@@ -129,12 +130,15 @@ func (s *server) dispatch(ctx context.Context, msg *nats.Msg) {
 		return
 	}
 	c := &call{server: s, name: name, reply: msg.Reply, body: msg.Data}
-	c.ctx, c.cancel = context.WithCancel(wire.Traced(ctx, msg.Header))
+	ctx, claim := s.memory.Open(wire.Traced(ctx, msg.Header), name)
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	reply, header := msg.Reply, msg.Header // The message itself must not outlive its body.
 	s.open.Store(msg.Reply, c)
 	s.running.Go(func() {
+		defer claim.Close()
 		defer c.cancel()
-		defer s.open.CompareAndDelete(msg.Reply, c)
-		c.serve(wire.Op(op), msg.Header)
+		defer s.open.CompareAndDelete(reply, c)
+		c.serve(wire.Op(op), header)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -38,7 +39,7 @@ func upload(c *call) (any, error) {
 	if body.To == wire.OpLayerPut {
 		return c.tenant.PutLayer(c.ctx, body.Tier, body.Digest, content)
 	}
-	if c.body, err = io.ReadAll(io.LimitReader(content, schema.MaxBodyBytes+1)); err != nil {
+	if c.body, err = budget.ReadJSON(c.ctx, io.LimitReader(content, schema.MaxBodyBytes+1), -1); err != nil {
 		return nil, err
 	}
 	content.close()

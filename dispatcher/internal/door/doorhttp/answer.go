@@ -6,19 +6,20 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
 // WriteJSON answers with v.
 func WriteJSON(w http.ResponseWriter, status int, v any) error {
-	body, err := wire.Marshal(v)
+	body, err := bulk.Encode(v)
 	if err != nil {
 		return err
 	}
-	SetContent(w, "application/json", int64(len(body)))
+	SetContent(w, "application/json", body.Size())
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // It fails only for a caller who is gone.
+	_, _ = body.WriteTo(w) // It fails only for a caller who is gone.
 	return nil
 }
 

@@ -3,14 +3,16 @@
 package doorhttp
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"strings"
 
+	json "github.com/go-json-experiment/json/v1"
+
+	"github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -25,19 +27,21 @@ func BearerKey(r *http.Request) string {
 }
 
 // ReadBody returns a body of at most schema.MaxBodyBytes, or the refusal to send.
+// It first waits for room in the call's budget.
 func ReadBody(r *http.Request) ([]byte, error) {
 	if r.ContentLength > schema.MaxBodyBytes {
 		return nil, schema.TooLarge()
 	}
-	// A stated length earns little memory until the bytes arrive.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(r.Body, schema.MaxBodyBytes+1)); err != nil {
+	body, err := budget.ReadJSON(r.Context(), io.LimitReader(r.Body, schema.MaxBodyBytes+1), r.ContentLength)
+	switch {
+	case errors.Is(err, budget.ErrSpent):
+		return nil, err
+	case err != nil:
 		return nil, BrokenBody(err)
-	}
-	if buf.Len() > schema.MaxBodyBytes {
+	case len(body) > schema.MaxBodyBytes:
 		return nil, schema.TooLarge()
 	}
-	return buf.Bytes(), nil
+	return body, nil
 }
 
 // BrokenBody returns the refusal of a body that could not be read to its end.
@@ -55,7 +59,8 @@ func ReadForeignJSON(r *http.Request, v any) error {
 	if err != nil || len(body) == 0 {
 		return err
 	}
-	err = json.Unmarshal(body, v)
+	budget.Of(r.Context()).Keep()
+	err = bulk.Decode(body, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return wire.Invalid(wrong.Field, "%.100s cannot take the JSON %.50s that it was given", wrong.Field, wrong.Value)
 	}

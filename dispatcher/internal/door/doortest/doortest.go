@@ -37,6 +37,10 @@ func (g Gate) ByKey(key string) (door.Tenant, error) {
 	return g, nil
 }
 
-func (g Gate) Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (schema.Result, error) {
-	return g.OnRun(ctx, req, emit)
+func (g Gate) Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (door.Result, error) {
+	result, err := g.OnRun(ctx, req, emit)
+	return door.Result{Result: result}, err
 }
+
+func (g Gate) Name() string                        { return "default" }
+func (g Gate) Expect(context.Context, int64) error { return nil }
