@@ -76,3 +76,14 @@ func (r Release) Run(t testing.TB, args ...string) {
 		t.Fatal(err)
 	}
 }
+
+// Copy returns this checkout's release as a file of its own, which the test may replace.
+func Copy(t testing.TB) (_ Release, path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "sandfleet")
+	// A file that this process wrote could still be open in a fork, and so not run.
+	if err := launch.Run(exec.Command("cp", Binary(t), path)); err != nil {
+		t.Fatal(err)
+	}
+	return Release{func() (string, error) { return path, nil }}, path
+}

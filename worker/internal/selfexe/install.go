@@ -24,6 +24,18 @@ func Install(dir string) error {
 	return err
 }
 
+// Keep is Files, with copies in dir of those that an upgrade could replace.
+func Keep(dir string) (map[string]string, error) {
+	files, err := Files()
+	for name, source := range files {
+		if source != running {
+			files[name] = filepath.Join(dir, name)
+			err = errors.Join(err, copyFile(source, files[name]))
+		}
+	}
+	return files, err
+}
+
 // copyLoader empties those names in the copy, or an image could have its own library loaded into the agent.
 func copyLoader(source, target string) error {
 	code, err := os.ReadFile(source)

@@ -36,13 +36,10 @@ func Register(role string, main func() error) {
 	os.Exit(0)
 }
 
-// Files maps the name of each file that Command needs to its path on this host.
+// Files maps the name of each file that Command needs to a path at which this process can read it.
+// The binary's stays good through an upgrade. For the libraries' to do so, use Keep.
 func Files() (map[string]string, error) {
-	binary, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	files := map[string]string{binaryName: binary}
+	files := map[string]string{binaryName: running}
 	if loader() == "" {
 		return files, nil
 	}

@@ -29,7 +29,7 @@ func (d *driver) boot(ctx context.Context, undo *sandbox.Undo, m machine, runtim
 	m.kernel, m.initramfs = d.kernel.Path, filepath.Join(scratch, "initramfs")
 	defer os.Remove(m.initramfs)
 	is := d.vmm.traits()
-	initramfs, err := vminit.Initramfs(vminit.Config{Vsock: is.vsock, SlowExits: is.name == Firecracker && is.emulated, Runtime: runtime})
+	initramfs, err := vminit.Initramfs(d.initFiles, vminit.Config{Vsock: is.vsock, SlowExits: is.name == Firecracker && is.emulated, Runtime: runtime})
 	if err == nil {
 		err = initramfs.Write(m.initramfs, d.kernel)
 	}

@@ -44,10 +44,18 @@ func findFirecracker(ctx context.Context) (vmm, error) {
 	if os.Geteuid() != 0 {
 		return nil, unusable{"Firecracker's jailer needs root", "run the worker as root; or use --vmm qemu for development"}
 	}
-	// The jailer names the jail after the file that a link leads to.
-	path, err = filepath.EvalSymlinks(path)
-	return firecracker{path, jailer, version, hostIsEmulated()}, err
+	return &firecracker{path, jailer, version, hostIsEmulated()}, nil
 }
+
+// keep makes copies, since the jailer takes Firecracker only by a real path.
+func (f *firecracker) keep(dir string) error {
+	path, jailer := filepath.Join(dir, "firecracker"), filepath.Join(dir, "jailer")
+	err := errors.Join(copyProgram(f.path, path), copyProgram(f.jailer, jailer))
+	f.path, f.jailer = path, jailer
+	return err
+}
+
+func (*firecracker) close() error { return nil }
 
 func hostIsEmulated() bool { return strings.Contains(hostCPU(), "QEMU TCG") }
 
@@ -58,7 +66,7 @@ func supported(version string) bool {
 	return err == nil && slices.Compare(got, []int{1, 16, 1}) >= 0
 }
 
-func (f firecracker) traits() traits {
+func (f *firecracker) traits() traits {
 	return traits{name: Firecracker, version: f.version, vsock: true, emulated: f.emulated}
 }
 
@@ -82,7 +90,7 @@ const (
 	jailVsock     = "/vsock.sock"
 )
 
-func (f firecracker) launch(m machine) (vm, error) {
+func (f *firecracker) launch(m machine) (vm, error) {
 	var files []jailFile
 	if m.image != "" {
 		files = append(files, jailFile{host: m.image, jailed: jailImage}, jailFile{host: m.disk, jailed: jailDisk, use: readWrite})

@@ -48,9 +48,11 @@ const (
 	output
 )
 
-func (f firecracker) startJailed(base string, files []jailFile) (_ *jail, err error) {
+func (f *firecracker) startJailed(base string, files []jailFile) (_ *jail, err error) {
 	j := &jail{}
-	cmd := exec.Command(f.jailer)
+	// It runs from a mount of its own, since the worker's folder may be noexec.
+	jailer := jailFile{host: f.jailer, jailed: "jailer"}
+	cmd := exec.Command(filepath.Join(base, jailer.jailed))
 	cmd.Env = []string{}
 	j.process, err = start(cmd, func() (err error) {
 		// This thread lasts as long as the VMM, so no other VMM on the host has its number.
@@ -58,7 +60,10 @@ func (f firecracker) startJailed(base string, files []jailFile) (_ *jail, err er
 		cmd.Args = append(cmd.Args, "--id", jailID, "--exec-file", f.path, "--chroot-base-dir", base,
 			"--uid", strconv.Itoa(uid), "--gid", strconv.Itoa(uid), "--", "--api-sock", jailAPI, "--level", "Warning")
 		root := filepath.Join(base, filepath.Base(f.path), jailID, "root")
-		if err := furnish(base, root, uid, files); err != nil {
+		if err = furnish(base, root, uid, files); err == nil {
+			err = jailer.show(base, uid)
+		}
+		if err != nil {
 			return fmt.Errorf("build the jail: %w", err)
 		}
 		j.root, err = os.Open(root)

@@ -42,6 +42,9 @@ type driver struct {
 	store  *vmimages.Store
 	kernel guestos.Kernel
 	disks  *disk.Folder
+	// initFiles become the guest's init, and buildID identifies them.
+	initFiles map[string]string
+	buildID   func() (string, error)
 	// cgroups is nil where QEMU runs for a user who has none.
 	cgroups *cgroup.Tree
 	// serial numbers the VMs.
@@ -68,6 +71,9 @@ func (d *driver) open(ctx context.Context, options Options) (err error) {
 	}
 	if err := d.sweep(); err != nil {
 		return err
+	}
+	if err := d.keepPrograms(); err != nil {
+		return fmt.Errorf("keep the VMM and the guest's init: %w", err)
 	}
 	if d.store, err = vmimages.OpenStore(); err != nil {
 		return err
@@ -114,7 +120,7 @@ func (d *driver) Close() (err error) {
 		err = errors.Join(err, d.Unload(image))
 	}
 	if d.disks != nil {
-		err = errors.Join(err, d.disks.Close())
+		err = errors.Join(err, d.disks.Close(), d.vmm.close(), os.RemoveAll(d.programDir()))
 	}
 	if d.cgroups != nil {
 		err = errors.Join(err, d.cgroups.Close())

@@ -99,6 +99,15 @@ func TestGuest(t *testing.T) {
 			t.Errorf("got %q, want %q", got.Stdout+got.Stderr, want)
 		}
 	})
+	t.Run("gets Firecracker's own kernel arguments", func(t *testing.T) {
+		if *vmmFlag != Firecracker {
+			t.Skip("QEMU adds none")
+		}
+		got := run(t, e, "print(open('/proc/cmdline').read())", schema.Limits{})
+		if kernels, _, _ := strings.Cut(got.Stdout, " -- "); !strings.Contains(kernels, " pci=off") {
+			t.Errorf("got %q", got.Stdout+got.Stderr)
+		}
+	})
 	t.Run("a program at the top of its class meets its own limit first", func(t *testing.T) {
 		hosttest.Long(t)
 		if hostIsEmulated() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/sandfleet/sandfleet/vmimages"
 	"github.com/sandfleet/sandfleet/vmimages/guestos"
@@ -45,8 +44,10 @@ func (d *driver) tryBoot(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	m := machine{size: sandbox.Size{MemoryMB: reserveMB, CPUs: 1}, dir: filepath.Join(scratch, "jail")}
-	if err := os.Mkdir(m.dir, 0o700); err != nil {
+	d.Dir = scratch
+	defer d.vmm.close()
+	m := d.machine(sandbox.Size{MemoryMB: reserveMB, CPUs: 1}, "")
+	if err := errors.Join(os.Mkdir(m.dir, 0o700), d.keepPrograms()); err != nil {
 		return err
 	}
 	var undo sandbox.Undo

@@ -3,6 +3,7 @@ package microvm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -19,17 +20,33 @@ import (
 
 // qemu emulates the CPU, so it needs neither KVM nor root. It is for
 // development: QEMU's authors do not count emulation as a security boundary.
-type qemu struct{ path, version string }
+type qemu struct {
+	path, version string
+	program       *os.File
+}
 
 func findQEMU(ctx context.Context) (vmm, error) {
 	if runtime.GOARCH != "amd64" {
 		return nil, unusable{"the QEMU backend runs on x86-64 only", "use --vmm firecracker on a host with KVM"}
 	}
 	path, version, err := findProgram(ctx, "qemu-system-x86_64", "install the qemu-system-x86 package")
-	return qemu{path, version}, err
+	return &qemu{path: path, version: version}, err
 }
 
-func (q qemu) traits() traits { return traits{name: QEMU, version: q.version, emulated: true} }
+// keep holds the file open. A copy would not find QEMU's firmware.
+func (q *qemu) keep(string) (err error) {
+	q.program, err = os.Open(q.path)
+	return err
+}
+
+func (q *qemu) close() error {
+	if q.program == nil {
+		return nil
+	}
+	return q.program.Close()
+}
+
+func (q *qemu) traits() traits { return traits{name: QEMU, version: q.version, emulated: true} }
 
 type qemuVM struct {
 	*process
@@ -42,7 +59,7 @@ type qemuVM struct {
 	line func() sandbox.Line
 }
 
-func (q qemu) launch(m machine) (_ vm, err error) {
+func (q *qemu) launch(m machine) (_ vm, err error) {
 	// QEMU asks for huge pages, which add some 3 MiB to an idle VM. The setting
 	// can only be inherited, so it holds for the worker too.
 	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
@@ -72,6 +89,7 @@ func (q qemu) launch(m machine) (_ vm, err error) {
 		v.paused = os.NewFile(uintptr(fd), "state")
 		cmd.ExtraFiles = append(cmd.ExtraFiles, v.paused)
 	}
+	cmd.Path, cmd.ExtraFiles = fmt.Sprint("/proc/self/fd/", 3+len(cmd.ExtraFiles)), append(cmd.ExtraFiles, q.program)
 	if v.process, err = start(cmd, nil); err != nil {
 		return nil, errors.Join(err, v.close())
 	}

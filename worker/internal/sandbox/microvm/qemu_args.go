@@ -17,6 +17,7 @@ func qemuArgs(m machine) []string {
 	}
 	args := []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
+		"-name", "process=qemu-system-x86", // or ps would show a descriptor's number
 		"-machine", "microvm,memory-backend=ram,x-option-roms=off,rtc=on", "-bios", "qboot.rom",
 		// Five-level paging and `rep movsb` are slow to emulate.
 		"-accel", "tcg,tb-size=128", "-cpu", "max,la57=off,erms=off",

@@ -7,12 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
-	"github.com/sandfleet/sandfleet/worker/internal/selfexe"
 )
 
 // snapshotPrefix starts every snapshot's key in the store, and holds the version
@@ -86,7 +84,7 @@ func (d *driver) derive(ctx context.Context, c class, image drive) (dir string, 
 		// A cache ends with its process, so the host and the build cannot change.
 		return cached.Derive(ctx, snapshotPrefix+fingerprint(d.Isolation(), c.size, c.image.Runtime), save)
 	}
-	build, err := buildID()
+	build, err := d.buildID()
 	if err != nil {
 		return "", nil, err
 	}
@@ -118,12 +116,8 @@ func (d *driver) derive(ctx context.Context, c class, image drive) (dir string, 
 	}
 }
 
-// buildID identifies the code that becomes the guest's init.
-var buildID = sync.OnceValues(func() (string, error) {
-	files, err := selfexe.Files()
-	if err != nil {
-		return "", err
-	}
+// identifyAll returns one name for the content of some programs and libraries.
+func identifyAll(files map[string]string) (_ string, err error) {
 	ids := map[string][]byte{}
 	for name, path := range files {
 		if ids[name], err = identify(path); err != nil {
@@ -131,7 +125,7 @@ var buildID = sync.OnceValues(func() (string, error) {
 		}
 	}
 	return fingerprint(ids), nil
-})
+}
 
 // identify returns the hash that Go's linker left in a file, or else makes one.
 func identify(path string) ([]byte, error) {

@@ -45,6 +45,9 @@ func readState(file *os.File) ([]byte, error) {
 // vmm is a virtual machine monitor that was found on this host.
 type vmm interface {
 	traits() traits
+	// keep makes launch run the programs as they are now, until close. It may copy them to dir.
+	keep(dir string) error
+	close() error
 	// launch starts a process for the machine, which waits for boot or restore.
 	launch(m machine) (vm, error)
 }

@@ -55,12 +55,8 @@ type Config struct {
 
 func init() { selfexe.Register(role, main) }
 
-// Initramfs returns the archive that starts this binary as init.
-func Initramfs(config Config) (guestos.Initramfs, error) {
-	files, err := selfexe.Files()
-	if err != nil {
-		return guestos.Initramfs{}, err
-	}
+// Initramfs returns the archive that starts this binary as init, from its selfexe.Files.
+func Initramfs(files map[string]string, config Config) (guestos.Initramfs, error) {
 	encoded, err := json.Marshal(config)
 	initramfs := guestos.Initramfs{
 		Programs: map[string]string{},
@@ -80,7 +76,12 @@ func Initramfs(config Config) (guestos.Initramfs, error) {
 // that it does not know to init, as an environment variable.
 func Args() string {
 	argv := selfexe.Command(programDir)
-	return strings.TrimSpace(fmt.Sprintf("%s=%s rdinit=%s -- %s", selfexe.RoleVariable, role, argv[0], strings.Join(argv[1:], " ")))
+	args := fmt.Sprintf("%s=%s rdinit=%s", selfexe.RoleVariable, role, argv[0])
+	// Firecracker adds its own before a "--" only if something follows that.
+	if len(argv) > 1 {
+		args += " -- " + strings.Join(argv[1:], " ")
+	}
+	return args
 }
 
 func main() error {
