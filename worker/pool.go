@@ -150,7 +150,7 @@ func (w *Worker) monitor(p *pool) {
 		} else {
 			p.offered.Store(new(schema.NewLanguageSet(p.Languages()...)))
 			p.lastProblem.Store(new(""))
-			w.log.Info("taking jobs", "tier", p.Tier, "image", p.Image, "isolation", p.Isolation())
+			w.announce(p.Tier, "taking jobs", "image", p.Image, "isolation", p.Isolation())
 			w.scheduler.poolReady()
 		}
 		w.report(p.Tier)

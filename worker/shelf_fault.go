@@ -43,7 +43,7 @@ func (s *shelf) isBlamed(pin queue.Pin) bool {
 func (s *shelf) monitor() {
 	w := s.w
 	if !w.hasPools(s.Tier) && s.check() {
-		w.log.Info("taking jobs on the catalogue's images", "tier", s.Tier, "isolation", s.Isolation())
+		w.announce(s.Tier, "taking jobs on the catalogue's images", "isolation", s.Isolation())
 	}
 	if !w.o.Throwaway {
 		s.memory.Store(new(s.Memory()))

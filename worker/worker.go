@@ -73,6 +73,7 @@ type Worker struct {
 	sessions   *sessions
 	reporter   reporter
 	heartbeats heartbeats
+	joining    joining
 
 	// draining ends when Stop is called, and life when nothing may go on.
 	draining, life context.Context
@@ -126,6 +127,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 		w.queue.Close()
 		return nil, errors.Join(err, opened.closeSupplies())
 	}
+	w.join()
 	w.reportAll()
 	for _, p := range w.pools {
 		w.background.Go(func() { w.monitor(p) })
