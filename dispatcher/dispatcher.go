@@ -73,6 +73,8 @@ type Dispatcher struct {
 	catalogue *catalogue
 	backlog   *backlog
 	space     *space
+	shares    *shares
+	tallies   map[schema.Tier]*queue.Tally
 	memory    *budget.Budget
 	meters    *meters
 	doors     *doors
@@ -89,6 +91,8 @@ type Dispatcher struct {
 	portDomain door.PortDomain
 	// keyed holds a channel for each idempotency key that is being admitted.
 	keyed sync.Map
+	// dismissed holds the names of the removed tenants whose work is being ended.
+	dismissed sync.Map
 
 	draining   atomic.Bool
 	life       context.Context
@@ -125,7 +129,8 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.space = newSpace(o.MaxStoreBytes, func(ctx context.Context) (int64, int64, error) {
 		return d.queue.Streams.Usage(ctx, o.Storage, d.served.tiers())
 	})
-	if err := errors.Join(d.queue.Workers.OnReport(d.roster.add), d.queue.Snapshots().PassOnReads()); err != nil {
+	d.shares, d.tallies = &shares{holdings: newHoldings(), arriving: map[string]int64{}}, d.queue.Results.Tallies()
+	if err := errors.Join(d.queue.Workers.OnReport(d.roster.add), d.queue.Results.OnSheet(d.noteSheet), d.queue.Snapshots().PassOnReads()); err != nil {
 		return nil, err
 	}
 	if d.meters, err = newMeters(d); err != nil {
@@ -138,6 +143,8 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.every(queue.Heartbeat, d.roster.tick)
 	d.every(queue.Heartbeat, d.survey)
 	d.every(queue.Heartbeat, d.shareSpace)
+	d.every(queue.Heartbeat, d.followShares)
+	d.every(queue.Heartbeat, func(context.Context) { d.tellRooms() })
 	d.every(queue.Heartbeat, newJanitor(d).sweep)
 	d.every(queue.Heartbeat, d.followCatalogue)
 	for _, tier := range schema.Tiers() {
@@ -177,7 +184,7 @@ func (d *Dispatcher) AwaitReady(ctx context.Context) error {
 }
 
 // Reload applies a new policy and reads the TLS certificate again. After an
-// error the old ones stay.
+// error the old ones stay. The work of a tenant that is no longer there ends.
 func (d *Dispatcher) Reload(file *config.File) error {
 	if file.Keyless() && !d.doors.loopback {
 		return errors.New("it has no API key, and the dispatcher listens beyond loopback")
@@ -185,7 +192,8 @@ func (d *Dispatcher) Reload(file *config.File) error {
 	if err := d.doors.loadCertificate(d.o); err != nil {
 		return err
 	}
-	d.policy.Store(policy.New(file))
+	now := policy.New(file)
+	d.dismissRemoved(d.policy.Swap(now), now)
 	d.background.Go(func() { d.backlog.applyCaps(d.life, file) })
 	return nil
 }

@@ -27,14 +27,14 @@ import (
 )
 
 // routes mounts every front door that speaks HTTP. stop ends the work that they do between calls.
-func routes(g door.Gate, domain door.PortDomain, metrics http.Handler, log hclog.Logger) (handler http.Handler, stop func()) {
+func routes(g gate, domain door.PortDomain, metrics http.Handler, log hclog.Logger) (handler http.Handler, stop func()) {
 	mux := http.NewServeMux()
 	httpapi.Register(mux, g, log.Named("http"))
 	mcpapi.Register(mux, g, log.Named("mcp"))
 	e2b := e2bapi.Register(mux, g, log.Named("e2b"))
 	fusionapi.Register(mux, g, log.Named("fusion"))
 	if metrics != nil {
-		mux.Handle("GET /metrics", httpapi.Keyed(g, metrics))
+		mux.Handle("GET /metrics", httpapi.Keyed(g.checkMetrics, metrics))
 	}
 	return portapi.Handler(g, domain, e2b, httpapi.Guard(g, mux)), e2b.Stop
 }

@@ -21,6 +21,10 @@ func (g gate) ByName(name string) (door.Tenant, error) {
 }
 func (g gate) Keyless() bool { return g.d.policy.Load().Keyless() }
 
+func (g gate) checkMetrics(key string) error {
+	return g.d.refuse(context.Background(), g.d.policy.Load().CheckMetrics(key))
+}
+
 func (g gate) enter(rules *policy.Tenant, err error) (door.Tenant, error) {
 	if err != nil {
 		return nil, g.d.refuse(context.Background(), err)

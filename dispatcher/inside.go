@@ -12,6 +12,7 @@ import (
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -26,7 +27,7 @@ func (t tenant) Visit(id string, resumes func(schema.Session) bool) session.Sess
 	}), t}
 }
 
-// inside holds cells, and every call that names a user, to the policy. It checks
+// inside holds cells, commands, and every call that names a user, to the policy. It checks
 // the arguments of some others, and relays the rest as they are.
 type inside struct {
 	relay.Client
@@ -42,7 +43,10 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 	if err := cmp.Or(req.ValidateCell(), s.t.rules.Check(req), s.checkUser(req.User)); err != nil {
 		return result, err
 	}
-	cell := relay.Cell{ID: queue.NewCellID(s.Ref, req.IdempotencyKey), Digest: keyedDigest(req), Request: req}
+	cell := relay.Cell{ID: queue.NewCellID(s.Ref, req.IdempotencyKey), Digest: keyedDigest(req), Request: req, MostMS: s.t.rules.MaxLimits.TimeoutMS}
+	if err := s.admitCell(ctx, cell); err != nil {
+		return result, err
+	}
 	telemetry.Label(span, "id", cell.ID, "tenant", s.Ref.Tenant, "tier", string(s.Ref.Tier))
 	if result, err = s.RunCell(ctx, cell, emit); errors.Is(err, errInterrupted) {
 		return s.concludeCell(ctx, cell)
@@ -51,6 +55,21 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 		s.delivered(ctx, cell.ID)
 	}
 	return result, err
+}
+
+// admitCell wants room in the store for a cell's result, unless it has one.
+func (s inside) admitCell(ctx context.Context, cell relay.Cell) error {
+	refusal := s.t.admitToStore(ctx, 0, func() error { return nil })
+	if !wire.HasCode(refusal, schema.CodeQueueFull) {
+		return nil // A cell can run while the store does not answer.
+	}
+	if cell.Digest != "" {
+		record, _ := s.t.d.queue.Results.Record(ctx, queue.Ref{Tier: s.Ref.Tier, Tenant: s.Ref.Tenant, ID: cell.ID})
+		if record.State == queue.Done {
+			return nil
+		}
+	}
+	return refusal
 }
 
 // delivered ends a session's Restored. Should that fail, the next result has it too.
@@ -87,6 +106,9 @@ func (s inside) concludeCell(ctx context.Context, cell relay.Cell) (schema.Resul
 func (s inside) Start(ctx context.Context, command session.Command) (int, error) {
 	if err := s.checkUser(command.User); err != nil {
 		return 0, s.t.d.refuse(ctx, err)
+	}
+	if most := s.t.rules.MaxLimits.TimeoutMS; most > 0 {
+		command.TimeoutMS = min(cmp.Or(command.TimeoutMS, most), most)
 	}
 	return s.Client.Start(ctx, command)
 }

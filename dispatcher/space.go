@@ -79,6 +79,20 @@ func (s *space) used() int64 {
 	return s.usedLocked()
 }
 
+// extent is used with the limit.
+func (s *space) extent() (used, limit int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.usedLocked(), s.limit
+}
+
+// grew counts what workers have stored, until the next measurement has it.
+func (s *space) grew(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admitted += max(bytes, 0)
+}
+
 func (s *space) usedLocked() int64 { return s.measured + s.admitted - s.included }
 
 func (s *space) measure(ctx context.Context) error {

@@ -20,6 +20,9 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	if err := h.Info().Admit(cell.Request); err != nil {
 		return schema.Result{}, err
 	}
+	if cell.MostMS > 0 && cell.Request.Limits.TimeoutMS == 0 {
+		cell.Request.Limits.TimeoutMS = min(h.Info().Limits.TimeoutMS, cell.MostMS)
+	}
 	w, ref := h.ss.w, queue.Ref{Tier: h.ref.Tier, Tenant: h.ref.Tenant, ID: cell.ID}
 	inside, leave, err := h.enter(ctx, true)
 	if err != nil {
@@ -186,18 +189,33 @@ func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (qu
 	}
 }
 
-// prepareStore returns what stores a cell's result. The cell has run, so its caller
-// gets the result even if that fails.
+// prepareStore returns what stores a cell's result. The cell has run, so its caller gets the
+// whole result even if that fails, or if the store has room only for the verdict.
 func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, result schema.Result) (keep func(), small bool) {
-	record, err := w.queue.Results.Prepare(w.life, ref, digest, result)
+	body, err := queue.Encode(result)
+	fits := err == nil && w.rooms.spend(ref.Tenant, body.Size)
+	var record queue.Record
+	if fits || body.Size <= verdictBytes {
+		record, err = w.queue.Results.Prepare(w.life, ref, digest, result)
+	} else {
+		err = queue.ErrFull
+	}
 	return func() {
+		var won bool
 		if err == nil {
-			_, _, err = w.queue.Results.Replace(w.life, ref, over, record)
+			_, won, err = w.queue.Results.Replace(w.life, ref, over, record)
 		}
-		if err != nil {
+		if errors.Is(err, queue.ErrFull) {
+			if record, err = w.queue.Results.Prepare(w.life, ref, digest, verdictOf(result)); err == nil {
+				_, won, err = w.queue.Results.Replace(w.life, ref, over, record)
+			}
+		}
+		if won {
+			w.tallies[ref.Tier].Add(ref.Tenant, record)
+		} else if err != nil {
 			w.log.Warn("could not store a cell's result", "id", ref.ID, "error", err)
 		}
-	}, record.Small()
+	}, err == nil && record.Small()
 }
 
 func (h *hosted) audit(cell relay.Cell, result schema.Result) {

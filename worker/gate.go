@@ -78,6 +78,12 @@ func (g *gate) enter(ctx context.Context, cell bool) (leave func(), err error) {
 	}, err
 }
 
+func (g *gate) hasCells() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.cells > 0
+}
+
 // holdBack admits no new cell until release is called. Others may shut the gate meanwhile.
 func (g *gate) holdBack() (release func()) {
 	g.change(func() { g.shutters++ })

@@ -22,6 +22,7 @@ import (
 //	session_save.go    it is snapshotted or paused
 //	session_watch.go   what happens unasked: timeouts and snapshots
 //	session_usage.go   what it uses is sampled
+//	session_audit.go   its use of the network is recorded
 //	session_drain.go   it moves, because the worker stops
 type hosted struct {
 	ss        *sessions
@@ -166,6 +167,7 @@ func (h *hosted) close() {
 		h.die()
 		h.seat.Load().Release()
 		h.box.Load().close()
+		h.auditNetwork(h.box.Load())
 		h.image.release()
 		h.ss.w.scheduler.releaseSession(h.memoryMB)
 		h.ss.mu.Lock()

@@ -48,6 +48,9 @@ func (h *hosted) remaining() time.Duration {
 // watch acts when the session's time is up, its sandbox dies or the worker's life ends.
 func (h *hosted) watch() {
 	defer h.close()
+	if h.Info().Network != "" {
+		go h.keepAuditing()
+	}
 	for {
 		inside := h.box.Load()
 		select {

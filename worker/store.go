@@ -4,11 +4,15 @@ package worker
 
 import (
 	"errors"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/telemetry"
 	"github.com/sandfleet/sandfleet/schema"
 )
+
+// fullStoreWait is how long a result waits for room. Those that wait keep a worker from other tenants' jobs.
+const fullStoreWait = 30 * time.Second
 
 // storeFault records an attempt that the platform spoiled, so that another may follow.
 func (w *Worker) storeFault(t *task, partial schema.Result, fault error) disposition {
@@ -39,10 +43,14 @@ func (w *Worker) store(t *task, result schema.Result) disposition {
 	_, span := telemetry.Span(t.ctx, "store")
 	defer span.End()
 	var done *queue.Record
-	for tries := 0; ; tries++ {
+	for tries, began, whole := 0, time.Now(), true; ; tries++ {
 		end, err := w.tryStore(t, result, &done)
 		if err == nil {
 			return end
+		}
+		if errors.Is(err, queue.ErrFull) && time.Since(began) > fullStoreWait && whole {
+			w.log.Warn("the store has no room for a result, so only its verdict is kept", "id", t.ID)
+			result, done, whole = verdictOf(result), nil, false
 		}
 		if tries%30 == 0 {
 			w.log.Warn("cannot store a result yet; still trying", "id", t.ID, "error", err)
@@ -60,6 +68,7 @@ func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (d
 			return leave, err
 		}
 		*done = &record
+		w.rooms.spend(t.Lane.Tenant, record.Size())
 	}
 	for {
 		now, won, err := w.queue.Results.Replace(w.life, t.Ref(), t.record, **done)
@@ -68,6 +77,7 @@ func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (d
 			return leave, err
 		case won:
 			w.ended(t.audit, result)
+			w.tallies[t.Lane.Tier].Add(t.Lane.Tenant, **done)
 			return ack, nil
 		case now.State == queue.Done:
 			return ack, nil

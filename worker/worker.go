@@ -71,6 +71,8 @@ type Worker struct {
 	scheduler  *scheduler
 	executions *executions
 	sessions   *sessions
+	rooms      rooms
+	tallies    map[schema.Tier]*queue.Tally
 	reporter   reporter
 	heartbeats heartbeats
 	joining    joining
@@ -104,7 +106,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 	if w.queue, err = queue.ForWorker(o.NATS, o.Tiers[0], o.Log); err != nil {
 		return nil, errors.Join(err, opened.closeSupplies())
 	}
-	w.sessions = newSessions(w)
+	w.sessions, w.tallies = newSessions(w), w.queue.Results.Tallies()
 	w.snapshots, err = w.openSnapshots()
 	for _, s := range w.shelves {
 		if err == nil {
@@ -120,6 +122,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 		w.lines = append(w.lines, line)
 		err = cmp.Or(err,
 			w.queue.Lanes.OnOpen(tier, w.addLane),
+			w.queue.Workers.OnRooms(tier, w.noteRooms),
 			w.queue.Workers.OnQuestion(tier, w.answer),
 			w.queue.Workers.OnReportRequest(tier, func() { w.report(tier) }))
 	}
@@ -187,6 +190,9 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.background.Wait()
 	for _, line := range w.lines {
 		line.Close()
+	}
+	for _, tally := range w.tallies {
+		tally.Write()
 	}
 	w.reporter.left.Store(true)
 	w.reportAll()

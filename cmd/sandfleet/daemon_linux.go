@@ -106,11 +106,15 @@ func (d *daemon) wait(ctx context.Context, reload func(*config.File) error) (con
 		}
 		file, err := config.Load(d.configPath)
 		if err == nil {
+			err = file.CheckReplaces(d.policy)
+		}
+		if err == nil {
 			err = reload(file)
 		}
 		if err != nil {
 			d.log.Error("kept the old policy, since the new one cannot be used", "error", err)
 		} else {
+			d.policy = file
 			d.log.Info("reloaded the policy", "tenants", len(file.Tenants), "networks", len(file.Networks))
 		}
 	}

@@ -13,6 +13,9 @@ import (
 // version is of version 1.
 const Version = 1
 
+// DefaultTenant is who calls a fleet that has no keys.
+const DefaultTenant = "default"
+
 // File is a valid policy.
 type File struct {
 	Tenants  map[string]Tenant
@@ -21,6 +24,8 @@ type File struct {
 	Operators map[string][]KeyHash
 	// Registries are the hosts from which a Dockerfile may take an image.
 	Registries []string
+	// MetricsForOperators keeps /metrics from tenants' keys.
+	MetricsForOperators bool
 	// Absent is true if the operator named no file.
 	Absent bool
 }
@@ -44,7 +49,7 @@ type Tenant struct {
 	E2BNetwork string
 	// AllowRoot holds for every tier. If it is nil, only a microVM has root.
 	AllowRoot *bool
-	// MaxStoreMB bounds what its snapshots and paused sessions take of the store, over all tiers.
+	// MaxStoreMB bounds its snapshots, paused sessions and images over all tiers, and apart from those, its results and waiting jobs.
 	MaxStoreMB int64
 	// MaxSessions counts running and paused sessions. Zero means the dispatcher's default.
 	MaxSessions int

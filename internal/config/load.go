@@ -18,6 +18,8 @@ type fileBlock struct {
 	Networks   []networkBlock  `hcl:"network,block"`
 	Operators  []operatorBlock `hcl:"operator,block"`
 	Registries *hcl.Attribute  `hcl:"registries,optional"`
+	Metrics    *string         `hcl:"metrics,optional"`
+	MetricsAt  hcl.Range       `hcl:"metrics,attr_range"`
 }
 
 // Load reads a policy file. An empty path gives no tenants and no networks.
@@ -59,6 +61,7 @@ func Parse(path string, raw []byte) (*File, error) {
 	file, owners := &File{Networks: buildNetworks(block.Networks, &found), Registries: buildRegistries(block.Registries, &found)}, keyOwners{}
 	file.Tenants = buildTenants(block.Tenants, file.Networks, owners, &found)
 	file.Operators = buildOperators(block.Operators, owners, &found)
+	file.MetricsForOperators = metricsForOperators(block.Metrics, block.MetricsAt, &found)
 	if len(found) > 0 {
 		return nil, found.err(path)
 	}

@@ -36,6 +36,17 @@ func buildOperators(blocks []operatorBlock, owners keyOwners, found *faults) map
 	return operators
 }
 
+func metricsForOperators(readers *string, at hcl.Range, found *faults) bool {
+	if readers == nil {
+		return false
+	}
+	choice := strings.ToLower(strings.TrimSpace(*readers))
+	if choice != "operators" && choice != "tenants" {
+		found.add(at, `metrics is %q; say who may read /metrics: "operators", or "tenants" for any key`, *readers)
+	}
+	return choice == "operators"
+}
+
 // keyOwners says which tenant or operator has each key.
 type keyOwners map[KeyHash]string
 

@@ -28,9 +28,11 @@ const (
 
 // Reasons for results that either a dispatcher or a worker may store.
 const (
-	ReasonCanceled = "a caller canceled it"
-	ReasonExpired  = "no worker started it within queue_timeout_ms"
-	ReasonOnce     = "its worker failed while it ran, and retry is false"
+	ReasonCanceled  = "a caller canceled it"
+	ReasonExpired   = "no worker started it within queue_timeout_ms"
+	ReasonDismissed = "its tenant was removed from the policy"
+	ReasonNoRoom    = "it was held back until queue_timeout_ms had passed, since its tenant's results fill its max_store_mb or its share of the store"
+	ReasonOnce      = "its worker failed while it ran, and retry is false"
 	// ReasonInFlight is for a cell whose session outlives it.
 	ReasonInFlight = "its worker or its sandbox failed while it may have been running, and it is not run again; the session goes on"
 )
@@ -70,6 +72,8 @@ type Record struct {
 
 	seq  uint64
 	body []byte
+	// size is that of a prepared result.
+	size int64
 }
 
 // WhyExpired is the reason of a job that was never started.
@@ -79,6 +83,9 @@ func (r Record) WhyExpired() string {
 	}
 	return ReasonExpired
 }
+
+// Size is the length of a prepared result.
+func (r Record) Size() int64 { return r.size }
 
 // Small reports whether the result fits in any one message, with room to spare.
 func (r Record) Small() bool { return r.Blob == nil && len(r.body) <= 32<<10 }
@@ -123,7 +130,7 @@ func (r Results) Prepare(ctx context.Context, ref Ref, digest string, result sch
 	if err != nil {
 		return Record{}, err
 	}
-	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16)}
+	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16), size: whole.Size}
 	record.body, record.Blob, err = r.store.outputs(ref.Tier).put(ctx, whole)
 	if record.Blob != nil {
 		record.Timing = result.Timing

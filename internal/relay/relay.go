@@ -25,6 +25,8 @@ type Cell struct {
 	Request schema.Request `json:"request"`
 	// Digest identifies the body that came with an idempotency key.
 	Digest string `json:"digest,omitempty"`
+	// MostMS is the policy's ceiling on timeout_ms, which may have fallen below the session's own.
+	MostMS int64 `json:"most_ms,omitempty"`
 }
 
 // Opening is an admitted request for a session's sandbox: its first, or the one

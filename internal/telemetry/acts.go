@@ -12,6 +12,7 @@ type Act string
 // The acts. docs/operations.md says what each means, and which fields it has.
 const (
 	ActCommand        Act = "command"
+	ActNetwork        Act = "network"
 	ActPause          Act = "pause"
 	ActMove           Act = "move"
 	ActResume         Act = "resume"

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
@@ -30,6 +31,8 @@ type sandbox struct {
 	// ifRunning is for tidying up, which is not worth a resume.
 	ifRunning session.Session
 	id        string
+	// longest is the policy's ceiling on a command's time, or zero.
+	longest time.Duration
 	// user is empty for the unprivileged one.
 	user schema.User
 }
@@ -106,7 +109,10 @@ func (s *server) open(r *http.Request) (sandbox, error) {
 		return sandbox{}, err
 	}
 	inside, ifRunning := tenant.Visit(info.ID, door.ResumesOnRequest), tenant.Visit(info.ID, func(schema.Session) bool { return false })
-	return sandbox{Cells: inside, Files: inside.As(user), Commands: inside, Watches: inside, ifRunning: ifRunning, id: info.ID, user: user}, nil
+	return sandbox{
+		Cells: inside, Files: inside.As(user), Commands: inside, Watches: inside, ifRunning: ifRunning, id: info.ID, user: user,
+		longest: time.Duration(tenant.MaxLimits().TimeoutMS) * time.Millisecond,
+	}, nil
 }
 
 // userOf returns the user inside the sandbox, whom the SDKs name in either of two ways.

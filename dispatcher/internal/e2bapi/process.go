@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -71,7 +72,7 @@ func connectProcess(ctx context.Context, box sandbox, req processRequest, stream
 	if i < 0 {
 		return schema.Errorf(schema.CodeNotFound, "no command with pid %d is running", req.Process.PID)
 	}
-	return follow(ctx, box, req.Process.PID, running[i].Terminal != nil, stream)
+	return follow(ctx, box, req.Process.PID, running[i].Terminal != nil, time.Now(), stream)
 }
 
 func listProcesses(ctx context.Context, box sandbox, _ empty) (processList, error) {

@@ -55,11 +55,12 @@ func (s *server) startProcess(ctx context.Context, box sandbox, req startRequest
 		// The sandbox ends it a little later by itself, should this dispatcher or the worker be away by then.
 		command.TimeoutMS = (max(time.Until(deadline), 0) + time.Second).Milliseconds()
 	}
+	began := time.Now()
 	pid, err := box.Start(ctx, command)
 	if err != nil {
 		return err
 	}
-	err = follow(ctx, box, pid, req.PTY != nil, stream)
+	err = follow(ctx, box, pid, req.PTY != nil, began, stream)
 	// The call's timeout is the command's too, whether or not anyone still listens.
 	if deadline, ok := ctx.Deadline(); ok && err != nil {
 		time.AfterFunc(time.Until(deadline), func() { s.kill(box, pid) })
@@ -75,8 +76,8 @@ func (s *server) kill(box sandbox, pid int) {
 	}
 }
 
-// follow streams a command's output until it ends.
-func follow(ctx context.Context, box sandbox, pid int, inTerminal bool, stream *processStream) error {
+// follow streams a command's output until it ends. It is known to have run since began.
+func follow(ctx context.Context, box sandbox, pid int, inTerminal bool, began time.Time, stream *processStream) error {
 	// A send fails only when the caller has gone, which also ends ctx.
 	send := func(kind string, event any) { _ = stream.Send(&processResponse{Event: map[string]any{kind: event}}) }
 	send("start", map[string]int{"pid": pid})
@@ -95,6 +96,9 @@ func follow(ctx context.Context, box sandbox, pid int, inTerminal bool, stream *
 		},
 		keepAliveEvery, func() { send("keepalive", empty{}) },
 	)
+	if err == nil && exit.Signal == sigKill && box.longest > 0 && time.Since(began) >= box.longest {
+		return connect.NewError(connect.CodeDeadlineExceeded, fmt.Errorf("the command was ended after %d ms, the tenant's max_limits.timeout_ms", box.longest.Milliseconds()))
+	}
 	if err == nil {
 		send("end", newEndEvent(exit))
 	}

@@ -90,10 +90,10 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	})
 }
 
-// Keyed returns next behind the check of the caller's API key.
-func Keyed(gate door.Gate, next http.Handler) http.Handler {
+// Keyed returns next behind a check of the caller's API key.
+func Keyed(check func(key string) error, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := gate.ByKey(doorhttp.BearerKey(r)); err != nil {
+		if err := check(doorhttp.BearerKey(r)); err != nil {
 			doorhttp.Refuse(w, r, err)
 			return
 		}

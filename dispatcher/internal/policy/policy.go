@@ -13,7 +13,7 @@ import (
 )
 
 // DefaultTenant is who calls a fleet that has no keys.
-const DefaultTenant = "default"
+const DefaultTenant = config.DefaultTenant
 
 // Policy never changes and is safe for concurrent use. A reload makes another.
 type Policy struct {
@@ -21,7 +21,8 @@ type Policy struct {
 	byKey     map[config.KeyHash]*Tenant
 	operators map[config.KeyHash]*Tenant
 	// fleet is the tenant as which operators act.
-	fleet Tenant
+	fleet               Tenant
+	metricsForOperators bool
 }
 
 // New returns the policy of a file. With no tenants in it there is
@@ -36,6 +37,7 @@ func New(file *config.File) *Policy {
 			p.byKey[hash] = tenant
 		}
 	}
+	p.metricsForOperators = file.MetricsForOperators
 	networks := slices.Sorted(maps.Keys(file.Networks))
 	unbound := func(name string) Tenant {
 		rules := config.Tenant{Name: name, Networks: networks, AllowRoot: new(true), AllowBuilds: true, AllowPublicPorts: true}
@@ -59,6 +61,18 @@ func New(file *config.File) *Policy {
 
 // Keyless reports whether no tenant has a key.
 func (p *Policy) Keyless() bool { return len(p.byKey) == 0 }
+
+// Tenants counts them.
+func (p *Policy) Tenants() int { return len(p.byName) }
+
+// CheckMetrics refuses a key that may not read the fleet's metrics.
+func (p *Policy) CheckMetrics(key string) error {
+	caller, err := p.ByKey(key)
+	if err == nil && p.metricsForOperators && !caller.Operator {
+		return schema.Errorf(schema.CodeForbidden, `the policy has metrics = "operators"; send an operator's key`)
+	}
+	return err
+}
 
 // ByKey returns the tenant or the operator that owns a key. A keyless policy ignores
 // any key but an operator's and returns DefaultTenant, unless it lists only other tenants.
