@@ -25,6 +25,7 @@ require (
 	github.com/hashicorp/hcl/v2 v2.25.0
 	github.com/hashicorp/yamux v0.1.2
 	github.com/klauspost/compress v1.20.4
+	github.com/mdlayher/sdnotify v1.0.0
 	github.com/mdlayher/vsock v1.4.0
 	github.com/minio/highwayhash v1.0.4
 	github.com/moby/buildkit v0.35.1

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sandfleet/sandfleet/internal/config"
@@ -17,6 +20,8 @@ func workerCommand() *cobra.Command {
 	bus.add(cmd.Flags())
 	flags.add(cmd.Flags())
 	return d.command(cmd, func(cmd *cobra.Command) error {
+		systemd := openSystemd(d.log)
+		defer systemd.Close()
 		collectLessOften()
 		server, err := bus.server()
 		if err != nil {
@@ -36,11 +41,28 @@ func workerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		drain, cancel := d.wait(cmd.Context(), func(file *config.File) error {
+		serving, end := context.WithCancel(cmd.Context())
+		defer end()
+		refusal := make(chan error, 1)
+		go func() {
+			if err := running.AwaitJoined(serving); err == nil {
+				tellJoined(systemd, d.log)
+			} else if serving.Err() == nil {
+				refusal <- err
+				end()
+			}
+		}()
+		drain, cancel := d.wait(serving, func(file *config.File) error {
 			running.Reload(file)
 			return nil
 		})
 		defer cancel()
-		return running.Stop(drain)
+		err = running.Stop(drain)
+		select {
+		case refused := <-refusal:
+			return errors.Join(refused, err)
+		default:
+			return err
+		}
 	})
 }
