@@ -5,15 +5,11 @@ package test
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -44,10 +40,11 @@ type fleet struct {
 // not run the install and harden scripts, which would change this machine.
 func TestRenderedFleet(t *testing.T) {
 	f := prepare(t)
+	dispatcher := f.hosts["dispatcher"].start("sandfleet-dispatcher")
+	t.Run("a dispatcher with no NATS", f.testUnreadyDispatcher)
 	for _, name := range []string{"nats-1", "nats-2", "nats-3"} {
 		f.hosts[name].start("sandfleet-nats")
 	}
-	dispatcher := f.hosts["dispatcher"].start("sandfleet-dispatcher")
 	t.Run("images before any worker", f.testImagesWait)
 	f.hosts["worker-process"].start("sandfleet-worker")
 
@@ -57,7 +54,8 @@ func TestRenderedFleet(t *testing.T) {
 	t.Run("snapshots in a bucket", f.testBucket)
 	t.Run("a session's port", f.testPort)
 	t.Run("load report", f.testLoadReport)
-	t.Run("drain", f.testDrain)
+	t.Run("hooks", f.testHooks)
+	t.Run("a failed install", f.testFailedInstall)
 	t.Run("policy change", func(t *testing.T) { f.testPolicyChange(t, dispatcher) })
 	t.Run("wrong checksum", f.testWrongChecksum)
 }
@@ -87,7 +85,7 @@ func prepare(t *testing.T) *fleet {
 		"port_domain":     portDomain,
 		"policy":          tenant("acme") + tenant("acme-2"),
 		"secrets_command": `cat "` + secrets + `/$ROLE.json"`,
-		"extras":          object{"dispatcher": object{"files": awsFiles(t)}},
+		"extras":          object{"dispatcher": object{"files": awsFiles(t)}, "worker-process": object{"files": awsFiles(t)}},
 	}) {
 		h := newHost(t, filepath.Join(dir, name), "CURL_CA_BUNDLE="+filesCA, "AWS_EC2_METADATA_DISABLED=true")
 		h.boot(userData)
@@ -150,31 +148,6 @@ func (f *fleet) testLoadReport(t *testing.T) {
 	h := f.hosts["dispatcher"]
 	h.run("report-load", "FLEET=test", fmt.Sprint("PORT=", f.apiPort))
 	want(t, h.read("calls"), `aws cloudwatch put-metric-data --namespace Sandfleet.*"Value": "process".*"Backlog".*"Load",\s+"Unit": "Percent",\s+"Value": \d`)
-}
-
-// testDrain plays the metadata service on loopback.
-func (f *fleet) testDrain(t *testing.T) {
-	var polls atomic.Int32
-	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method == http.MethodPut && r.URL.Path == "/latest/api/token":
-			_, _ = io.WriteString(w, "token")
-		case r.Header.Get("X-aws-ec2-metadata-token") != "token":
-			t.Errorf("%s came without a token", r.URL)
-			_, _ = io.WriteString(w, "Terminated")
-		case r.URL.Path == "/latest/meta-data/instance-id":
-			_, _ = io.WriteString(w, "i-1")
-		case polls.Add(1) < 4:
-			_, _ = io.WriteString(w, "InService")
-		default:
-			_, _ = io.WriteString(w, "Terminated")
-		}
-	}))
-	defer metadata.Close()
-	h := f.hosts["dispatcher"]
-	h.write("calls", "")
-	h.run("lifecycle", "GROUP=g", "POLL_SECONDS=0", "AWS_EC2_METADATA_SERVICE_ENDPOINT="+metadata.URL)
-	want(t, h.read("calls"), `i-1 --lifecycle-hook-name launch [^\n]*\nsystemctl stop sandfleet-dispatcher.service\naws [^\n]*--lifecycle-hook-name drain`)
 }
 
 func (f *fleet) testPolicyChange(t *testing.T, dispatcher *os.Process) {

@@ -3,6 +3,8 @@
 package test
 
 import (
+	"crypto/rand"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +21,8 @@ type host struct {
 	t    *testing.T
 	root string
 	env  []string
+	// firstBoot is the command that cloud-init runs.
+	firstBoot []string
 }
 
 var ownPath = regexp.MustCompile(`(?m)(^|[^.\w])(/(?:etc|run|var/lib|usr/lib)/sandfleet|/usr/bin/)`)
@@ -28,8 +32,10 @@ func newHost(t *testing.T, root string, env ...string) *host {
 	h.env = append(env, "HOME="+root, "PATH="+h.path("usr/bin")+":/usr/bin:/bin")
 	// What would change this machine, or reach a cloud, only records its arguments.
 	for _, program := range []string{"systemctl", "aws"} {
-		h.write("usr/bin/"+program, "#!/bin/sh\necho "+program+" \"$@\" >>"+h.path("calls")+"\n[ \"$1\" != show ] || echo 42\n")
+		h.write("usr/bin/"+program, "#!/bin/sh\necho "+program+" \"$@\" >>"+h.path("calls")+"\n"+
+			`case "$*" in *MainPID*) echo 42 ;; *StatusText*) cat `+h.path("status")+" ;; esac\n")
 	}
+	h.write("status", "")
 	h.write("calls", "")
 	check(t, os.MkdirAll(h.path("run/sandfleet-host"), 0o750))
 	return h
@@ -44,8 +50,12 @@ func check(t *testing.T, err error) {
 
 func (h *host) path(name string) string { return filepath.Join(h.root, name) }
 
+func (h *host) moved(rendered string) string {
+	return ownPath.ReplaceAllString(rendered, "${1}"+h.root+"${2}")
+}
+
 func (h *host) place(name, rendered string, mode os.FileMode) {
-	h.write(name, ownPath.ReplaceAllString(rendered, "${1}"+h.root+"${2}"))
+	h.write(name, h.moved(rendered))
 	check(h.t, os.Chmod(h.path(name), mode))
 }
 
@@ -83,6 +93,8 @@ func (h *host) start(service string) *os.Process {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(line), "="); key {
 		case "EnvironmentFile":
 			env = append(strings.Split(strings.TrimSpace(h.read(strings.TrimPrefix(value, h.root))), "\n"), env...)
+		case "NotifyAccess":
+			env = append([]string{"NOTIFY_SOCKET=" + h.listenForStatus()}, env...)
 		case "ExecStart":
 			argv = []string{"sh", "-c", "exec " + value}
 		}
@@ -102,6 +114,21 @@ func (h *host) start(service string) *os.Process {
 		}
 	})
 	return cmd.Process
+}
+
+// listenForStatus keeps the first status that a service gives, for systemctl to show.
+func (h *host) listenForStatus() (address string) {
+	socket, err := net.ListenPacket("unixgram", "@sandfleet-test-"+rand.Text())
+	check(h.t, err)
+	h.t.Cleanup(func() { socket.Close() })
+	go func() {
+		message := make([]byte, 1024)
+		if n, _, err := socket.ReadFrom(message); err == nil {
+			_, status, _ := strings.Cut(string(message[:n]), "STATUS=")
+			_ = os.WriteFile(h.path("status"), []byte(status+"\n"), 0o644) // the test would wait for it in vain
+		}
+	}()
+	return socket.LocalAddr().String()
 }
 
 func (h *host) verifyUnits() {

@@ -86,7 +86,7 @@ func serveArtifacts(t *testing.T, caFile string) (artifacts object, serve func(n
 	return artifacts, serve
 }
 
-// awsFiles returns what the AWS module adds to a dispatcher.
+// awsFiles returns what the AWS module adds to the hosts of its groups.
 func awsFiles(t *testing.T) object {
 	paths, err := filepath.Glob("../modules/aws/files/*")
 	check(t, err)
@@ -129,9 +129,13 @@ func (h *host) boot(userData string) {
 		h.t.Fatal("the header is missing, or the schema accepts anything")
 	}
 	var config struct {
-		Files []struct{ Path, Content, Permissions string } `yaml:"write_files"`
+		Files  []struct{ Path, Content, Permissions string } `yaml:"write_files"`
+		Runcmd [][]string
 	}
 	check(h.t, yaml.Unmarshal([]byte(userData), &config))
+	for _, word := range config.Runcmd[0] {
+		h.firstBoot = append(h.firstBoot, h.moved(word))
+	}
 	for _, file := range config.Files {
 		mode, err := strconv.ParseUint(file.Permissions, 8, 32)
 		check(h.t, err)

@@ -11,7 +11,8 @@ output "cloud_init" {
       content     = content
       permissions = startswith(path, "/usr/lib/sandfleet/") ? "0755" : "0644"
     }]
-    runcmd = [["/usr/lib/sandfleet/install"]]
+    # cloud-init runs this once, and nothing replaces a NATS host on which it fails.
+    runcmd = [["sh", "-c", "until /usr/lib/sandfleet/install; do sleep 30; done"]]
   })]) }
 }
 

@@ -91,7 +91,7 @@ locals {
     kind      = "worker"
     disk      = ""
     packages  = concat(local.worker_packages, local.tier_packages[tier])
-    units     = concat(["sandfleet-harden.service"], tier == "container" ? ["containerd.service"] : [])
+    units     = ["sandfleet-harden.service"]
     scripts   = ["harden"]
     downloads = local.tier_downloads[tier]
     files = {

@@ -130,6 +130,10 @@ run "security_properties" {
     error_message = "Workers must get the host settings, and reach the collector."
   }
   assert {
+    condition     = !can(regex("UNITS=[^\n]*containerd", module.hosts.files["worker-container"]["/etc/sandfleet/host.env"]))
+    error_message = "A worker starts a containerd of its own, so the host must run none."
+  }
+  assert {
     condition     = alltrue([for t in aws_launch_template.host : length(t.cpu_options) == 0])
     error_message = "Metal rejects cpu_options, and other hosts need none."
   }
