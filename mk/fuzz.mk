@@ -8,7 +8,7 @@ FUZZ_CORES ?= 1
 FUZZ_proxy := ./worker/internal/egress
 FUZZ_frames := ./worker/internal/agentproto ./worker/internal/agentclient
 FUZZ_manifests := ./internal/snapshot ./internal/imagestore
-FUZZ_requests := ./schema ./internal/wire
+FUZZ_requests := ./schema ./internal/wire ./internal/bulk
 FUZZ_others := ./internal/queue ./dispatcher/internal/e2bapi ./worker/internal/engine ./worker/internal/proc
 
 .PHONY: fuzz
