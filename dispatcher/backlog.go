@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -20,9 +19,7 @@ type backlog struct {
 	lanes    queue.Lanes
 	o        Options
 	accounts sync.Map // a tenant's name to its *account
-
-	// failures counts the latest surveys that failed in a row.
-	failures atomic.Int32
+	health   health
 }
 
 func (b *backlog) account(tenant string) *account {
@@ -35,6 +32,9 @@ func (b *backlog) account(tenant string) *account {
 
 // admit calls enqueue if there is room for one more job in the lane.
 func (b *backlog) admit(ctx context.Context, lane queue.Lane, rules config.Tenant, enqueue func() error) error {
+	if err := b.lanes.Refusal(lane.Tier); err != nil {
+		return err
+	}
 	a, most := b.account(lane.Tenant), int64(cmp.Or(rules.MaxQueued, b.o.MaxQueued))
 	if err := a.open(ctx, b.lanes, lane, rules.MaxRunning); err != nil {
 		return err
@@ -80,8 +80,11 @@ func (b *backlog) applyCaps(ctx context.Context, file *config.File) {
 	})
 }
 
-// survey reads every lane.
+// survey reads every lane, and checks the streams.
 func (d *Dispatcher) survey(ctx context.Context) {
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { d.checkStreams(ctx) })
 	b := d.backlog
 	before, byTenant := map[string]int64{}, map[string][]queue.LaneState{}
 	b.accounts.Range(func(name, known any) bool {
@@ -90,10 +93,8 @@ func (d *Dispatcher) survey(ctx context.Context) {
 	})
 	lanes, err := d.lanes(ctx)
 	if err != nil {
-		b.failures.Add(1)
 		return
 	}
-	b.failures.Store(0)
 	for _, state := range lanes {
 		byTenant[state.Tenant] = append(byTenant[state.Tenant], state)
 	}

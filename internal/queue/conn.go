@@ -1,13 +1,9 @@
 package queue
 
-import (
-	"time"
-
-	"github.com/nats-io/nats.go"
-)
+import "time"
 
 // Conn is the connection that the parts of a Queue share.
-type Conn struct{ nc *nats.Conn }
+type Conn struct{ nc links }
 
 // Flush waits briefly until the server has seen all that was sent.
 func (c *Conn) Flush() {
@@ -26,11 +22,25 @@ func (c *Conn) Close() {
 func (c *Conn) Connected() bool { return c.nc.IsConnected() }
 
 // Connections returns a number that rises with each new connection.
-func (c *Conn) Connections() uint64 { return c.nc.Stats().Reconnects + 1 }
+func (c *Conn) Connections() uint64 {
+	n := uint64(1)
+	for nc := range c.nc.all {
+		n += nc.Stats().Reconnects
+	}
+	return n
+}
 
 // InProcess reports whether the server is in this process, where silence can
 // mean a slow machine but never a partition.
 func (c *Conn) InProcess() bool { return c.nc.Opts.InProcessServer != nil }
+
+// DiskProblem says why a server in this process can store nothing for now.
+func (c *Conn) DiskProblem() error {
+	if local, ok := c.nc.Opts.InProcessServer.(interface{ DiskProblem() error }); ok {
+		return local.DiskProblem()
+	}
+	return nil
+}
 
 // sliceBytes is the most data that goes in one message. Half the server's limit
 // leaves room for headers, and for the base64 in which messages are read back.

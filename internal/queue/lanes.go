@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -76,21 +79,44 @@ func (l Lanes) Get(ctx context.Context, lane Lane) (LaneState, error) {
 	})
 }
 
-// List reads a tier's lanes. One that is electing a leader may be left out.
-func (l Lanes) List(ctx context.Context, tier schema.Tier) ([]LaneState, error) {
-	lanes, err := onStream(ctx, l.store, jobsStream(tier), func(ctx context.Context, s jetstream.Stream) (lanes []LaneState, err error) {
-		list := s.ListConsumers(ctx)
-		for info := range list.Info() {
+// listTimeout outlasts the 4 s for which a cluster holds back a page of consumers while one has no leader.
+const listTimeout = 4*time.Second + requestTimeout
+
+// List reads a tier's lanes. One that is electing a leader is given as it was last listed, if ever.
+// It turns the pages itself, since the client takes a page with one missing for a short one.
+func (l Lanes) List(ctx context.Context, tier schema.Tier) (lanes []LaneState, err error) {
+	known, _ := l.store.listed.Load(tier)
+	before, _ := known.(map[string]LaneState)
+	now := map[string]LaneState{}
+	for offset, total := 0, 1; offset < total; {
+		var page struct {
+			Total, Limit int
+			Consumers    []*jetstream.ConsumerInfo
+			Missing      []string
+		}
+		err := l.store.ask(ctx, "$JS.API.CONSUMER.LIST."+jobsStream(tier), listTimeout, map[string]int{"offset": offset}, &page)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for _, info := range page.Consumers {
 			if lane := laneState(tier, info); info.Name == lane.consumer() {
-				lanes = append(lanes, lane)
+				now[info.Name] = lane
 			}
 		}
-		return lanes, list.Err()
-	})
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, nil
+		for _, name := range page.Missing {
+			if lane, ok := before[name]; ok {
+				now[name] = lane
+			}
+		}
+		offset, total = offset+max(page.Limit, 1), page.Total
 	}
-	return lanes, err
+	l.store.listed.Store(tier, now)
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		lanes = append(lanes, now[name])
+	}
+	return lanes, nil
 }
 
 func laneState(tier schema.Tier, info *jetstream.ConsumerInfo) LaneState {

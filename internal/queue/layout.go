@@ -20,11 +20,14 @@
 //	                          sandfleet.seats._making.<id>          each build in progress
 //
 // All images of the catalogue share the token _any, so they add no lanes.
-// Snapshots describes one more stream for each tier.
+// Snapshots describes one more stream for each tier. A tier that has an account of
+// its own has its own seats there.
 //
-// A job costs two synced writes: itself and its result. An ack costs none,
-// because the jobs stream is no work queue: dispatchers trim what was acked in
-// batches, which also spares the server a new block file whenever it runs empty.
+// A job waits for two synced writes: itself and its result. On a cluster its delivery,
+// each renewal of its lease and its ack are synced writes too, in its lane's Raft log. A server
+// that stands alone saves a lane's state at most ten times a second instead. No ack changes
+// the jobs stream, which is no work queue: dispatchers trim what was acked in batches,
+// which also spares the server a new block file whenever it runs empty.
 //
 // Large bodies are sliced by hand rather than put in an object store. Reading
 // an object takes the right to create consumers, and a consumer can deliver to
@@ -47,6 +50,9 @@ const (
 	// Heartbeat is how often a worker renews its leases and reports.
 	Heartbeat = time.Second
 
+	notesSubjects = "sandfleet.notes.>"
+
+	streamPrefix = "SANDFLEET_"
 	imagesStream = "SANDFLEET_IMAGES"
 	notesStream  = "SANDFLEET_NOTES"
 	poolsStream  = "SANDFLEET_POOLS"
@@ -57,6 +63,10 @@ func jobsStream(tier schema.Tier) string     { return "SANDFLEET_JOBS_" + string
 func inputsStream(tier schema.Tier) string   { return "SANDFLEET_INPUTS_" + string(tier) }
 func resultsStream(tier schema.Tier) string  { return "SANDFLEET_RESULTS_" + string(tier) }
 func sessionsStream(tier schema.Tier) string { return "SANDFLEET_SESSIONS_" + string(tier) }
+
+func tierStreams(tier schema.Tier) []string {
+	return append(workStreams(tier), sessionsStream(tier), snapshotsStream(tier))
+}
 
 // subject joins tokens, none of which may be a caller's own text.
 func subject(kind string, tier schema.Tier, tokens ...string) string {

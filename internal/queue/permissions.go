@@ -1,6 +1,9 @@
 package queue
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -27,31 +30,63 @@ func TenantGrant(tenant string) Grant {
 
 // DispatcherGrant covers the fleet's own streams and the tenants' inboxes.
 func DispatcherGrant(tenants []string) Grant {
-	g := Grant{User: dispatcherUser, Subscribe: []string{inbox(dispatcherUser) + ".>"}, Publish: []string{"$JS.API.INFO", makingSubject("*")}}
-	for _, kind := range []string{"api", "stored", "events", "reports", "replies", "reads"} {
-		g.Subscribe = append(g.Subscribe, "sandfleet."+kind+".>")
-	}
-	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "pools", "images", "notes", "notices", "questions", "calls", "replies"} {
-		g.Publish = append(g.Publish, "sandfleet."+kind+".>")
-	}
-	streams := []string{poolsStream, seatsStream, imagesStream, notesStream}
+	g := FleetGrant(tenants)
 	for _, tier := range schema.Tiers() {
-		jobs := jobsStream(tier)
-		streams = append(streams, jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier))
-		g.Publish = append(g.Publish,
-			"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.DELETE."+jobs+".*",
-			"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+inputsStream(tier))
+		own := TierGrant(tier)
+		g.Publish, g.Subscribe = append(g.Publish, own.Publish...), append(g.Subscribe, own.Subscribe...)
 	}
+	// In a single account, one wildcard stands for all tiers.
+	for _, kind := range heardKinds {
+		g.Subscribe = append(slices.DeleteFunc(g.Subscribe, func(s string) bool { return strings.HasPrefix(s, "sandfleet."+kind+".") }), "sandfleet."+kind+".>")
+	}
+	slices.Sort(g.Publish)
+	slices.Sort(g.Subscribe)
+	return Grant{User: dispatcherUser, Publish: slices.Compact(g.Publish), Subscribe: slices.Compact(g.Subscribe)}
+}
+
+// heardKinds are the subjects of a tier to which dispatchers listen.
+var heardKinds = []string{"stored", "events", "reports", "replies", "reads"}
+
+// FleetGrant is the part of DispatcherGrant that belongs to no tier.
+func FleetGrant(tenants []string) Grant {
+	g := streamsGrant(FleetUser, poolsStream, imagesStream, notesStream)
+	g.Subscribe = append(g.Subscribe, wire.SubjectPrefix+">")
+	g.Publish = append(g.Publish, makingSubject("*"), "sandfleet.pools.>", "sandfleet.images.>", notesSubjects)
+	for _, tenant := range tenants {
+		g.Publish = append(g.Publish, wire.InboxPrefix(tenant)+".>")
+	}
+	return g
+}
+
+// TierGrant is the part of DispatcherGrant that belongs to one tier.
+func TierGrant(tier schema.Tier) Grant {
+	g, jobs := streamsGrant(tierUser(tier), tierStreams(tier)...), jobsStream(tier)
+	for _, kind := range heardKinds {
+		g.Subscribe = append(g.Subscribe, subject(kind, tier, ">"))
+	}
+	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "notices", "questions", "calls", "replies"} {
+		g.Publish = append(g.Publish, subject(kind, tier, ">"))
+	}
+	g.Publish = append(g.Publish,
+		"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.DELETE."+jobs+".*",
+		"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+inputsStream(tier))
+	g.Publish = append(g.Publish, dispatcherSnapshotRights(tier)...)
+	slices.Sort(g.Publish)
+	g.Publish = slices.Compact(g.Publish)
+	return g
+}
+
+// streamsGrant lets a dispatcher make, read, back up and restore streams, and keep the seats.
+func streamsGrant(user string, streams ...string) Grant {
+	g := Grant{User: user, Subscribe: []string{inbox(dispatcherUser) + ".>"}, Publish: []string{"$JS.API.INFO"}}
 	for _, stream := range streams {
+		g.Publish = append(g.Publish, "$JS.API.STREAM.SNAPSHOT."+stream, "$JS.SNAPSHOT.ACK."+stream+".>",
+			"$JS.API.STREAM.RESTORE."+stream, "$JS.SNAPSHOT.RESTORE."+stream+".*")
+	}
+	for _, stream := range append(streams, seatsStream) {
 		for _, call := range []string{"INFO", "CREATE", "UPDATE", "MSG.GET"} {
 			g.Publish = append(g.Publish, "$JS.API.STREAM."+call+"."+stream)
 		}
-	}
-	for _, tier := range schema.Tiers() {
-		g.Publish = append(g.Publish, dispatcherSnapshotRights(tier)...)
-	}
-	for _, tenant := range tenants {
-		g.Publish = append(g.Publish, wire.InboxPrefix(tenant)+".>")
 	}
 	return g
 }

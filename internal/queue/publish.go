@@ -18,6 +18,7 @@ var (
 	ErrUncertain = errors.New("NATS did not answer")
 
 	errConflict = errors.New("another write came first")
+	errWithheld = errors.New("nothing was stored")
 )
 
 // JetStream's error codes that its client does not name.
@@ -33,17 +34,25 @@ const (
 // connection comes back. A repeat must be harmless, or prevented by a condition.
 // A conflict is also ErrUncertain if the other write may have been this one.
 func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+	kind, _ := kindOf(msg.Subject)
+	if kind == "results" || kind == "outputs" {
+		arrived, err := s.results[tierOfSubject(msg.Subject)].admit(ctx, int64(msg.Size()))
+		if err != nil {
+			return 0, err
+		}
+		defer arrived()
+	}
 	options = append(options, jetstream.WithRetryAttempts(0))
 	var doubt error
 	for start := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		ack, err := s.js.PublishMsg(attempt, msg, options...)
-		cancel()
+		last := time.Since(start) > electionTimeout
+		ack, err := s.publishOnce(ctx, msg, kind != "seats", options)
 		if err == nil {
 			return ack.Sequence, nil
 		}
 		refusal, answered := errors.AsType[*jetstream.APIError](err)
-		unsent := errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrHeadersNotSupported)
+		offline := errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrHeadersNotSupported)
+		unsent := offline || errors.Is(err, errWithheld)
 		if answered {
 			switch refusal.ErrorCode {
 			case jetstream.JSErrCodeStreamWrongLastSequence:
@@ -61,13 +70,28 @@ func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 			}
 		} else if !unsent && !errors.Is(err, jetstream.ErrNoStreamResponse) {
 			doubt = ErrUncertain
+			if ctx.Err() == nil {
+				s.reportSilence(msg.Subject)
+			}
 		}
 		waited := time.Since(start)
-		if waited > electionTimeout || unsent && doubt == nil && waited > requestTimeout || s.nc.IsClosed() || !Sleep(ctx, retryPause) {
-			if unsent {
+		if last || unsent && doubt == nil && waited > requestTimeout || s.nc.IsClosed() || !Sleep(ctx, retryPause) {
+			if offline {
 				err = nats.ErrDisconnected
 			}
 			return 0, errors.Join(fmt.Errorf("write to NATS: %w", err), doubt)
 		}
 	}
+}
+
+// publishOnce spares a server in this process a write that would fail, and so break the stream.
+func (s *store) publishOnce(ctx context.Context, msg *nats.Msg, toDisk bool, options []jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	if toDisk {
+		if problem := s.DiskProblem(); problem != nil {
+			return nil, fmt.Errorf("%w: %w", errWithheld, problem)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.js.PublishMsg(ctx, msg, options...)
 }

@@ -28,7 +28,7 @@ type Puller struct {
 // Puller calls got once for each Pull: with a job, or with nil after PullWait.
 // A pull that fails, as during an election, is never answered.
 func (l Lanes) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
-	p = &Puller{nc: l.store.nc, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: l.store.nc.NewInbox() + "."}
+	p = &Puller{nc: l.store.nc.Conn, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: l.store.nc.NewInbox() + "."}
 	p.sub, err = p.nc.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
 		if number, isStatus := strings.CutPrefix(msg.Subject, p.inbox); isStatus {
 			if msg.Header.Get("Status") == "408" && number == strconv.FormatUint(p.latest.Load(), 10) {

@@ -2,8 +2,6 @@ package queue
 
 import (
 	"github.com/hashicorp/go-hclog"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -37,17 +35,20 @@ func ForWorker(s Server, tier schema.Tier, log hclog.Logger) (*Queue, error) {
 }
 
 func open(s Server, role string, log hclog.Logger) (*Queue, error) {
-	nc, err := s.Dial(role, log, nats.CustomInboxPrefix(inbox(role)))
+	store, err := dialStore(s, role, log)
 	if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
-	if err != nil {
-		nc.Close()
-		return nil, err
+	if role == dispatcherUser {
+		if err = store.joinTiers(s, log); err == nil {
+			err = store.hearOfSilence()
+		}
+		if err != nil {
+			store.nc.Close()
+			return nil, err
+		}
 	}
-	conn := &Conn{nc}
-	store, peers := &store{Conn: conn, js: js}, newPeers(conn)
+	conn, peers := store.Conn, newPeers(store.Conn)
 	store.snapshots = newSnapshots(store, peers, role)
 	return &Queue{
 		Conn:    conn,

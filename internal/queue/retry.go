@@ -9,8 +9,12 @@ import (
 )
 
 const (
-	// electionTimeout covers the election of a new NATS leader.
-	electionTimeout = 10 * time.Second
+	// Election is the longest that NATS takes over one round of electing a leader: a
+	// follower stands after 4 to 9 s of silence. A split vote takes another round.
+	Election = 9 * time.Second
+	// electionTimeout is for how long new tries begin. One that began before the
+	// election ended may have gone to the old leader, and proves nothing.
+	electionTimeout = Election + Heartbeat
 	retryPause      = 100 * time.Millisecond
 )
 
@@ -28,9 +32,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // as NATS may take to elect a leader.
 func Retry[T any](ctx context.Context, step func() (T, error)) (T, error) {
 	for start := time.Now(); ; {
+		last := time.Since(start) > electionTimeout
 		value, err := step()
 		waited := time.Since(start)
-		if err == nil || waited > electionTimeout || errors.Is(err, ErrFormat) ||
+		if err == nil || last || errors.Is(err, ErrFormat) ||
 			errors.Is(err, nats.ErrReconnectBufExceeded) && waited > requestTimeout || !Sleep(ctx, retryPause) {
 			return value, err
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Seat is one of the max_running places that a tenant has in the whole fleet,
-// over all tiers, images and sessions. Unless renewed, it is free after a Lease.
+// Seat is one of the max_running places that a tenant has over all images and sessions, in the
+// whole fleet or else in a tier's own account. Unless renewed, it is free after a Lease.
 type Seat struct {
 	store  *store
 	tenant string

@@ -11,10 +11,9 @@ func snapshotRights(tier schema.Tier) []string {
 	return rights
 }
 
-// dispatcherSnapshotRights adds making the stream, and direct gets. A worker has no
-// direct gets: their answer is the stored bytes as they are, sent to any subject that
+// dispatcherSnapshotRights adds direct gets. A worker has
+// none: their answer is the stored bytes as they are, sent to any subject that
 // the asker names, so it could publish whatever it liked to another tier. See PassOnReads.
 func dispatcherSnapshotRights(tier schema.Tier) []string {
-	stream := snapshotsStream(tier)
-	return append(snapshotRights(tier), "$JS.API.STREAM.CREATE."+stream, "$JS.API.STREAM.UPDATE."+stream, "$JS.API.DIRECT.GET."+stream+".>")
+	return append(snapshotRights(tier), "$JS.API.DIRECT.GET."+snapshotsStream(tier)+".>")
 }

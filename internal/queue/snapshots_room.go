@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -44,9 +45,23 @@ func snapshotBudget(others, limit int64) int64 {
 	return max(min(limit/2, limit/4*3-others), 0)
 }
 
-// Share divides the space for snapshots among the tiers in use. A dispatcher calls
-// it often, with what the whole store holds and may hold, or zero if that is unknown.
-func (s *Snapshots) Share(ctx context.Context, tiers []schema.Tier, used, limit int64) error {
+// Share divides the space for snapshots, and that for results, among the tiers in use. A dispatcher
+// calls it often, after Usage, with what the whole store holds and may hold, or zero if that is unknown.
+func (s *Snapshots) Share(ctx context.Context, tiers []schema.Tier, used, limit int64) (err error) {
+	within := func(tiers []schema.Tier, e extent) {
+		err = errors.Join(err, s.store.shareResults(ctx, tiers, e), s.share(ctx, tiers, e.used, e.limit))
+	}
+	if !s.store.hasAccounts() {
+		within(tiers, extent{used, limit})
+	} else if last := s.store.usage.Load(); last != nil {
+		for tier, own := range last.accounts {
+			within([]schema.Tier{tier}, own)
+		}
+	}
+	return err
+}
+
+func (s *Snapshots) share(ctx context.Context, tiers []schema.Tier, used, limit int64) error {
 	var streams []*jetstream.StreamInfo
 	for _, tier := range tiers {
 		info, err := snapshotsInfo(ctx, s.store, tier)

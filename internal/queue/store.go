@@ -2,19 +2,77 @@ package queue
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 // store reads and writes JetStream's streams.
 type store struct {
 	*Conn
-	js      jetstream.JetStream
+	js      jetStreams
 	handles sync.Map // a stream's name to its jetstream.Stream
+	listed  sync.Map // a tier to its lanes as they were last listed, by consumer
 
 	snapshots *Snapshots
+	capacity  capacity
+	usage     atomic.Pointer[usage]
+	results   map[schema.Tier]*resultRoom
+	// doubted holds the tiers on which a write got no answer, and stuck each one's stuckStream.
+	doubted, stuck sync.Map
+}
+
+func dialStore(server Server, role string, log hclog.Logger) (*store, error) {
+	nc, err := server.Dial(role, log, nats.CustomInboxPrefix(inbox(role)))
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
+	if err != nil {
+		nc.Close()
+		return nil, err
+	}
+	s := &store{Conn: &Conn{nc: links{Conn: nc}}, js: jetStreams{JetStream: js}, results: map[schema.Tier]*resultRoom{}}
+	for _, tier := range schema.Tiers() {
+		s.results[tier] = newResultRoom(s, tier)
+	}
+	return s, nil
+}
+
+// ask makes one call of JetStream's API, for what its client does not offer.
+func (s *store) ask(ctx context.Context, api string, wait time.Duration, question, answer any) error {
+	data, err := json.Marshal(question)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	reply, err := s.nc.RequestWithContext(ctx, api, data)
+	if err != nil {
+		return err
+	}
+	return decodeAnswer(reply.Data, answer)
+}
+
+func decodeAnswer(data []byte, answer any) error {
+	var refusal struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(data, &refusal); err != nil {
+		return err
+	}
+	if refusal.Error != nil {
+		return refusal.Error
+	}
+	return json.Unmarshal(data, answer)
 }
 
 func (s *store) stream(ctx context.Context, name string) (jetstream.Stream, error) {

@@ -42,15 +42,24 @@ func (s Streams) Prepare(ctx context.Context, storage Storage) error {
 	return s.ensure(ctx, storage,
 		jetstream.StreamConfig{Name: poolsStream, Subjects: []string{"sandfleet.pools.>"}, MaxMsgsPerSubject: 1},
 		jetstream.StreamConfig{Name: imagesStream, Subjects: []string{"sandfleet.images.>"}, AllowRollup: true, AllowMsgTTL: true},
-		jetstream.StreamConfig{Name: notesStream, Subjects: []string{"sandfleet.notes.>"}, MaxMsgsPerSubject: 1, MaxAge: notesFor},
-		jetstream.StreamConfig{
-			Name: seatsStream, Subjects: []string{"sandfleet.seats.>"},
-			Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, MaxAge: Lease,
-		})
+		jetstream.StreamConfig{Name: notesStream, Subjects: []string{notesSubjects}, MaxMsgsPerSubject: 1, MaxAge: notesFor},
+		seatsConfig())
+}
+
+func seatsConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: seatsStream, Subjects: []string{"sandfleet.seats.>"},
+		Storage: jetstream.MemoryStorage, MaxMsgsPerSubject: 1, MaxAge: Lease,
+	}
 }
 
 // PrepareTier creates a tier's streams, or brings them in line with storage.
 func (s Streams) PrepareTier(ctx context.Context, tier schema.Tier, storage Storage) error {
+	if s.store.hasAccounts() {
+		if err := (Streams{s.store.account(tier)}).ensure(ctx, storage, seatsConfig()); err != nil {
+			return err
+		}
+	}
 	return s.ensure(ctx, storage,
 		snapshotsConfig(tier, storage),
 		jetstream.StreamConfig{
@@ -109,39 +118,4 @@ func (s Streams) ensureStream(ctx context.Context, storage Storage, want jetstre
 		_, _ = s.store.js.UpdateStream(ctx, have) // Not every release of NATS lets this change.
 	}
 	return stream, nil
-}
-
-// Usage returns the bytes that one replica of the tiers' streams takes, and the
-// account's limit on that, which is zero if it has none.
-func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier) (used, limit int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	for _, tier := range tiers {
-		for _, name := range []string{jobsStream(tier), inputsStream(tier), resultsStream(tier)} {
-			stream, err := s.store.js.Stream(ctx, name)
-			if err != nil {
-				return 0, 0, err
-			}
-			used += int64(stream.CachedInfo().State.Bytes)
-		}
-	}
-	for _, tier := range tiers {
-		// A dispatcher of an earlier release makes a tier without these streams.
-		for _, name := range []string{snapshotsStream(tier), sessionsStream(tier)} {
-			stream, err := s.store.js.Stream(ctx, name)
-			if err == nil {
-				used += int64(stream.CachedInfo().State.Bytes)
-			} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
-				return 0, 0, err
-			}
-		}
-	}
-	// The account's total also has others' streams. On a cluster it is too low by
-	// itself: it lags by seconds, and leaves out a server that is down.
-	account, err := s.store.js.AccountInfo(ctx)
-	if err != nil {
-		return 0, 0, err
-	}
-	copies := int64(s.replicas(storage))
-	return max(used, int64(account.Store)/copies), max(account.Limits.MaxStore, 0) / copies, nil
 }

@@ -33,8 +33,8 @@ func (s Sessions) Tenure(instance string) *Tenure {
 
 // Leased reports whether an instance's lease stands. Read a session's record
 // before asking, and write over that: an owner that comes back writes too.
-func (s Sessions) Leased(ctx context.Context, _ schema.Tier, instance string) (bool, error) {
-	msg, err := s.store.last(ctx, seatsStream, leaseSubject(instance))
+func (s Sessions) Leased(ctx context.Context, tier schema.Tier, instance string) (bool, error) {
+	msg, err := s.store.account(tier).last(ctx, seatsStream, leaseSubject(instance))
 	return msg != nil, err
 }
 

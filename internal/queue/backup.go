@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// transferTimeout bounds one step of a backup or a restore, in which NATS may read a whole stream.
+const transferTimeout = 5 * time.Minute
+
+// DurableStreams names every stream that a fleet may keep on disk.
+func DurableStreams() []string {
+	names := []string{poolsStream, imagesStream, notesStream}
+	for _, tier := range schema.Tiers() {
+		names = append(names, tierStreams(tier)...)
+	}
+	return names
+}
+
+// StreamHead describes the backup of a stream, in NATS's own terms.
+type StreamHead struct {
+	Config json.RawMessage `json:"config"`
+	State  json.RawMessage `json:"state"`
+}
+
+// Exists reports whether NATS has a stream.
+func (s Streams) Exists(ctx context.Context, name string) (bool, error) {
+	return Retry(ctx, func() (bool, error) {
+		_, err := s.store.js.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}
+
+// Backup writes NATS's archive of a stream and its consumers.
+func (s Streams) Backup(ctx context.Context, name string, archive io.Writer) (head StreamHead, err error) {
+	api := "$JS.API.STREAM.SNAPSHOT." + name
+	nc := s.store.nc.to(api)
+	chunks, err := nc.SubscribeSync(nc.NewInbox())
+	if err != nil {
+		return head, err
+	}
+	defer func() { _ = chunks.Unsubscribe() }()
+	if err := s.store.ask(ctx, api, electionTimeout, map[string]string{"deliver_subject": chunks.Subject}, &head); err != nil {
+		return head, err
+	}
+	for {
+		step, cancel := context.WithTimeout(ctx, transferTimeout)
+		chunk, err := chunks.NextMsgWithContext(step)
+		if cancel(); err != nil {
+			return head, err
+		}
+		if len(chunk.Data) == 0 {
+			if status := chunk.Header.Get("Status"); status != "" && status != "204" {
+				return head, fmt.Errorf("NATS broke off: %s %s", status, chunk.Header.Get("Description"))
+			}
+			return head, nil
+		}
+		if _, err := archive.Write(chunk.Data); err != nil {
+			return head, err
+		}
+		if chunk.Reply != "" {
+			_ = chunk.Respond(nil) // Without it NATS breaks off, and says so.
+		}
+	}
+}
+
+// Restore makes a stream from its backup, in the account where it now belongs.
+func (s Streams) Restore(ctx context.Context, name string, head StreamHead, archive io.Reader) error {
+	api := "$JS.API.STREAM.RESTORE." + name
+	var begun struct {
+		Subject string `json:"deliver_subject"`
+	}
+	if err := s.store.ask(ctx, api, electionTimeout, head, &begun); err != nil {
+		return err
+	}
+	// An empty chunk is the last.
+	for chunk, n := make([]byte, s.store.sliceBytes()), -1; n != 0; {
+		var err error
+		if n, err = io.ReadFull(archive, chunk); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return err
+		}
+		step, cancel := context.WithTimeout(ctx, transferTimeout)
+		reply, err := s.store.nc.to(api).RequestWithContext(step, begun.Subject, chunk[:n])
+		if cancel(); err == nil && len(reply.Data) > 0 {
+			err = decodeAnswer(reply.Data, &struct{}{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sandfleet/sandfleet/schema"
+)
+
+// Once a write to its disk has failed, a server that stands alone stores nothing more in
+// that stream until it is restarted. It still serves reads, and answers no write at all. A
+// clustered one turns its JetStream off, and a stream then has a leader if the others are a majority.
+
+const (
+	// codePurgeFailed is NATS's "general stream error".
+	codePurgeFailed jetstream.ErrorCode = 10051
+
+	// probeToken is the name of no tenant, image or blob.
+	probeToken = "_probe"
+)
+
+// stuckStream is a stream that said why it takes no writes.
+type stuckStream struct {
+	name, why  string
+	connection uint64
+}
+
+func (s stuckStream) Error() string {
+	return fmt.Sprintf("NATS failed to write %s, and needs room on its disk and a restart: %s", s.name, s.why)
+}
+
+// unansweredSubject is among the replies, since both workers and dispatchers may publish there.
+func unansweredSubject(tier schema.Tier) string { return subject("replies", tier, "unanswered") }
+
+// reportSilence has all dispatchers try a write like one that got no answer.
+func (s *store) reportSilence(written string) {
+	if kind, _ := kindOf(written); kind == "results" || kind == "outputs" || kind == "sessions" {
+		_ = s.nc.Publish(unansweredSubject(tierOfSubject(written)), nil)
+	}
+}
+
+func (s *store) hearOfSilence() error {
+	for _, tier := range schema.Tiers() {
+		if _, err := s.nc.Subscribe(unansweredSubject(tier), func(*nats.Msg) { s.doubted.Store(tier, nil) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Check returns why the tiers' streams take no writes. While they do, it writes nothing itself,
+// or a disk that is full for a moment would break an idle server.
+func (s Streams) Check(ctx context.Context, tiers []schema.Tier) (err error) {
+	for _, tier := range tiers {
+		problem := s.checkTier(ctx, tier)
+		if stuck, ok := errors.AsType[stuckStream](problem); ok {
+			s.store.stuck.Store(tier, stuck)
+		} else {
+			s.store.stuck.Delete(tier)
+		}
+		if err == nil {
+			err = problem
+		}
+	}
+	return err
+}
+
+// Grace is for how long Check may fail while NATS is only electing a leader.
+func (s Streams) Grace() time.Duration {
+	if s.store.nc.ConnectedClusterName() == "" {
+		return 0
+	}
+	return electionTimeout
+}
+
+func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	connection := s.store.Connections()
+	for name, kind := range map[string]string{jobsStream(tier): "jobs", inputsStream(tier): "inputs", resultsStream(tier): ""} {
+		stream, err := s.store.js.Stream(ctx, name)
+		if err != nil {
+			return fmt.Errorf("%s does not answer, as when NATS has lost its majority or has turned JetStream off for a full disk: %w", name, err)
+		}
+		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
+			if info.Cluster == nil || info.Cluster.Leader == "" {
+				return fmt.Errorf("%s has no leader, as when NATS has lost its majority or has reached its max_file_store", name)
+			}
+		} else if kind != "" {
+			// A purge of nothing touches no file, and returns the error of an earlier write.
+			err := stream.Purge(ctx, jetstream.WithPurgeSubject(subject(kind, tier, probeToken)))
+			if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == codePurgeFailed {
+				return stuckStream{name, refusal.Description, connection}
+			}
+		}
+	}
+	if _, doubted := s.store.doubted.LoadAndDelete(tier); !doubted {
+		return nil
+	}
+	for name, probe := range map[string]string{resultsStream(tier): subject("outputs", tier, probeToken), sessionsStream(tier): subject("sessions", tier, probeToken)} {
+		_, err := s.store.js.PublishMsg(ctx, &nats.Msg{Subject: probe}, jetstream.WithMsgTTL(time.Second), jetstream.WithRetryAttempts(0))
+		if _, answered := errors.AsType[*jetstream.APIError](err); err != nil && !answered {
+			s.store.doubted.Store(tier, nil)
+			return fmt.Errorf("%s answers no writes; if NATS's disk has been full, make room and restart it: %w", name, err)
+		}
+	}
+	return nil
+}
