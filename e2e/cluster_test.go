@@ -8,15 +8,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-func cluster(t *testing.T) (servers []*server.Server, urls string) {
+// cluster runs three servers, each with what options returns.
+func cluster(t *testing.T, options func() *server.Options) (servers []*server.Server, urls string) {
 	// Every server must know the routes before any starts.
 	var reserved []net.Listener
 	var routes, clients []string
@@ -27,10 +30,10 @@ func cluster(t *testing.T) (servers []*server.Server, urls string) {
 	}
 	for i, listener := range reserved {
 		check(t, listener.Close())
-		servers = append(servers, fleettest.Server(t, &server.Options{
-			ServerName: fmt.Sprint("n", i), Routes: server.RoutesFromStr(strings.Join(routes, ",")),
-			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port},
-		}))
+		o := options()
+		o.ServerName, o.Routes = fmt.Sprint("n", i), server.RoutesFromStr(strings.Join(routes, ","))
+		o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
+		servers = append(servers, fleettest.Server(t, o))
 		clients = append(clients, servers[i].ClientURL())
 	}
 	return servers, strings.Join(clients, ",")
@@ -38,7 +41,7 @@ func cluster(t *testing.T) (servers []*server.Server, urls string) {
 
 func TestClusterSurvivesTheLossOfItsLeader(t *testing.T) {
 	t.Parallel()
-	servers, bus := cluster(t)
+	servers, bus := cluster(t, func() *server.Options { return &server.Options{} })
 	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 2"))
 	fleettest.Worker(t, bus)
 	var clients []*client.Client
@@ -79,4 +82,30 @@ func TestClusterSurvivesTheLossOfItsLeader(t *testing.T) {
 	})
 	round("after")
 	expect(t, clients[1], queued, schema.StatusOK)
+}
+
+func TestAJobRunsOnThroughALongElection(t *testing.T) {
+	t.Parallel()
+	hosttest.Long(t)
+	var options []*server.Options
+	servers, _ := cluster(t, func() *server.Options {
+		options = append(options, &server.Options{})
+		return options[len(options)-1]
+	})
+	bus := servers[0].ClientURL()
+	fleettest.Worker(t, bus)
+	c := connect(t, fleettest.Dispatcher(t, bus).URL)
+	id := begin(t, c.Stream, schema.Request{Code: fmt.Sprintf(napping, 16), Retry: new(false), Limits: schema.Limits{TimeoutMS: 60_000}})
+
+	// For as long as two rounds may take, no server can win.
+	for _, s := range servers[1:] {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
+	time.Sleep(18 * time.Second)
+	for _, o := range options[1:] {
+		fleettest.Server(t, o)
+	}
+	eventually(t, "the job has ended", func() bool { return failure(c.Wait(t.Context(), id)) == nil })
+	expect(t, c, id, schema.StatusOK)
 }

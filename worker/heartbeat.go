@@ -9,9 +9,15 @@ import (
 	"github.com/sandfleet/sandfleet/internal/queue"
 )
 
-// maxUnconfirmed is how long a job runs on without a confirmed lease. It is longer than
-// the lease, so that the election of a NATS leader stops no job.
-const maxUnconfirmed = 10 * time.Second
+// A job runs on past its lease while that goes unconfirmed. That is safe, since its record and not
+// its lease decides whose result counts, and whether it may start again.
+const (
+	// maxOffline is for how long, if the worker has no connection. It covers a change of servers.
+	maxOffline = 10 * time.Second
+	// maxUnconfirmed is for how long otherwise. It covers an election with a split vote, and the
+	// renewals that were lost on either side of it.
+	maxUnconfirmed = 2*queue.Election + 5*queue.Heartbeat
+)
 
 // heartbeats tells from the gaps between them when the process stood still.
 type heartbeats struct {
@@ -49,7 +55,7 @@ func (w *Worker) heartbeat() {
 func (w *Worker) renew(h *execution) {
 	t, now := h.task, time.Now()
 	age := now.Sub(*t.renewed.Load())
-	if age > maxUnconfirmed && !w.queue.InProcess() {
+	if (age > maxUnconfirmed || age > maxOffline && !w.queue.Connected()) && !w.queue.InProcess() {
 		h.cancel(errCutOff)
 	}
 	if age < queue.Heartbeat/2 {
