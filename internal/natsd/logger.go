@@ -2,6 +2,7 @@ package natsd
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 )
@@ -10,13 +11,21 @@ import (
 type logger struct {
 	log   hclog.Logger
 	fatal chan string
+	// failedWrite is called when the server gives up writing a stream, which it tells in no other way.
+	failedWrite func(string)
 }
 
 func (l *logger) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (l *logger) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
-func (l *logger) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
 func (l *logger) Debugf(string, ...any)           {}
 func (l *logger) Tracef(string, ...any)           {}
+
+func (l *logger) Errorf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	if l.log.Error(text); strings.Contains(strings.ToLower(format), "critical write error") {
+		l.failedWrite(text)
+	}
+}
 
 func (l *logger) Fatalf(format string, v ...any) {
 	select {

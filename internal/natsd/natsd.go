@@ -2,12 +2,14 @@
 package natsd
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,16 +34,29 @@ type Options struct {
 	Log           hclog.Logger
 }
 
-// Server is a running nats-server with JetStream.
+// Server is a running nats-server with JetStream. It starts anew after a failed write.
 type Server struct {
-	server  *server.Server
+	server atomic.Pointer[server.Server]
+	auth   *auth
+	log    hclog.Logger
+	dir    string
+	// address and limits are those of the first start, which later ones keep.
+	address *net.TCPAddr
+	limits  server.JetStreamConfig
+
+	// failure is set from a failed write until the server has been replaced.
+	failure  atomic.Pointer[error]
+	stop     context.CancelFunc
+	watching sync.WaitGroup
+
+	// mu is held while the server is reloaded or replaced.
+	mu      sync.Mutex
 	options *server.Options
-	auth    *auth
 }
 
 // Start returns once the server takes connections.
 func Start(o Options) (*Server, error) {
-	s := &Server{auth: &auth{token: queue.NewInstance() + queue.NewInstance()}}
+	s := &Server{auth: &auth{token: queue.NewInstance() + queue.NewInstance()}, log: o.Log, dir: o.Dir}
 	s.auth.policy.Store(o.Policy)
 	s.options = &server.Options{
 		ServerName: "sandfleet", NoSigs: true, DontListen: o.Listen == "",
@@ -60,24 +75,46 @@ func Start(o Options) (*Server, error) {
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	var err error
-	if s.server, err = server.NewServer(s.options.Clone()); err != nil {
+	if err := s.tryDisk(); err != nil {
+		return nil, err
+	}
+	first, err := s.launch()
+	if err != nil {
+		return nil, err
+	}
+	s.server.Store(first)
+	s.address, _ = first.Addr().(*net.TCPAddr)
+	s.limits = *first.JetStreamConfig()
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.watching.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *Server) launch() (*server.Server, error) {
+	next, err := server.NewServer(s.options.Clone())
+	if err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
-	log := &logger{log: o.Log, fatal: make(chan string, 1)}
-	s.server.SetLogger(log, false, false)
-	s.server.Start()
+	log := &logger{log: s.log, fatal: make(chan string, 1), failedWrite: s.fail}
+	next.SetLogger(log, false, false)
+	next.Start()
 	for {
 		select {
 		case problem := <-log.fatal:
-			s.Close()
+			shutDown(next)
 			return nil, fmt.Errorf("start NATS: %s; if its address is taken, choose another with --nats-listen", problem)
 		default:
 		}
-		if s.server.ReadyForConnections(100 * time.Millisecond) {
-			return s, nil
+		if next.ReadyForConnections(100 * time.Millisecond) {
+			return next, nil
 		}
 	}
+}
+
+func shutDown(running *server.Server) {
+	running.Shutdown()
+	running.WaitForShutdown()
 }
 
 func (s *Server) setAddress(listen string) error {
@@ -111,27 +148,36 @@ func (s *Server) Allows(policy *config.File) error {
 // Local says how this process connects: with no socket, and with every right.
 func (s *Server) Local() queue.Server {
 	return queue.Server{Options: []nats.Option{
-		nats.InProcessServer(s.server), nats.Token(s.auth.token),
+		nats.InProcessServer(s), nats.Token(s.auth.token),
 		nats.PingInterval(time.Hour), nats.FlusherTimeout(0), nats.Timeout(time.Minute),
 	}}
 }
 
+// InProcessConn connects to the server that runs now.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.server.Load().InProcessConn() }
+
 // URL is where outside clients connect.
-func (s *Server) URL() string { return "nats://" + s.server.Addr().String() }
+func (s *Server) URL() string { return "nats://" + s.address.String() }
 
 // MaxStoreBytes is how much the server will store.
-func (s *Server) MaxStoreBytes() int64 { return s.server.JetStreamConfig().MaxStore }
+func (s *Server) MaxStoreBytes() int64 { return s.limits.MaxStore }
 
 // Reload applies a new policy, and disconnects clients that it does not admit.
 func (s *Server) Reload(policy *config.File) error {
 	s.auth.policy.Store(policy)
-	return s.server.ReloadOptions(s.options.Clone())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if running := s.server.Load(); running.Running() {
+		return running.ReloadOptions(s.options.Clone())
+	}
+	return nil
 }
 
 // Close stops the server.
 func (s *Server) Close() {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
+	s.stop()
+	s.watching.Wait()
+	shutDown(s.server.Load())
 }
 
 // auth admits anyone until tenants have keys. From then on the user is a tenant
