@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
+	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -47,7 +48,7 @@ func denied(t *testing.T, url string, subjects ...string) {
 }
 
 func withUser(url, user, password string) string {
-	return strings.Replace(url, "://", "://"+user+":"+password+"@", 1)
+	return strings.ReplaceAll(url, "://", "://"+user+":"+password+"@")
 }
 
 var beyondTenantA = []string{
@@ -55,10 +56,9 @@ var beyondTenantA = []string{
 	"sub _INBOX_b.>", "sub _INBOX.>", "sub sandfleet.api.>", "sub sandfleet.stored.>", "sub >",
 }
 
-func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
-	t.Parallel()
-	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 2\nallow_builds = true")+tenantBlock("b", ""))
-	users, err := exec.Command(fleettest.Binary(t), "nats-permissions", "--config", policy).Output()
+// printedUsers returns a server's options with what nats-permissions prints. Every password is "secret".
+func printedUsers(t *testing.T, args ...string) *server.Options {
+	users, err := exec.Command(fleettest.Binary(t), append([]string{"nats-permissions"}, args...)...).Output()
 	check(t, err)
 	// The server also finds a variable in the file itself.
 	text := ""
@@ -69,8 +69,23 @@ func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
 	check(t, os.WriteFile(path, append([]byte(text), users...), 0o600))
 	options, err := server.ProcessConfigFile(path)
 	check(t, err)
-	bus := fleettest.Server(t, options).ClientURL()
-	dispatcher := fleettest.Dispatcher(t, withUser(bus, "dispatcher", "secret"), "--config", policy)
+	return options
+}
+
+func TestPrintedPermissionsSufficeAndConfine(t *testing.T) {
+	t.Parallel()
+	for _, user := range []string{"dispatcher", queue.FleetUser} {
+		t.Run(user, func(t *testing.T) {
+			t.Parallel()
+			permissionsSufficeAndConfine(t, user)
+		})
+	}
+}
+
+func permissionsSufficeAndConfine(t *testing.T, dispatcherUser string) {
+	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 2\nallow_builds = true")+tenantBlock("b", ""))
+	bus := serveUsers(t, 1, policy, dispatcherUser == queue.FleetUser)
+	dispatcher := fleettest.Dispatcher(t, withUser(bus, dispatcherUser, "secret"), "--config", policy)
 	worker := fleettest.Worker(t, withUser(bus, "worker-process", "secret"))
 
 	c, large := connect(t, withUser(bus, "a", "secret")), strings.Repeat("x", 900_000)

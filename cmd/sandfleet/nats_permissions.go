@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,18 +12,22 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/internal/queue"
+	"github.com/sandfleet/sandfleet/schema"
 )
 
 func natsPermissionsCommand() *cobra.Command {
 	var (
-		path  string
-		names []string
+		path     string
+		names    []string
+		accounts bool
+		store    accountFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "nats-permissions",
 		Short: "Print least-privilege users for a NATS server's configuration",
 		Long: "Prints an authorization block with a user for dispatchers, one for each tier's workers, and one for each tenant.\n" +
-			"The server reads each password from the environment variable that the block names.",
+			"The server reads each password from the environment variable that the block names.\n" +
+			"With --accounts it prints an account for each tier instead, so that a worker's credentials can harm no other tier.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			tiers, err := parseTiers(names)
@@ -37,45 +42,78 @@ func natsPermissionsCommand() *cobra.Command {
 			if len(tenants) == 0 {
 				tenants = []string{"default"}
 			}
-			users := []natsUser{{Grant: queue.DispatcherGrant(tenants)}}
+			users := []natsUser{dispatcherUser(queue.DispatcherGrant(tenants))}
 			for _, tier := range tiers {
-				users = append(users, natsUser{Grant: queue.WorkerGrant(tier)})
+				users = append(users, workerUser(tier))
 			}
 			for _, tenant := range tenants {
 				if slices.ContainsFunc(users, func(u natsUser) bool { return u.User == tenant }) {
 					return fmt.Errorf("the tenant %q has the name of one of the fleet's own NATS users; rename it", tenant)
 				}
-				users = append(users, natsUser{queue.TenantGrant(tenant), "TENANT_"})
 			}
-			return printNATSUsers(cmd.OutOrStdout(), users)
+			text := "authorization {\n" + usersBlock(append(users, tenantUsers(tenants)...), "  ") + "}\n"
+			if accounts {
+				if err := store.check(); err != nil {
+					return err
+				}
+				fmt.Fprint(cmd.ErrOrStderr(), accountsAdvice)
+				text = store.accounts(tiers, tenants)
+			} else if store != (accountFlags{}) {
+				return errors.New("--max-store-mb and --replicas are for --accounts")
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), text)
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", "", "policy `file` that lists the tenants")
 	cmd.Flags().StringSliceVar(&names, "tiers", []string{"process", "container", "microvm"}, "`list` of tiers that have workers")
+	cmd.Flags().BoolVar(&accounts, "accounts", false, "give each tier an account, with its own streams, seats and share of the store")
+	cmd.Flags().Int64Var(&store.storeMB, "max-store-mb", 0, "with --accounts, each server's max_file_store, in MiB")
+	cmd.Flags().Int64Var(&store.replicas, "replicas", 0, "with --accounts, the copies of each stream: 3 on a cluster, else 1")
 	return cmd
 }
 
 type natsUser struct {
 	queue.Grant
-	// kind goes before the user's name in that of its password's variable.
-	kind string
+	// password ends the name of its password's variable.
+	password string
 }
 
-func printNATSUsers(w io.Writer, users []natsUser) error {
-	var text strings.Builder
-	text.WriteString("authorization {\n  users = [\n")
-	for _, u := range users {
-		variable := "SANDFLEET_NATS_PASSWORD_" + u.kind + strings.ToUpper(strings.ReplaceAll(u.User, "-", "_"))
-		fmt.Fprintf(&text, "    {\n      user: %q\n      password: $%s\n      permissions {\n", u.User, variable)
-		for i, subjects := range [][]string{u.Publish, u.Subscribe} {
-			fmt.Fprintf(&text, "        %s {\n          allow: [\n", [...]string{"publish", "subscribe"}[i])
-			for _, subject := range subjects {
-				fmt.Fprintf(&text, "            %q\n", subject)
-			}
-			text.WriteString("          ]\n        }\n")
-		}
-		text.WriteString("      }\n    }\n")
+func dispatcherUser(g queue.Grant) natsUser { return natsUser{g, "dispatcher"} }
+
+func workerUser(tier schema.Tier) natsUser {
+	g := queue.WorkerGrant(tier)
+	return natsUser{g, g.User}
+}
+
+func tenantUsers(tenants []string) (users []natsUser) {
+	for _, tenant := range tenants {
+		users = append(users, natsUser{queue.TenantGrant(tenant), "tenant-" + tenant})
 	}
-	_, err := io.WriteString(w, text.String()+"  ]\n}\n")
-	return err
+	return users
+}
+
+func usersBlock(users []natsUser, indent string) string {
+	var text strings.Builder
+	line := func(format string, args ...any) { text.WriteString(indent + fmt.Sprintf(format, args...) + "\n") }
+	line("users = [")
+	for _, u := range users {
+		line("  {")
+		line("    user: %q", u.User)
+		line("    password: $SANDFLEET_NATS_PASSWORD_%s", strings.ToUpper(strings.ReplaceAll(u.password, "-", "_")))
+		line("    permissions {")
+		for i, subjects := range [][]string{u.Publish, u.Subscribe} {
+			line("      %s {", [...]string{"publish", "subscribe"}[i])
+			line("        allow: [")
+			for _, subject := range subjects {
+				line("          %q", subject)
+			}
+			line("        ]")
+			line("      }")
+		}
+		line("    }")
+		line("  }")
+	}
+	line("]")
+	return text.String()
 }
