@@ -4,5 +4,5 @@ import "github.com/spf13/cobra"
 
 // hostCommands returns the commands that need a Linux kernel.
 func hostCommands() []*cobra.Command {
-	return []*cobra.Command{doctorCommand(), devCommand(), dispatcherCommand(), workerCommand()}
+	return []*cobra.Command{doctorCommand(), devCommand(), dispatcherCommand(), workerCommand(), natsBackupCommand(), natsRestoreCommand()}
 }

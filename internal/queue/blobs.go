@@ -53,6 +53,13 @@ func (s blobs) put(ctx context.Context, body Body, options ...jetstream.PublishO
 		_, err := io.ReadFull(content, slice)
 		return slice, nil, err
 	}
+	if s.kind == "outputs" {
+		kept, err := s.store.results[s.tier].promise(ctx, body.Size)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer kept()
+	}
 	b := &blob{Name: randomHex(32)}
 	for left := body.Size; left > 0; left -= int64(len(slice)) {
 		slice = slice[:min(left, int64(len(slice)))]
