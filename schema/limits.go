@@ -7,7 +7,7 @@ const MaxBodyBytes = 64 << 20
 
 // Limits bounds one program. A zero field takes its default.
 type Limits struct {
-	// TimeoutMS is wall time, counted from the program's start.
+	// TimeoutMS is wall time, counted from the program's start, less what others keep it waiting for a processor.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// CPUMS is processor time over all of its processes. It has no default.
 	CPUMS int64 `json:"cpu_ms,omitempty"`

@@ -153,4 +153,7 @@ type Timing struct {
 	QueueMS float64 `json:"queue_ms"`
 	StartMS float64 `json:"start_ms"`
 	RunMS   float64 `json:"run_ms"`
+	// CPUWaitMS is the part of RunMS for which others kept its programs waiting for
+	// a processor. That part does not count against their timeouts.
+	CPUWaitMS float64 `json:"cpu_wait_ms,omitempty"`
 }

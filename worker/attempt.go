@@ -96,12 +96,12 @@ func (w *Worker) run(ctx context.Context, t *task, job engine.Job) (schema.Resul
 			t.audit.Network, t.audit.Contacted, t.audit.Refused = job.Request.Network, report.Contacted, report.Refused
 		}()
 	}
-	result, err := t.image.Run(ctx, job)
+	result, err := t.image.Run(engine.ForTenant(ctx, t.Lane.Tenant), job)
 	result.ImageChanged, err = imageChanged, saved.Refusal(err)
 	if wire.HasCode(err, schema.CodeInvalidRequest) || wire.HasCode(err, schema.CodeForbidden) || wire.HasCode(err, schema.CodeSnapshotDamaged) {
 		return refusedResult(err), nil
 	}
-	if ctx.Err() == nil && !errors.Is(err, errUnclaimed) && job.From == nil {
+	if ctx.Err() == nil && !errors.Is(err, errUnclaimed) && !errors.Is(err, engine.ErrHeldUp) && job.From == nil {
 		t.image.failed(err)
 	}
 	return result, err

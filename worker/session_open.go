@@ -97,6 +97,7 @@ func (h *hosted) takeSeat(ctx context.Context, maxRunning int, record queue.Sess
 // build makes a sandbox, from a snapshot unless the id is empty. It continues
 // the session if that snapshot is where the session stopped, and then stands still until thawed.
 func (h *hosted) build(ctx context.Context, o relay.Opening, id string, continues bool) (_ *box, err error) {
+	ctx = engine.ForTenant(ctx, h.ref.Tenant)
 	b := &box{env: o.Request.Env, limits: o.Request.Limits}
 	defer func() {
 		if err != nil {

@@ -857,6 +857,7 @@ export interface components {
             taken_at: string;
         };
         Timing: {
+            cpu_wait_ms?: number;
             queue_ms: number;
             run_ms: number;
             start_ms: number;

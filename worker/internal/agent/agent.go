@@ -29,6 +29,8 @@ type Config struct {
 	AllowRoot bool
 	// Changed is set if the root differs from the image from the start.
 	Changed bool
+	// Nice lowers the priority of cells and commands, where no cgroup can put jobs first.
+	Nice bool `json:",omitempty"`
 }
 
 // Agent serves one sandbox. It is safe for concurrent use.

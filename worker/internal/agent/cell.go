@@ -33,10 +33,11 @@ func (a *Agent) startCell(c call, r *run, code []byte) (await func() (*pb.Exit, 
 	if r.process, lost, err = a.kernel(c.ctx, name, r.program); err != nil {
 		return nil, err
 	}
-	a.begin(c, r)
+	a.begin(c, r, func() {
+		// A kernel that takes no more input must not keep the agent from stopping it.
+		go r.tell(controlCell, cellFrame(r.program, code, stdin)) //nolint:errcheck // shows as its death
+	})
 	r.startReading()
-	// A kernel that takes no more input must not keep the agent from stopping it.
-	go r.tell(controlCell, cellFrame(r.program, code, stdin)) //nolint:errcheck // shows as its death
 	return func() (*pb.Exit, error) {
 		exit, err := a.awaitCell(a.life, r)
 		if err != nil {

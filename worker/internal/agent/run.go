@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -31,6 +32,12 @@ type run struct {
 	stopping chan struct{}
 	// fault is why the agent itself stopped it.
 	fault error
+
+	// timing guards deadline, which counts from entered, and untimed, which is set once none is needed.
+	timing   sync.Mutex
+	entered  time.Time
+	deadline *time.Timer
+	untimed  bool
 }
 
 // run starts a program and, unless it is a command, follows it.
@@ -103,8 +110,8 @@ func (a *Agent) startProcess(c call, r *run, code []byte) (await func() (*pb.Exi
 	if err != nil {
 		return nil, err
 	}
-	a.begin(c, r)
-	launched := r.handOver(plan)
+	var launched error
+	a.begin(c, r, func() { launched = r.handOver(plan) })
 	r.startReading()
 	return func() (*pb.Exit, error) {
 		defer a.retire(r.process)
@@ -118,25 +125,38 @@ func (a *Agent) startProcess(c call, r *run, code []byte) (await func() (*pb.Exi
 	}, nil
 }
 
-// begin enters a run in the table, and tells the host that its clock has started.
-func (a *Agent) begin(c call, r *run) {
+// begin enters a run in the table and launches it. Only then does it tell the host that
+// its clock has started, so that an agent which is kept waiting costs the program no time.
+func (a *Agent) begin(c call, r *run, launch func()) {
+	r.entered = time.Now()
 	a.mu.Lock()
 	a.runs[r.program.Id] = r
 	a.mu.Unlock()
-	_ = c.Send(&pb.Frame{Body: &pb.Frame_Started{Started: int32(r.pid)}})
+	if a.Nice && r.program.Mode != pb.Program_SCRIPT {
+		renice(r.pid)
+	}
 	r.attach(func(kind pb.Event_Kind, data []byte) { r.log.add(a.life, &pb.Event{Kind: kind, Data: data}) })
 	if r.began = r.spawned; r.began.IsZero() {
 		r.began = time.Now()
 	}
 	r.spawned = time.Time{} // an interpreter's next cell starts its own clock
+	a.setDeadline(r, time.Duration(r.program.DeadlineNanos))
+	launch()
+	_ = c.Send(&pb.Frame{Body: &pb.Frame_Started{Started: int32(r.pid)}})
 }
 
 // finish logs the last output of a run, and its exit.
 func (a *Agent) finish(r *run, exit *pb.Exit, err error) {
+	a.clearDeadline(r)
 	r.drain()
 	r.attach(nil)
 	r.stop(nil) // from here on, fault cannot change
-	if err = errors.Join(err, r.fault); err != nil {
+	if !errors.Is(r.fault, errOverdue) {
+		err = errors.Join(err, r.fault)
+	} else if exit != nil {
+		exit.Overdue = exit.Stopped
+	}
+	if err != nil {
 		exit = &pb.Exit{Fault: pb.Fail(err).GetFailure().Message}
 	}
 	a.markEnded(r, exit)
@@ -169,10 +189,11 @@ func (a *Agent) await(ctx context.Context, r *run) (*pb.Exit, error) {
 	case <-r.stopping:
 		killed = r.alive() && a.wall.Signal(r.pid, syscall.SIGKILL) == nil
 		a.killStarted(r)
+		a.clearDeadline(r)
 		<-r.dead
 	}
 	exit, err := r.exit()
-	exit.Stopped = killed && exit.Signal == int32(syscall.SIGKILL)
+	exit.Stopped, exit.Overdue = killed && exit.Signal == int32(syscall.SIGKILL) || r.death.Overdue, r.death.Overdue
 	r.linger()
 	if r.program.Step != nil {
 		err = errors.Join(err, a.killAll(ctx))
@@ -184,7 +205,7 @@ func (a *Agent) await(ctx context.Context, r *run) (*pb.Exit, error) {
 
 // exit describes the death of the run's process.
 func (r *run) exit() (*pb.Exit, error) {
-	exit, status := &pb.Exit{WallNanos: int64(time.Since(r.began))}, r.death.Status
+	exit, status := &pb.Exit{WallNanos: int64(max(cmp.Or(r.death.At, time.Now()).Sub(r.began), 0))}, r.death.Status
 	if status.Signaled() {
 		exit.Signal = int32(status.Signal())
 	} else {

@@ -126,6 +126,9 @@ func (a *Agent) dispatch(c call) (*pb.Frame, error) {
 	case *pb.Call_Stop:
 		a.stop(op.Stop)
 		return pb.Done(), nil
+	case *pb.Call_Postpone:
+		a.postpone(op.Postpone)
+		return pb.Done(), nil
 	case *pb.Call_Signal:
 		return pb.Done(), a.signal(int(op.Signal.Pid), syscall.Signal(op.Signal.Signal))
 	case *pb.Call_Input:

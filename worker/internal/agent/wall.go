@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"syscall"
+	"time"
 
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
@@ -46,6 +47,8 @@ var ErrNoTemplate = errors.New("the sandbox has no template")
 type Outside interface {
 	// Fallen says so if the sandbox has ended, or is ending.
 	Fallen() error
+	// SetAlarm has the whole sandbox end at that time, even if the agent stands still. The zero time is never.
+	SetAlarm(due time.Time)
 }
 
 // Launch is an executable to start.
@@ -76,5 +79,9 @@ type Account struct {
 // Death is the wait status of a process, or why the platform cannot know it.
 type Death struct {
 	Status syscall.WaitStatus
-	Err    error
+	// At is when it ended, if the agent may hear of that late.
+	At time.Time
+	// Overdue is set if the alarm killed it.
+	Overdue bool
+	Err     error
 }

@@ -162,8 +162,11 @@ func (c *Client) awaitNext(ctx context.Context, broken *link) error {
 	return nil
 }
 
-// interactive is the version that brought terminals, tunnels, watches and metadata.
-const interactive = 5
+// interactive is the version that brought terminals, tunnels, watches and metadata, and timed the one that brought deadlines.
+const interactive, timed = 5, 6
+
+// KeepsDeadlines reports whether the agent heeds a program's deadline. One from an older snapshot does not.
+func (c *Client) KeepsDeadlines() bool { return c.needs(timed) == nil }
 
 var errOld = schema.Errorf(schema.CodeConflict, "the session's sandbox was started by an earlier release, which cannot do this; pause it without its memory, or create another")
 

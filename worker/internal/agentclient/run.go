@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -145,6 +146,13 @@ func pass(event *pb.Event, sink Sink) {
 func (p *Process) Stop(ctx context.Context) error {
 	_, err := p.client.repeat(ctx, &pb.Call{Op: &pb.Call_Stop{Stop: p.ID}})
 	return err
+}
+
+// Postpone moves the program's deadline, which counts from its start. If that fails, its exit may say that it was overdue.
+func (p *Process) Postpone(ctx context.Context, deadline time.Duration) {
+	if p.client.KeepsDeadlines() {
+		_, _ = p.client.repeat(ctx, &pb.Call{Op: &pb.Call_Postpone{Postpone: &pb.Postpone{Id: p.ID, DeadlineNanos: int64(deadline)}}})
+	}
 }
 
 // Signal signals a command's process group.

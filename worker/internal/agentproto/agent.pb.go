@@ -144,7 +144,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{19, 0}
+	return file_agent_proto_rawDescGZIP(), []int{20, 0}
 }
 
 type FileCall_Op int32
@@ -215,7 +215,7 @@ func (x FileCall_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FileCall_Op.Descriptor instead.
 func (FileCall_Op) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{24, 0}
+	return file_agent_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Call struct {
@@ -250,6 +250,7 @@ type Call struct {
 	//	*Call_Unwatch
 	//	*Call_SuspendWatches
 	//	*Call_Usage
+	//	*Call_Postpone
 	Op            isCall_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -544,6 +545,15 @@ func (x *Call) GetUsage() *Empty {
 	return nil
 }
 
+func (x *Call) GetPostpone() *Postpone {
+	if x != nil {
+		if x, ok := x.Op.(*Call_Postpone); ok {
+			return x.Postpone
+		}
+	}
+	return nil
+}
+
 type isCall_Op interface {
 	isCall_Op()
 }
@@ -695,6 +705,12 @@ type Call_Usage struct {
 	Usage *Empty `protobuf:"bytes,28,opt,name=usage,proto3,oneof"`
 }
 
+type Call_Postpone struct {
+	// Since version 6:
+	// Answer: done.
+	Postpone *Postpone `protobuf:"bytes,29,opt,name=postpone,proto3,oneof"`
+}
+
 func (*Call_Hello) isCall_Op() {}
 
 func (*Call_Prepare) isCall_Op() {}
@@ -750,6 +766,8 @@ func (*Call_Unwatch) isCall_Op() {}
 func (*Call_SuspendWatches) isCall_Op() {}
 
 func (*Call_Usage) isCall_Op() {}
+
+func (*Call_Postpone) isCall_Op() {}
 
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1437,7 +1455,10 @@ type Program struct {
 	// Since version 4. If set, how far the main thread's stack may grow.
 	StackBytes int64 `protobuf:"varint,17,opt,name=stack_bytes,json=stackBytes,proto3" json:"stack_bytes,omitempty"`
 	// Since version 5. If set, a command runs in a terminal.
-	Terminal      *TerminalSize `protobuf:"bytes,18,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Terminal *TerminalSize `protobuf:"bytes,18,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// Since version 6. If set, the agent stops it this long after its start, whatever has become of
+	// the host. A command's process group is killed.
+	DeadlineNanos int64 `protobuf:"varint,19,opt,name=deadline_nanos,json=deadlineNanos,proto3" json:"deadline_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1598,6 +1619,66 @@ func (x *Program) GetTerminal() *TerminalSize {
 	return nil
 }
 
+func (x *Program) GetDeadlineNanos() int64 {
+	if x != nil {
+		return x.DeadlineNanos
+	}
+	return 0
+}
+
+// Replaces a program's deadline_nanos.
+type Postpone struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	DeadlineNanos int64                  `protobuf:"varint,2,opt,name=deadline_nanos,json=deadlineNanos,proto3" json:"deadline_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Postpone) Reset() {
+	*x = Postpone{}
+	mi := &file_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Postpone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Postpone) ProtoMessage() {}
+
+func (x *Postpone) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Postpone.ProtoReflect.Descriptor instead.
+func (*Postpone) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Postpone) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Postpone) GetDeadlineNanos() int64 {
+	if x != nil {
+		return x.DeadlineNanos
+	}
+	return 0
+}
+
 type TerminalSize struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rows          uint32                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
@@ -1608,7 +1689,7 @@ type TerminalSize struct {
 
 func (x *TerminalSize) Reset() {
 	*x = TerminalSize{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +1701,7 @@ func (x *TerminalSize) String() string {
 func (*TerminalSize) ProtoMessage() {}
 
 func (x *TerminalSize) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +1714,7 @@ func (x *TerminalSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
 func (*TerminalSize) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TerminalSize) GetRows() uint32 {
@@ -1660,7 +1741,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1753,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1766,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Resize) GetPid() int32 {
@@ -1718,7 +1799,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1811,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1824,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Read) GetId() uint64 {
@@ -1787,7 +1868,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +1880,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +1893,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Watch) GetId() uint64 {
@@ -1855,7 +1936,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +1948,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +1961,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Changes) GetFolder() []byte {
@@ -1921,7 +2002,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1933,7 +2014,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1946,7 +2027,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Usage) GetMemoryBytes() int64 {
@@ -1977,7 +2058,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2070,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2083,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Step) GetUser() string {
@@ -2034,7 +2115,7 @@ type Unpack struct {
 
 func (x *Unpack) Reset() {
 	*x = Unpack{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2127,7 @@ func (x *Unpack) String() string {
 func (*Unpack) ProtoMessage() {}
 
 func (x *Unpack) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2140,7 @@ func (x *Unpack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unpack.ProtoReflect.Descriptor instead.
 func (*Unpack) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Unpack) GetTo() []byte {
@@ -2094,7 +2175,7 @@ type Follow struct {
 
 func (x *Follow) Reset() {
 	*x = Follow{}
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2187,7 @@ func (x *Follow) String() string {
 func (*Follow) ProtoMessage() {}
 
 func (x *Follow) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2200,7 @@ func (x *Follow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follow.ProtoReflect.Descriptor instead.
 func (*Follow) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{18}
+	return file_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Follow) GetId() uint64 {
@@ -2149,7 +2230,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_agent_proto_msgTypes[19]
+	mi := &file_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2242,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[19]
+	mi := &file_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2255,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{19}
+	return file_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Event) GetNumber() uint64 {
@@ -2215,14 +2296,16 @@ type Exit struct {
 	StateLost bool  `protobuf:"varint,4,opt,name=state_lost,json=stateLost,proto3" json:"state_lost,omitempty"`
 	WallNanos int64 `protobuf:"varint,5,opt,name=wall_nanos,json=wallNanos,proto3" json:"wall_nanos,omitempty"`
 	// Why the agent cannot know how it ended.
-	Fault         string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
+	// Since version 6. What stopped it was its deadline, and not the host.
+	Overdue       bool `protobuf:"varint,7,opt,name=overdue,proto3" json:"overdue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_agent_proto_msgTypes[20]
+	mi := &file_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2317,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[20]
+	mi := &file_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2330,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{20}
+	return file_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -2292,6 +2375,13 @@ func (x *Exit) GetFault() string {
 	return ""
 }
 
+func (x *Exit) GetOverdue() bool {
+	if x != nil {
+		return x.Overdue
+	}
+	return false
+}
+
 // Signals a command's process group.
 type Signal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2303,7 +2393,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_agent_proto_msgTypes[21]
+	mi := &file_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2315,7 +2405,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[21]
+	mi := &file_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2328,7 +2418,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{21}
+	return file_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Signal) GetPid() int32 {
@@ -2356,7 +2446,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_agent_proto_msgTypes[22]
+	mi := &file_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2368,7 +2458,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[22]
+	mi := &file_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2381,7 +2471,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{22}
+	return file_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Input) GetPid() int32 {
@@ -2411,7 +2501,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_agent_proto_msgTypes[23]
+	mi := &file_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2513,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[23]
+	mi := &file_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2526,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{23}
+	return file_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Command) GetProgram() *Program {
@@ -2489,7 +2579,7 @@ type FileCall struct {
 
 func (x *FileCall) Reset() {
 	*x = FileCall{}
-	mi := &file_agent_proto_msgTypes[24]
+	mi := &file_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2591,7 @@ func (x *FileCall) String() string {
 func (*FileCall) ProtoMessage() {}
 
 func (x *FileCall) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[24]
+	mi := &file_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2604,7 @@ func (x *FileCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileCall.ProtoReflect.Descriptor instead.
 func (*FileCall) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{24}
+	return file_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FileCall) GetOp() FileCall_Op {
@@ -2607,7 +2697,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_agent_proto_msgTypes[25]
+	mi := &file_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +2709,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[25]
+	mi := &file_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +2722,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{25}
+	return file_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FileInfo) GetPath() []byte {
@@ -2715,7 +2805,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_agent_proto_msgTypes[26]
+	mi := &file_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2727,7 +2817,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[26]
+	mi := &file_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2740,7 +2830,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{26}
+	return file_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Match) GetPath() []byte {
@@ -2768,7 +2858,7 @@ type Changes_Change struct {
 
 func (x *Changes_Change) Reset() {
 	*x = Changes_Change{}
-	mi := &file_agent_proto_msgTypes[29]
+	mi := &file_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2870,7 @@ func (x *Changes_Change) String() string {
 func (*Changes_Change) ProtoMessage() {}
 
 func (x *Changes_Change) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[29]
+	mi := &file_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2883,7 @@ func (x *Changes_Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes_Change.ProtoReflect.Descriptor instead.
 func (*Changes_Change) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14, 0}
+	return file_agent_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *Changes_Change) GetType() string {
@@ -2814,7 +2904,7 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x12sandfleet.agent.v1\"\x87\n" +
+	"\vagent.proto\x12\x12sandfleet.agent.v1\"\xc3\n" +
 	"\n" +
 	"\x04Call\x121\n" +
 	"\x05hello\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.HelloH\x00R\x05hello\x12\x1a\n" +
@@ -2845,7 +2935,8 @@ const file_agent_proto_rawDesc = "" +
 	"\achanges\x18\x19 \x01(\v2\x18.sandfleet.agent.v1.ReadH\x00R\achanges\x12\x1a\n" +
 	"\aunwatch\x18\x1a \x01(\x04H\x00R\aunwatch\x12)\n" +
 	"\x0fsuspend_watches\x18\x1b \x01(\bH\x00R\x0esuspendWatches\x121\n" +
-	"\x05usage\x18\x1c \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x05usageB\x04\n" +
+	"\x05usage\x18\x1c \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x05usage\x12:\n" +
+	"\bpostpone\x18\x1d \x01(\v2\x1c.sandfleet.agent.v1.PostponeH\x00R\bpostponeB\x04\n" +
 	"\x02op\"\xc8\x05\n" +
 	"\x05Frame\x12/\n" +
 	"\x04done\x18\x01 \x01(\v2\x19.sandfleet.agent.v1.EmptyH\x00R\x04done\x127\n" +
@@ -2889,7 +2980,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x03(\v2\".sandfleet.agent.v1.Proxy.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x05\n" +
 	"\aProgram\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
 	"\x04mode\x18\x02 \x01(\x0e2 .sandfleet.agent.v1.Program.ModeR\x04mode\x12\x1a\n" +
@@ -2911,7 +3002,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x04step\x18\x10 \x01(\v2\x18.sandfleet.agent.v1.StepR\x04step\x12\x1f\n" +
 	"\vstack_bytes\x18\x11 \x01(\x03R\n" +
 	"stackBytes\x12<\n" +
-	"\bterminal\x18\x12 \x01(\v2 .sandfleet.agent.v1.TerminalSizeR\bterminal\x1a6\n" +
+	"\bterminal\x18\x12 \x01(\v2 .sandfleet.agent.v1.TerminalSizeR\bterminal\x12%\n" +
+	"\x0edeadline_nanos\x18\x13 \x01(\x03R\rdeadlineNanos\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\")\n" +
@@ -2919,7 +3011,10 @@ const file_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x06SCRIPT\x10\x00\x12\b\n" +
 	"\x04CELL\x10\x01\x12\v\n" +
-	"\aCOMMAND\x10\x02\"6\n" +
+	"\aCOMMAND\x10\x02\"A\n" +
+	"\bPostpone\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
+	"\x0edeadline_nanos\x18\x02 \x01(\x03R\rdeadlineNanos\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x12\n" +
 	"\x04cols\x18\x02 \x01(\rR\x04cols\"P\n" +
@@ -2974,7 +3069,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x05VALUE\x10\x03\x12\r\n" +
 	"\tOVERSIZED\x10\x04\x12\r\n" +
 	"\tEXCEPTION\x10\x05\x12\b\n" +
-	"\x04EXIT\x10\x06\"\xa0\x01\n" +
+	"\x04EXIT\x10\x06\"\xba\x01\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x18\n" +
@@ -2983,7 +3078,8 @@ const file_agent_proto_rawDesc = "" +
 	"state_lost\x18\x04 \x01(\bR\tstateLost\x12\x1d\n" +
 	"\n" +
 	"wall_nanos\x18\x05 \x01(\x03R\twallNanos\x12\x14\n" +
-	"\x05fault\x18\x06 \x01(\tR\x05fault\"2\n" +
+	"\x05fault\x18\x06 \x01(\tR\x05fault\x12\x18\n" +
+	"\aoverdue\x18\a \x01(\bR\aoverdue\"2\n" +
 	"\x06Signal\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\x05R\x06signal\"-\n" +
@@ -3054,7 +3150,7 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_agent_proto_goTypes = []any{
 	(Program_Mode)(0),      // 0: sandfleet.agent.v1.Program.Mode
 	(Event_Kind)(0),        // 1: sandfleet.agent.v1.Event.Kind
@@ -3069,28 +3165,29 @@ var file_agent_proto_goTypes = []any{
 	(*Activity)(nil),       // 10: sandfleet.agent.v1.Activity
 	(*Proxy)(nil),          // 11: sandfleet.agent.v1.Proxy
 	(*Program)(nil),        // 12: sandfleet.agent.v1.Program
-	(*TerminalSize)(nil),   // 13: sandfleet.agent.v1.TerminalSize
-	(*Resize)(nil),         // 14: sandfleet.agent.v1.Resize
-	(*Read)(nil),           // 15: sandfleet.agent.v1.Read
-	(*Watch)(nil),          // 16: sandfleet.agent.v1.Watch
-	(*Changes)(nil),        // 17: sandfleet.agent.v1.Changes
-	(*Usage)(nil),          // 18: sandfleet.agent.v1.Usage
-	(*Step)(nil),           // 19: sandfleet.agent.v1.Step
-	(*Unpack)(nil),         // 20: sandfleet.agent.v1.Unpack
-	(*Follow)(nil),         // 21: sandfleet.agent.v1.Follow
-	(*Event)(nil),          // 22: sandfleet.agent.v1.Event
-	(*Exit)(nil),           // 23: sandfleet.agent.v1.Exit
-	(*Signal)(nil),         // 24: sandfleet.agent.v1.Signal
-	(*Input)(nil),          // 25: sandfleet.agent.v1.Input
-	(*Command)(nil),        // 26: sandfleet.agent.v1.Command
-	(*FileCall)(nil),       // 27: sandfleet.agent.v1.FileCall
-	(*FileInfo)(nil),       // 28: sandfleet.agent.v1.FileInfo
-	(*Match)(nil),          // 29: sandfleet.agent.v1.Match
-	nil,                    // 30: sandfleet.agent.v1.Proxy.EnvEntry
-	nil,                    // 31: sandfleet.agent.v1.Program.EnvEntry
-	(*Changes_Change)(nil), // 32: sandfleet.agent.v1.Changes.Change
-	nil,                    // 33: sandfleet.agent.v1.FileCall.MetadataEntry
-	nil,                    // 34: sandfleet.agent.v1.FileInfo.MetadataEntry
+	(*Postpone)(nil),       // 13: sandfleet.agent.v1.Postpone
+	(*TerminalSize)(nil),   // 14: sandfleet.agent.v1.TerminalSize
+	(*Resize)(nil),         // 15: sandfleet.agent.v1.Resize
+	(*Read)(nil),           // 16: sandfleet.agent.v1.Read
+	(*Watch)(nil),          // 17: sandfleet.agent.v1.Watch
+	(*Changes)(nil),        // 18: sandfleet.agent.v1.Changes
+	(*Usage)(nil),          // 19: sandfleet.agent.v1.Usage
+	(*Step)(nil),           // 20: sandfleet.agent.v1.Step
+	(*Unpack)(nil),         // 21: sandfleet.agent.v1.Unpack
+	(*Follow)(nil),         // 22: sandfleet.agent.v1.Follow
+	(*Event)(nil),          // 23: sandfleet.agent.v1.Event
+	(*Exit)(nil),           // 24: sandfleet.agent.v1.Exit
+	(*Signal)(nil),         // 25: sandfleet.agent.v1.Signal
+	(*Input)(nil),          // 26: sandfleet.agent.v1.Input
+	(*Command)(nil),        // 27: sandfleet.agent.v1.Command
+	(*FileCall)(nil),       // 28: sandfleet.agent.v1.FileCall
+	(*FileInfo)(nil),       // 29: sandfleet.agent.v1.FileInfo
+	(*Match)(nil),          // 30: sandfleet.agent.v1.Match
+	nil,                    // 31: sandfleet.agent.v1.Proxy.EnvEntry
+	nil,                    // 32: sandfleet.agent.v1.Program.EnvEntry
+	(*Changes_Change)(nil), // 33: sandfleet.agent.v1.Changes.Change
+	nil,                    // 34: sandfleet.agent.v1.FileCall.MetadataEntry
+	nil,                    // 35: sandfleet.agent.v1.FileInfo.MetadataEntry
 }
 var file_agent_proto_depIdxs = []int32{
 	6,  // 0: sandfleet.agent.v1.Call.hello:type_name -> sandfleet.agent.v1.Hello
@@ -3099,51 +3196,52 @@ var file_agent_proto_depIdxs = []int32{
 	5,  // 3: sandfleet.agent.v1.Call.count:type_name -> sandfleet.agent.v1.Empty
 	11, // 4: sandfleet.agent.v1.Call.proxy:type_name -> sandfleet.agent.v1.Proxy
 	12, // 5: sandfleet.agent.v1.Call.run:type_name -> sandfleet.agent.v1.Program
-	21, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
-	24, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
-	25, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
+	22, // 6: sandfleet.agent.v1.Call.follow:type_name -> sandfleet.agent.v1.Follow
+	25, // 7: sandfleet.agent.v1.Call.signal:type_name -> sandfleet.agent.v1.Signal
+	26, // 8: sandfleet.agent.v1.Call.input:type_name -> sandfleet.agent.v1.Input
 	5,  // 9: sandfleet.agent.v1.Call.commands:type_name -> sandfleet.agent.v1.Empty
-	27, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
+	28, // 10: sandfleet.agent.v1.Call.file:type_name -> sandfleet.agent.v1.FileCall
 	5,  // 11: sandfleet.agent.v1.Call.shed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 12: sandfleet.agent.v1.Call.reseed:type_name -> sandfleet.agent.v1.Empty
 	5,  // 13: sandfleet.agent.v1.Call.activity:type_name -> sandfleet.agent.v1.Empty
-	20, // 14: sandfleet.agent.v1.Call.unpack:type_name -> sandfleet.agent.v1.Unpack
-	14, // 15: sandfleet.agent.v1.Call.resize:type_name -> sandfleet.agent.v1.Resize
-	15, // 16: sandfleet.agent.v1.Call.output:type_name -> sandfleet.agent.v1.Read
-	16, // 17: sandfleet.agent.v1.Call.watch:type_name -> sandfleet.agent.v1.Watch
-	15, // 18: sandfleet.agent.v1.Call.changes:type_name -> sandfleet.agent.v1.Read
+	21, // 14: sandfleet.agent.v1.Call.unpack:type_name -> sandfleet.agent.v1.Unpack
+	15, // 15: sandfleet.agent.v1.Call.resize:type_name -> sandfleet.agent.v1.Resize
+	16, // 16: sandfleet.agent.v1.Call.output:type_name -> sandfleet.agent.v1.Read
+	17, // 17: sandfleet.agent.v1.Call.watch:type_name -> sandfleet.agent.v1.Watch
+	16, // 18: sandfleet.agent.v1.Call.changes:type_name -> sandfleet.agent.v1.Read
 	5,  // 19: sandfleet.agent.v1.Call.usage:type_name -> sandfleet.agent.v1.Empty
-	5,  // 20: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
-	7,  // 21: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
-	6,  // 22: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
-	9,  // 23: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
-	11, // 24: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
-	22, // 25: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
-	26, // 26: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
-	28, // 27: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
-	29, // 28: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
-	10, // 29: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
-	17, // 30: sandfleet.agent.v1.Frame.changes:type_name -> sandfleet.agent.v1.Changes
-	18, // 31: sandfleet.agent.v1.Frame.usage:type_name -> sandfleet.agent.v1.Usage
-	30, // 32: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
-	0,  // 33: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
-	31, // 34: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
-	19, // 35: sandfleet.agent.v1.Program.step:type_name -> sandfleet.agent.v1.Step
-	13, // 36: sandfleet.agent.v1.Program.terminal:type_name -> sandfleet.agent.v1.TerminalSize
-	13, // 37: sandfleet.agent.v1.Resize.size:type_name -> sandfleet.agent.v1.TerminalSize
-	32, // 38: sandfleet.agent.v1.Changes.changes:type_name -> sandfleet.agent.v1.Changes.Change
-	1,  // 39: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
-	23, // 40: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
-	12, // 41: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
-	23, // 42: sandfleet.agent.v1.Command.exit:type_name -> sandfleet.agent.v1.Exit
-	2,  // 43: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
-	33, // 44: sandfleet.agent.v1.FileCall.metadata:type_name -> sandfleet.agent.v1.FileCall.MetadataEntry
-	34, // 45: sandfleet.agent.v1.FileInfo.metadata:type_name -> sandfleet.agent.v1.FileInfo.MetadataEntry
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	13, // 20: sandfleet.agent.v1.Call.postpone:type_name -> sandfleet.agent.v1.Postpone
+	5,  // 21: sandfleet.agent.v1.Frame.done:type_name -> sandfleet.agent.v1.Empty
+	7,  // 22: sandfleet.agent.v1.Frame.failure:type_name -> sandfleet.agent.v1.Failure
+	6,  // 23: sandfleet.agent.v1.Frame.hello:type_name -> sandfleet.agent.v1.Hello
+	9,  // 24: sandfleet.agent.v1.Frame.counters:type_name -> sandfleet.agent.v1.Counters
+	11, // 25: sandfleet.agent.v1.Frame.proxy:type_name -> sandfleet.agent.v1.Proxy
+	23, // 26: sandfleet.agent.v1.Frame.event:type_name -> sandfleet.agent.v1.Event
+	27, // 27: sandfleet.agent.v1.Frame.command:type_name -> sandfleet.agent.v1.Command
+	29, // 28: sandfleet.agent.v1.Frame.file:type_name -> sandfleet.agent.v1.FileInfo
+	30, // 29: sandfleet.agent.v1.Frame.match:type_name -> sandfleet.agent.v1.Match
+	10, // 30: sandfleet.agent.v1.Frame.activity:type_name -> sandfleet.agent.v1.Activity
+	18, // 31: sandfleet.agent.v1.Frame.changes:type_name -> sandfleet.agent.v1.Changes
+	19, // 32: sandfleet.agent.v1.Frame.usage:type_name -> sandfleet.agent.v1.Usage
+	31, // 33: sandfleet.agent.v1.Proxy.env:type_name -> sandfleet.agent.v1.Proxy.EnvEntry
+	0,  // 34: sandfleet.agent.v1.Program.mode:type_name -> sandfleet.agent.v1.Program.Mode
+	32, // 35: sandfleet.agent.v1.Program.env:type_name -> sandfleet.agent.v1.Program.EnvEntry
+	20, // 36: sandfleet.agent.v1.Program.step:type_name -> sandfleet.agent.v1.Step
+	14, // 37: sandfleet.agent.v1.Program.terminal:type_name -> sandfleet.agent.v1.TerminalSize
+	14, // 38: sandfleet.agent.v1.Resize.size:type_name -> sandfleet.agent.v1.TerminalSize
+	33, // 39: sandfleet.agent.v1.Changes.changes:type_name -> sandfleet.agent.v1.Changes.Change
+	1,  // 40: sandfleet.agent.v1.Event.kind:type_name -> sandfleet.agent.v1.Event.Kind
+	24, // 41: sandfleet.agent.v1.Event.exit:type_name -> sandfleet.agent.v1.Exit
+	12, // 42: sandfleet.agent.v1.Command.program:type_name -> sandfleet.agent.v1.Program
+	24, // 43: sandfleet.agent.v1.Command.exit:type_name -> sandfleet.agent.v1.Exit
+	2,  // 44: sandfleet.agent.v1.FileCall.op:type_name -> sandfleet.agent.v1.FileCall.Op
+	34, // 45: sandfleet.agent.v1.FileCall.metadata:type_name -> sandfleet.agent.v1.FileCall.MetadataEntry
+	35, // 46: sandfleet.agent.v1.FileInfo.metadata:type_name -> sandfleet.agent.v1.FileInfo.MetadataEntry
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -3180,6 +3278,7 @@ func file_agent_proto_init() {
 		(*Call_Unwatch)(nil),
 		(*Call_SuspendWatches)(nil),
 		(*Call_Usage)(nil),
+		(*Call_Postpone)(nil),
 	}
 	file_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*Frame_Done)(nil),
@@ -3197,14 +3296,14 @@ func file_agent_proto_init() {
 		(*Frame_Changes)(nil),
 		(*Frame_Usage)(nil),
 	}
-	file_agent_proto_msgTypes[24].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,7 +22,7 @@ import (
 )
 
 // Version is that of the protocol. An agent that says less lacks the later additions.
-const Version = 5
+const Version = 6
 
 const (
 	// ChunkBytes is the most data that is sent in one frame of a blob or of output.

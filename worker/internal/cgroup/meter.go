@@ -144,12 +144,9 @@ func (g *Group) killsPath() string {
 func (g *Group) Count(context.Context) (meter.Counters, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	cpu, err := g.cpu.read(g.cpuPath(), g.at.pick("", "usage_usec"))
+	cpu, err := g.used()
 	if err != nil {
 		return meter.Counters{}, err
-	}
-	if g.at.v2 {
-		cpu *= 1000
 	}
 	kills, err := g.countKills()
 	if err != nil {
@@ -166,7 +163,7 @@ func (g *Group) Count(context.Context) (meter.Counters, error) {
 	} else if g.cached {
 		peak = g.withoutCache(peak)
 	}
-	return meter.Counters{CPUNanos: cpu, PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
+	return meter.Counters{CPUNanos: int64(cpu), PeakBytes: max(peak-g.ownBytes, 0), OOMKills: kills}, err
 }
 
 func (g *Group) countKills() (int64, error) {

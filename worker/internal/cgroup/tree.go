@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -80,7 +81,7 @@ func (t *Tree) NewForPrograms(name string) (*Group, error) {
 }
 
 func create(g *Group) (*Group, error) {
-	if err := makeDirs(g.at.dirs()); err != nil {
+	if err := cmp.Or(makeDirs(g.at.dirs()), g.Weigh(1)); err != nil {
 		return nil, errors.Join(err, g.Remove())
 	}
 	return g, nil

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync/atomic"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -17,6 +19,9 @@ type box struct {
 	sandbox sandbox.Sandbox
 	agent   *agentclient.Client
 	meter   meter.Meter
+	place   cpu.Place
+	// share is nil until it serves a job or a session.
+	share atomic.Pointer[cpu.Share]
 	// env holds the variables of its network, if it has one.
 	env     map[string]string
 	changes changes
@@ -38,7 +43,7 @@ func openBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box
 	if err != nil {
 		return nil, errors.Join(err, made.Destroy())
 	}
-	b := &box{spec: spec, sandbox: made, agent: client, meter: made.Meter()}
+	b := &box{spec: spec, sandbox: made, agent: client, meter: made.Meter(), place: made.Place()}
 	if guard, ok := b.meter.(meter.Guard); ok {
 		guard.OnFailure(func() { _ = b.destroy() }) // its owner destroys it too, and gets the same error
 	}
@@ -58,6 +63,7 @@ func warmBox(ctx context.Context, made sandbox.Sandbox, spec sandbox.Spec) (*box
 }
 
 func (b *box) destroy() error {
+	b.share.Load().Release()
 	b.agent.Close()
 	b.connections.closeAll()
 	return b.sandbox.Destroy()

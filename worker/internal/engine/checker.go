@@ -25,7 +25,7 @@ func (a *attempt) prepareChecker(ctx context.Context) (*runner, *schema.Outcome,
 	}
 	x := execution{
 		request: schema.Request{Code: checker.Code, Language: checker.Language, Files: checker.Files, Args: checkerFiles},
-		limits:  checker.Limits.Or(schema.DefaultCheckerLimits()), budget: a.budget, part: "checker.",
+		limits:  checker.Limits.Or(schema.DefaultCheckerLimits()), budget: a.budget, waited: &a.waited, part: "checker.",
 	}
 	x, compiled, err := a.prepare(ctx, x, place{})
 	if refusal, refused := errors.AsType[*schema.Error](err); refused {

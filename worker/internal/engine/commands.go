@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
@@ -24,9 +25,11 @@ func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
 		return 0, schema.Errorf(schema.CodeInvalidRequest, "a command's arguments and folder cannot hold a NUL")
 	}
 	s.box.changes.touch()
+	s.box.share.Load().Wake()
+	timeout := time.Duration(c.TimeoutMS) * time.Millisecond
 	program := &pb.Program{
 		Mode: pb.Program_COMMAND, Args: c.Argv, Env: merge(s.commandEnv(), c.Env), Dir: c.Dir, Root: c.User == schema.Root,
-		Processes: s.limits.Processes, KeepStdin: c.Stdin, LogBytes: s.limits.OutputBytes, Tag: c.Tag,
+		Processes: s.limits.Processes, KeepStdin: c.Stdin, LogBytes: s.limits.OutputBytes, Tag: c.Tag, DeadlineNanos: int64(timeout),
 	}
 	if c.Terminal != nil {
 		program.Terminal, program.KeepStdin = terminalSize(*c.Terminal), true
@@ -35,6 +38,9 @@ func (s *Session) Start(ctx context.Context, c session.Command) (int, error) {
 	process, err := s.box.agent.Start(context.WithoutCancel(ctx), program, "", nil)
 	if err != nil {
 		return 0, s.explain(err)
+	}
+	if timeout > 0 && !s.box.agent.KeepsDeadlines() {
+		time.AfterFunc(timeout, func() { _ = process.Stop(context.WithoutCancel(ctx)) }) // The sandbox may have gone.
 	}
 	return process.PID, nil
 }

@@ -40,6 +40,8 @@ type execution struct {
 	number *int
 	// keep is how many of the first files the agent is to put back after each reset.
 	keep int
+	// waited, if set, has the time that it was kept waiting for a processor added to it.
+	waited *time.Duration
 
 	// The rest comes from the definition of a language.
 	compiled    bool
@@ -54,7 +56,7 @@ func (x execution) program(mode pb.Program_Mode) *pb.Program {
 	program := &pb.Program{
 		Mode: mode, Args: slices.Concat(req.Command, req.Args), Env: merge(x.box.env, req.Env), Root: req.User == schema.Root,
 		Dir: req.Cwd, Cold: isFalse(req.Warm), Context: req.Context, Processes: x.limits.Processes, Batch: x.index != nil,
-		StackBytes: x.stackBytes,
+		StackBytes: x.stackBytes, DeadlineNanos: int64(timeoutOf(x.limits) + backstop),
 	}
 	if len(req.Command) == 0 {
 		program.Language = string(cmp.Or(req.Language, schema.Python))
@@ -94,6 +96,9 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	output := newRecorder(x)
 	exit, err := x.attend(ctx, hearing, program, w, output)
 	stoppedFor, unmetered := w.end()
+	if x.waited != nil {
+		*x.waited += w.clock.wait.Total()
+	}
 	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), unresponsive)
 	defer cancel()
 	after, countErr := x.box.meter.Count(reading)
@@ -114,6 +119,10 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	cpu := time.Duration(max(after.CPUNanos-w.before.CPUNanos, 0))
 	outcome := output.outcome()
 	outcome.Usage = schema.Usage{WallMS: milliseconds(time.Duration(exit.WallNanos)), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
+	stoppedFor, heldUp := w.settle(stoppedFor, exit, cpu, x.needsWorker(output))
+	if heldUp != nil && !outOfMemory {
+		return outcome, exit, heldUp
+	}
 	outcome.Status = verdict(exit, stoppedFor, outOfMemory, w.overCPU(cpu))
 	if exit.Signal != 0 {
 		outcome.Signal = signalName(syscall.Signal(exit.Signal))

@@ -50,7 +50,7 @@ func (e *Engine) Resume(ctx context.Context, req schema.SessionRequest, network 
 	if err != nil {
 		return nil, false, err
 	}
-	s = e.newSession(b, limits, req.Env)
+	s = e.newSession(ctx, b, limits, req.Env)
 	s.whyNoMemory = whyNot
 	s.adopt(saved, memoryKept, from.Continues)
 	if s.frozen = memoryKept && from.Still; !s.frozen {

@@ -24,6 +24,8 @@ type attempt struct {
 	current atomic.Pointer[box]
 	// started is when the first was there.
 	started time.Time
+	// waited is how long its programs were kept waiting for a processor.
+	waited time.Duration
 }
 
 // place says what sandbox a program gets.
@@ -41,6 +43,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (schema.Result, error) {
 	err := a.run(ctx, &result)
 	if !a.started.IsZero() {
 		result.Timing.StartMS, result.Timing.RunMS = milliseconds(a.started.Sub(began)), milliseconds(time.Since(a.started))
+		result.Timing.CPUWaitMS = milliseconds(a.waited)
 	}
 	if cases := len(job.Request.Cases); cases > 0 && err == nil {
 		tally(&result, cases)
@@ -56,7 +59,7 @@ func (a *attempt) run(ctx context.Context, result *schema.Result) (err error) {
 		defaults = schema.DefaultDiskLimits()
 	}
 	program := &runner{attempt: a, place: place{from: a.job.From, network: a.job.Network}}
-	x := execution{request: req, limits: req.Limits.Or(defaults), emit: a.job.Emit, budget: a.budget}
+	x := execution{request: req, limits: req.Limits.Or(defaults), emit: a.job.Emit, budget: a.budget, waited: &a.waited}
 	program.execution, result.Compile, err = a.prepare(ctx, x, program.place)
 	if result.Status = compileFailure(result.Compile, schema.StatusCompileError); err != nil || result.Status != "" {
 		return err
@@ -85,8 +88,11 @@ func (a *attempt) acquire(ctx context.Context, in place, limits schema.Limits) (
 	} else {
 		b, err = a.engine.acquire(ctx, in.spec, limits, in.network)
 	}
-	if err != nil || a.current.Swap(b) != nil {
-		return b, err
+	if err != nil {
+		return nil, err
+	}
+	if b.claim(ctx, false, limits); a.current.Swap(b) != nil {
+		return b, nil
 	}
 	if a.job.Starting != nil {
 		if err := a.job.Starting(); err != nil {

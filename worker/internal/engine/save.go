@@ -63,6 +63,7 @@ func (s *Session) Pause(ctx context.Context, to snapshot.Sink, memory bool) (sav
 	defer func() { endSpan(span, err) }()
 	ctx, cancel := context.WithTimeout(ctx, leastSaveTime+time.Duration(s.limits.MemoryMB+s.limits.DiskMB)*time.Second/slowestSaveMB)
 	defer cancel()
+	defer s.box.share.Load().Lift()()
 	if memory {
 		saved.Memory, saved.WhyNoMemory = s.engine.Memory()
 	}

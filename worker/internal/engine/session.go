@@ -65,10 +65,11 @@ func (e *Engine) Open(ctx context.Context, req schema.SessionRequest, network *N
 	}
 	e.pools.favour(spec, true)
 	b.changes.touch()
-	return e.newSession(b, limits, req.Env), nil
+	return e.newSession(ctx, b, limits, req.Env), nil
 }
 
-func (e *Engine) newSession(b *box, limits schema.Limits, env map[string]string) *Session {
+func (e *Engine) newSession(ctx context.Context, b *box, limits schema.Limits, env map[string]string) *Session {
+	b.claim(ctx, true, limits)
 	return &Session{
 		sessionFiles: sessionFiles{b, b.agent.Files(schema.Unprivileged)}, engine: e, limits: limits, env: env,
 		contexts: map[string]*cellContext{}, bookmarks: map[uint64]bookmark{},
@@ -107,7 +108,8 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 	limits.TimeoutMS = cmp.Or(req.Limits.TimeoutMS, limits.TimeoutMS)
 	limits.CPUMS = cmp.Or(req.Limits.CPUMS, limits.CPUMS)
 	limits.OutputBytes = cmp.Or(req.Limits.OutputBytes, limits.OutputBytes)
-	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(req)}
+	x := execution{box: s.box, request: req, limits: limits, emit: emit, budget: newBudget(req), waited: new(time.Duration)}
+	s.box.share.Load().Wake()
 	if !keeps || joinsJavaScript(req) {
 		var tidy func()
 		x, result.Compile, tidy, err = s.compile(ctx, x)
@@ -122,13 +124,19 @@ func (s *Session) Exec(ctx context.Context, req schema.Request, emit func(schema
 		program.Dir, program.CellDir = settings.Dir, req.Cwd
 		result.Outcome, exit, err = s.run(ctx, x, program)
 	}
+	if result.Timing.CPUWaitMS = milliseconds(*x.waited); errors.Is(err, ErrHeldUp) {
+		result.Status, result.Reason, err = schema.StatusLost, err.Error(), nil // A cell is never run again.
+		if result.Compile != nil && result.Compile.Status == "" {
+			result.Compile.Status = schema.StatusLost
+		}
+	}
 	lost := exit.GetStateLost() && keeps
 	if keeps && err == nil && exit != nil {
 		lost = c.unheard.Swap(lost && result.Status == schema.StatusCanceled) || lost
 	}
 	result.StateKept, result.Omitted, result.Timing.RunMS = new(!lost), x.budget.omissions(), milliseconds(time.Since(began))
 	if lost {
-		result.Reason = "the interpreter ended, so earlier variables are gone; files remain"
+		result.Reason = cmp.Or(result.Reason, "the interpreter ended, so earlier variables are gone; files remain")
 	}
 	endSpan(span, err, attribute.String("sandfleet.status", string(result.Status)))
 	return s.conclude(ctx, result, err)

@@ -93,7 +93,7 @@ func (s *source) compiler(x execution, limits schema.Limits) execution {
 	site := s.site
 	site.Limits = limits
 	command := s.CompileCommand(site)
-	return execution{box: x.box, limits: limits, budget: x.budget, part: x.part + "compile.", request: schema.Request{
+	return execution{box: x.box, limits: limits, budget: x.budget, waited: x.waited, part: x.part + "compile.", request: schema.Request{
 		Command: command.Args, Env: merge(merge(command.Env, x.request.Env), command.Fixed),
 		Files: s.withKit(), User: x.request.User, Cwd: languages.Home,
 	}}

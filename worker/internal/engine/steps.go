@@ -17,6 +17,7 @@ var _ session.Builder = (*Session)(nil)
 // RunStep implements session.Builder.
 func (s *Session) RunStep(ctx context.Context, step session.Step, emit func(schema.Event)) (schema.Outcome, error) {
 	s.box.changes.touch()
+	s.box.share.Load().Wake()
 	ctx, span := tracer.Start(ctx, "run")
 	request := schema.Request{Command: step.Args, Code: step.Script, Env: step.Env, Cwd: step.Dir, User: schema.Root}
 	x := execution{box: s.box, request: request, limits: s.limits, emit: emit, budget: newBudget(request)}

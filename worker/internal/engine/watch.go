@@ -37,6 +37,7 @@ type watch struct {
 	unmetered error
 	ended     bool
 	check     *time.Timer
+	clock     clock
 	cancels   []func() bool
 }
 
@@ -47,8 +48,8 @@ func (w *watch) start(ctx, hearing context.Context, process *agentclient.Process
 	w.deadline.Stop()
 	w.process, w.began = process, time.Now()
 	w.check = time.AfterFunc(w.untilCheck(0), func() { w.count(hearing) })
-	timeout := time.AfterFunc(time.Duration(w.limits.TimeoutMS)*time.Millisecond, func() { w.stop(hearing, schema.StatusTimeout, nil) })
-	w.cancels = append(w.cancels, w.check.Stop, timeout.Stop,
+	w.startClock(hearing)
+	w.cancels = append(w.cancels, w.check.Stop, w.clock.timer.Stop,
 		context.AfterFunc(ctx, func() { w.stop(hearing, schema.StatusCanceled, nil) }))
 }
 
@@ -107,6 +108,8 @@ func (w *watch) end() (cause schema.Status, unmetered error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended = true
+	// The program's end may be heard before the timer that a stall has made late.
+	w.clock.stalled = w.clock.stalled || w.process != nil && w.cause == "" && time.Since(w.clock.due) > stall
 	for _, cancel := range w.cancels {
 		cancel()
 	}

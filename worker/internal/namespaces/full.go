@@ -3,6 +3,7 @@ package namespaces
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -11,11 +12,13 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
+	"github.com/sandfleet/sandfleet/worker/internal/proc"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
@@ -134,6 +137,11 @@ func (f *Full) end() error {
 
 // Meter implements sandbox.Sandbox.
 func (f *Full) Meter() meter.Meter { return f.controller }
+
+// Place implements sandbox.Sandbox.
+func (f *Full) Place() cpu.Place {
+	return cpu.Place{Group: f.group, Proc: fmt.Sprintf("/proc/%d/root/proc", proc.PIDOf(f.agent))}
+}
 
 // Controller implements Sandbox.
 func (f *Full) Controller() meter.Controller { return f.controller }

@@ -101,7 +101,7 @@ func (f *Full) plan() fullPlan {
 			FirstID: f.ids.ID, Unshifted: !h.privileged,
 		},
 		Agent: pid1.Config{
-			Config: agent.Config{Runtime: spec.Runtime(), Disk: spec.Disk, AllowRoot: spec.Root},
+			Config: agent.Config{Runtime: spec.Runtime(), Disk: spec.Disk, AllowRoot: spec.Root, Nice: f.group == nil},
 			Users:  pid1.OneID, Sample: f.group == nil,
 		},
 	}

@@ -101,7 +101,7 @@ func (h *Host) Warnings() (warnings []string) {
 	}
 	if h.cgroups == nil {
 		warnings = append(warnings, fmt.Sprintf("no cgroup (%v): memory and CPU time are sampled every %v, "+
-			"processes are held by RLIMIT_NPROC, and cpus is not enforced; run as root, "+
+			"processes are held by RLIMIT_NPROC, cpus is not enforced, and sessions only run at a lower priority than jobs; run as root, "+
 			"or under `systemd-run --user --scope -p Delegate=yes`", h.noCgroups, meter.SampleEvery))
 	}
 	return warnings

@@ -18,6 +18,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/proc"
@@ -42,7 +43,8 @@ type Plain struct {
 	group   *cgroup.Group
 	sampler *meter.Sampler
 	// uid is the one that programs have.
-	uid int
+	uid   int
+	alarm alarm
 
 	// mu keeps the descriptors from being closed, and their numbers reused, during a use.
 	mu sync.RWMutex
@@ -62,6 +64,9 @@ func (p *Plain) Dial(context.Context) (io.ReadWriteCloser, error) {
 
 // Meter implements sandbox.Sandbox.
 func (p *Plain) Meter() meter.Meter { return p }
+
+// Place implements sandbox.Sandbox.
+func (p *Plain) Place() cpu.Place { return cpu.Place{Group: p.group, Proc: p.Root() + "/proc"} }
 
 // Controller implements Sandbox.
 func (p *Plain) Controller() meter.Controller { return p }
@@ -99,9 +104,10 @@ func (p *Plain) Fork(ctx context.Context, name forkserver.Template, fds [4]int) 
 		return nil, fmt.Errorf("load the %s template: %w", name, err)
 	}
 	words := "fork " + strconv.Itoa(p.uid)
+	var alarm []int
 	if !p.entered {
 		words += " first"
-		p.entered = true
+		p.entered, alarm = true, []int{p.alarm.fd}
 	}
 	var entrances []int
 	if p.group != nil {
@@ -115,13 +121,13 @@ func (p *Plain) Fork(ctx context.Context, name forkserver.Template, fds [4]int) 
 	}
 	deaths := make(chan agent.Death, 1)
 	return deaths, p.use(func() error {
-		return template.Send(words, slices.Concat([]int{p.init}, fds[:], entrances), func(answer forkserver.Answer) {
+		return template.Send(words, slices.Concat([]int{p.init}, fds[:], entrances, alarm), func(answer forkserver.Answer) {
 			deaths <- p.death(answer)
 		})
 	})
 }
 
-// death reads a template's report: a wait status, and nanoseconds of CPU.
+// death reads a template's report: a wait status, nanoseconds of CPU, and the monotonic clock.
 func (p *Plain) death(report forkserver.Answer) agent.Death {
 	if report.Err != nil {
 		return agent.Death{Err: report.Err}
@@ -130,10 +136,19 @@ func (p *Plain) death(report forkserver.Answer) agent.Death {
 	if cpu, _ := strconv.ParseInt(report.Words[1], 10, 64); p.sampler != nil {
 		p.sampler.Exited(time.Duration(cpu))
 	}
-	if err == nil && syscall.WaitStatus(status).Signal() == syscall.SIGKILL {
-		err = p.Fallen()
+	at, _ := strconv.ParseInt(report.Words[2], 10, 64)
+	death := agent.Death{Status: syscall.WaitStatus(status), At: ago(at), Err: err}
+	if err == nil && death.Status.Signal() == syscall.SIGKILL {
+		if death.Overdue = p.alarm.hasRung(); !death.Overdue {
+			death.Err = p.Fallen()
+		}
 	}
-	return agent.Death{Status: syscall.WaitStatus(status), Err: err}
+	return death
+}
+
+// SetAlarm implements agent.Outside.
+func (p *Plain) SetAlarm(due time.Time) {
+	_ = p.use(func() error { return p.alarm.set(due) }) // It fails only once the sandbox has gone.
 }
 
 // Fallen implements agent.Outside. Process 1 takes the mounts and the programs

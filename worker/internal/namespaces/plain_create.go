@@ -35,6 +35,7 @@ func (h *Host) NewPlain(ctx context.Context, image *sandbox.Image) (*Plain, erro
 		})
 	}
 	err = p.undo.Steps(ctx, append(steps,
+		sandbox.Step{Name: "make the alarm", Do: p.alarm.open, Undo: p.alarm.close},
 		sandbox.Step{Name: "make namespaces", Do: func() error { return p.makeNamespaces(ctx) }, Undo: p.endNamespaces},
 		sandbox.Step{Name: "make the user", Do: p.makeUser},
 		sandbox.Step{Name: "start the agent", Do: func() error { p.startAgent(image); return nil }, Undo: p.stopAgent})...)

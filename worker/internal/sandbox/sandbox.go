@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
+	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
@@ -103,6 +104,8 @@ type Sandbox interface {
 	// Dial makes a new connection to the agent, beside any others.
 	Dial(ctx context.Context) (io.ReadWriteCloser, error)
 	Meter() meter.Meter
+	// Place says where the host schedules its programs.
+	Place() cpu.Place
 	// Freeze stops all programs of a sandbox that has a disk, or lets them go on.
 	Freeze(ctx context.Context, frozen bool) error
 	// Export writes all that differs from the image, as one OCI layer. Programs must be frozen.

@@ -48,6 +48,7 @@ class Timing:
     queue_ms: float = 0
     start_ms: float = 0
     run_ms: float = 0
+    cpu_wait_ms: float = 0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
+	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/ids"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
@@ -156,8 +158,10 @@ func (b *box) createTask() error {
 }
 
 func (b *box) adopt() (err error) {
-	b.group, err = groupOf(b.id, b.first.Pid, b.spec.Disk)
-	return err
+	if b.group, err = groupOf(b.id, b.first.Pid, b.spec.Disk); err != nil {
+		return err
+	}
+	return b.group.Weigh(1)
 }
 
 func (b *box) start() error {
@@ -186,6 +190,8 @@ func (b *box) takeStdin(ctx context.Context) error {
 }
 
 func (b *box) Meter() meter.Meter { return b.meter }
+
+func (b *box) Place() cpu.Place { return cpu.Place{Group: cmp.Or(b.programs, b.group)} }
 
 func (b *box) Freeze(ctx context.Context, frozen bool) error {
 	if freezer, ok := b.meter.(meter.Freezer); ok && b.spec.Disk {

@@ -63,6 +63,10 @@ func startDaemon(ctx context.Context, program string, l *runFolder, tree *cgroup
 	if d.group, err = tree.New("containerd"); err != nil {
 		return nil, err
 	}
+	// Under cgroup v1 the containers are beneath it, and must together outweigh the sessions beside it.
+	if err := d.group.Weigh(float64(goruntime.NumCPU())); err != nil {
+		return nil, err
+	}
 	var life context.Context
 	life, d.quit = context.WithCancel(context.Background())
 	go d.supervise(life)

@@ -108,7 +108,7 @@ func (d *driver) launch(ctx context.Context, undo *sandbox.Undo, m machine) (v v
 	var group *cgroup.Group
 	if d.cgroups != nil {
 		err := undo.Step("make the VMM's cgroup", func() (err error) {
-			group, err = d.cgroups.New(fmt.Sprint("vm-", d.serial.Add(1)))
+			group, err = d.cgroups.New(fmt.Sprint(groupPrefix, d.serial.Add(1)))
 			return err
 		}, func() error { return group.Remove() })
 		if err != nil {

@@ -91,7 +91,8 @@ func Run(t *testing.T, s Subject) {
 		{"Cells", r.long(r.cells)}, {"Interrupts", r.long(r.interrupts)}, {"SessionFiles", r.long(r.sessionFiles)},
 		{"Commands", r.long(r.commands)}, {"Starts", r.long(r.starts)}, {"Disks", r.long(r.disks)}, {"SessionDisks", r.long(r.sessionDisks)},
 		{"Root", r.long(r.root)}, {"WorkDir", r.long(r.workDir)}, {"Steps", r.long(r.steps)},
-		{"Grading", r.long(r.grading)}, {"Interactive", r.interactive}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
+		{"Grading", r.long(r.grading)}, {"Deadlines", r.long(r.deadlines)},
+		{"Interactive", r.interactive}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
 	} {
 		t.Run(group.name, group.run)
 	}

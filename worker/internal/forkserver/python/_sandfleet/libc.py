@@ -16,6 +16,7 @@ _clone, _pause, syscall, _mount = _libc.clone, _libc.pause, _libc.syscall, _libc
 prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
 
 _SHARE_MEMORY_AND_FILES, _SIGCHLD = 0x100 | 0x400, 17
+_PIDFD_SEND_SIGNAL, _SIGKILL = 424, 9
 _stack = ctypes.create_string_buffer(1 << 14)
 _stack_top = ctypes.c_void_p((ctypes.addressof(_stack) + len(_stack)) & ~15)
 
@@ -23,6 +24,11 @@ _stack_top = ctypes.c_void_p((ctypes.addressof(_stack) + len(_stack)) & ~15)
 def start_idle(flags: int, pidfd: object = None) -> int:
     """Start a process that shares this one's memory and sits in pause(). It costs no fork and no exec."""
     return int(_clone(_pause, _stack_top, flags | _SHARE_MEMORY_AND_FILES | _SIGCHLD, None, pidfd))
+
+
+def kill(pidfd: int) -> None:
+    """Kill a process, unless it has ended."""
+    syscall(_PIDFD_SEND_SIGNAL, pidfd, _SIGKILL, None, 0)
 
 
 def check(result: int, what: str) -> int:

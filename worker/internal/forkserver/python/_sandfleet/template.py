@@ -11,6 +11,7 @@ import gc
 import os
 import select
 import sys
+import time
 from collections.abc import Callable, Sequence
 
 from . import enter, libc, preload, spare, wire
@@ -45,17 +46,26 @@ def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
     poller = select.poll()
     poller.register(channel.fd, select.POLLIN)
     children: dict[int, tuple[int, bytes]] = {}  # by pidfd: the pid, and the call that waits for it
+    alarms: dict[int, tuple[int, int]] = {}  # by either of the two: a sandbox's pidfd, and its timer
     while True:
         for ready, _ in poller.poll():
-            if ready != channel.fd:
+            if ready in children:
                 poller.unregister(ready)
                 os.close(ready)
                 _report_exit(channel, *children.pop(ready))
                 continue
+            if ready in alarms:
+                _end_sandbox(poller, alarms, ready)
+                break  # the other of the two may be in this list, and its number is free again
             (call, verb, *words), fds = channel.receive()
             if verb == b"ping":
                 channel.send(call + b" ok")
                 continue
+            if b"first" in words:
+                alarm, fds = (os.dup(fds[0]), fds[-1]), fds[:-1]
+                for fd in alarm:
+                    alarms[fd] = alarm
+                    poller.register(fd, select.POLLIN)
             try:
                 libc.check(libc.setns(fds[0], libc.NEWPID), "enter the pid namespace")
                 pid = os.fork()
@@ -73,7 +83,18 @@ def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
 
 def _report_exit(channel: Channel, pid: int, call: bytes) -> None:
     _, status, usage = os.wait4(pid, 0)
-    channel.send(b"%s ok %d %d" % (call, status, int((usage.ru_utime + usage.ru_stime) * 1e9)))
+    channel.send(b"%s ok %d %d %d" % (call, status, int((usage.ru_utime + usage.ru_stime) * 1e9), time.monotonic_ns()))
+
+
+def _end_sandbox(poller: select.poll, alarms: dict[int, tuple[int, int]], ready: int) -> None:
+    """Kill a sandbox whose timer has rung, which its worker may be unable to do, or forget one that has ended."""
+    init, timer = alarms[ready]
+    if ready == timer:
+        libc.kill(init)
+    for fd in (init, timer):
+        del alarms[fd]
+        poller.unregister(fd)
+        os.close(fd)
 
 
 def _move_in(words: list[bytes], fds: tuple[int, ...]) -> Callable[[], object]:

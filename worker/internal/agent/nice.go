@@ -1,0 +1,19 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// sessionNice gives a thread about a tenth of a job's weight.
+const sessionNice = 10
+
+// renice stands in for a cgroup's weight. What the process starts from now on inherits it.
+func renice(pid int) {
+	_ = unix.Setpriority(unix.PRIO_PROCESS, pid, sessionNice) // It may have ended, or be nicer already.
+	// A kernel that groups processes by their session heeds only this, and takes it ten times a second at most.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte(strconv.Itoa(sessionNice)), 0)
+}
