@@ -163,7 +163,9 @@ func (t tenant) offer(ctx context.Context, p placement) (schema.Session, error) 
 		}
 		switch {
 		case tryElsewhere(err):
-			refusal = err
+			if !tooLarge(err) || !wire.HasCode(refusal, schema.CodeQueueFull) {
+				refusal = err
+			}
 		case !wire.HasCode(err, schema.CodeSessionLost):
 			return withState(info), err
 		}
@@ -172,14 +174,40 @@ func (t tenant) offer(ctx context.Context, p placement) (schema.Session, error) 
 }
 
 func tryElsewhere(err error) bool {
-	return wire.HasCode(err, schema.CodeQueueFull) || wire.HasCode(err, schema.CodeUnavailable)
+	return wire.HasCode(err, schema.CodeQueueFull) || wire.HasCode(err, schema.CodeUnavailable) || tooLarge(err)
+}
+
+func tooLarge(err error) bool {
+	refusal, ok := errors.AsType[*schema.Error](err)
+	return ok && refusal.Code == schema.CodeInvalidRequest && refusal.Field == queue.MemoryField
+}
+
+// mostSessionMB returns the largest session that any of the workers takes, or 0 if none says.
+func mostSessionMB(workers []entry) (most int64) {
+	for _, e := range workers {
+		most = max(most, e.SessionMB)
+	}
+	return most
+}
+
+// fitDefaults lowers limits that the caller did not choose to what a session on a tier can have.
+func (d *Dispatcher) fitDefaults(tier schema.Tier, limits schema.Limits) schema.Limits {
+	if most := mostSessionMB(slices.DeleteFunc(d.roster.live(), func(e entry) bool { return e.Tier != tier })); most > 0 {
+		limits.MemoryMB = min(limits.MemoryMB, most)
+	}
+	return limits
 }
 
 // hosts puts the least loaded first. Workers of an earlier release come after the
 // others, since they give a session less and are about to be replaced. If some
-// worker has the snapshot's image, or can take its memory, the others are left out.
+// worker has the snapshot's image, or can take its memory, the others are left out. So are
+// those too small for the session; if all are, the largest stay, to say how much would fit.
 func (d *Dispatcher) hosts(p placement) []entry {
-	hosts := slices.DeleteFunc(d.roster.offering(p.pool), func(e entry) bool { return e.Status.Draining || e.Format < p.format() })
+	hosts := d.roster.offering(p.pool)
+	needed := min(p.Request.Limits.MemoryMB, mostSessionMB(hosts))
+	hosts = slices.DeleteFunc(hosts, func(e entry) bool {
+		return e.Status.Draining || e.Format < p.format() || e.SessionMB > 0 && e.SessionMB < needed
+	})
 	for _, suits := range []func(entry) bool{p.keepsImage, p.keepsMemory} {
 		if slices.ContainsFunc(hosts, func(e entry) bool { return suits(e) && !p.broken(e) }) {
 			hosts = slices.DeleteFunc(hosts, func(e entry) bool { return !suits(e) })

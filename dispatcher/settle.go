@@ -37,11 +37,20 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 	case e.job.Seq <= lane.Acked:
 		return d.reread(ctx, e)
 	case e.record.Attempts == 0 && !unrecorded:
-		return d.conclude(ctx, e, schema.StatusExpired, e.record.WhyExpired())
+		return d.conclude(ctx, e, schema.StatusExpired, d.whyExpired(ctx, e, lane))
 	case d.roster.deserted(e.job.Lane.Pool) && !d.movable(e.job.Lane.Pool):
 		return d.conclude(ctx, e, schema.StatusLost, "its worker failed, and no other was there before queue_timeout_ms had passed")
 	}
 	return nil
+}
+
+// whyExpired blames max_running if there is a worker, and the tenant's jobs or sessions have all of its seats.
+func (d *Dispatcher) whyExpired(ctx context.Context, e *execution, lane queue.LaneState) string {
+	seats := lane.MaxRunning
+	if seats > 0 && d.roster.serves(lane.Pool) && (lane.Held >= int64(seats) || d.queue.Seats.Taken(ctx, lane.Tenant) >= seats) {
+		return queue.ReasonMaxRunning(seats)
+	}
+	return e.record.WhyExpired()
 }
 
 // conclude gives a job a result that no worker made, unless its record has changed

@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -70,7 +71,9 @@ func (w *Worker) work(t *task) disposition {
 	if t.record.State == queue.Done {
 		return ack
 	}
-	if status, reason := t.reasonNotToStart(); status != "" {
+	if status, reason := t.reasonNotToStart(); status == schema.StatusExpired {
+		return w.endUnstarted(t, status, cmp.Or(w.heldBack(t), reason))
+	} else if status != "" {
 		return w.endUnstarted(t, status, reason)
 	}
 	if end, ready := w.awaitImage(t); !ready {
@@ -81,8 +84,8 @@ func (w *Worker) work(t *task) disposition {
 		queue.Sleep(t.ctx, slotWait) // It may well come straight back.
 		return w.decline(t)
 	}
-	if !w.awaitSeat(t) {
-		return w.decline(t)
+	if end, ready := w.awaitSeat(t); !ready {
+		return end
 	}
 	result, err := w.attempt(t)
 	w.scheduler.finish(t)
@@ -164,15 +167,15 @@ func (w *Worker) putOff(t *task, failure error) disposition {
 }
 
 // awaitSeat holds a job to its tenant's max_running. Waiting takes no slot.
-func (w *Worker) awaitSeat(t *task) bool {
+func (w *Worker) awaitSeat(t *task) (_ disposition, ready bool) {
 	seats := func() int { return w.scheduler.maxRunning(t.lane) }
 	n := seats()
 	if n == 0 {
-		return true
+		return leave, true
 	}
 	if seat, _ := w.queue.Seats.Take(t.ctx, t.Lane.Tenant, n); seat != nil {
 		t.seat.Store(seat)
-		return true
+		return leave, true
 	}
 	w.scheduler.suspend(t)
 	ctx, cancel := context.WithCancel(t.ctx)
@@ -182,12 +185,32 @@ func (w *Worker) awaitSeat(t *task) bool {
 		defer time.AfterFunc(time.Until(t.Deadline), cancel).Stop()
 	}
 	seat, err := w.queue.Seats.Await(ctx, t.Lane.Tenant, seats)
-	if err != nil {
-		return false
+	if err == nil {
+		t.seat.Store(seat)
+		if w.scheduler.resume(t); w.awaitSlot(t, queue.Lease) {
+			return leave, true
+		}
+	} else if t.ctx.Err() == nil && t.record.Attempts == 0 && !time.Now().Before(t.Deadline) {
+		return w.endUnstarted(t, schema.StatusExpired, queue.ReasonMaxRunning(n)), false
 	}
-	t.seat.Store(seat)
-	w.scheduler.resume(t)
-	return w.awaitSlot(t, queue.Lease)
+	return w.decline(t), false
+}
+
+// heldBack returns the reason of a job that came too late because of max_running, or else "".
+// A lane at its cap lets the next job out only once a seat has been given up.
+func (w *Worker) heldBack(t *task) string {
+	seats := w.scheduler.maxRunning(t.lane)
+	if seats == 0 {
+		return ""
+	}
+	taken := w.queue.Seats.Taken(t.ctx, t.Lane.Tenant)
+	if w.scheduler.vacatedSince(t.lane, t.Deadline) {
+		taken++
+	}
+	if taken < seats {
+		return ""
+	}
+	return queue.ReasonMaxRunning(seats)
 }
 
 // decline gives back a job that this worker did not start.

@@ -50,6 +50,10 @@ type lane struct {
 	// reservation is set while a slot is kept for the waiting pull.
 	reservation *time.Timer
 	turn        uint64
+	// lastMB is the memory of its latest job.
+	lastMB int64
+	// polled is when it was last looked into for a spare slot, and vacated when one of its jobs last gave up a seat.
+	polled, vacated time.Time
 }
 
 // addLane starts pulling from a lane of one of the worker's pools, or changes its cap.
@@ -58,6 +62,7 @@ func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, from suppl
 	defer s.reschedule()
 	if i := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.Lane == state.Lane }); i >= 0 {
 		s.lanes[i].maxRunning = state.MaxRunning
+		s.lanes[i].noteWaiting(state)
 		return
 	}
 	if s.stopped {
@@ -96,6 +101,13 @@ func (s *scheduler) maxRunning(l *lane) int {
 	return l.maxRunning
 }
 
+// vacatedSince reports whether one of a lane's jobs has given up a seat since then.
+func (s *scheduler) vacatedSince(l *lane, then time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return l.vacated.After(then)
+}
+
 // pull asks for more jobs while there is room.
 //
 // Every lane that looked empty has one pull waiting, so a new job starts at
@@ -112,7 +124,7 @@ func (s *scheduler) pull() {
 		switch {
 		case l.reservation != nil:
 			room--
-		case !l.pulled.IsZero() || s.awaitsSeat(l) || s.awaitsImages(l) || l.problem() != "":
+		case !s.mayPull(l):
 		case l.backlog:
 			due = append(due, l)
 		default:
@@ -127,6 +139,10 @@ func (s *scheduler) pull() {
 		pulled := l.pulled
 		l.reservation = time.AfterFunc(reservationTime, func() { s.expireReservation(l, pulled) })
 	}
+}
+
+func (s *scheduler) mayPull(l *lane) bool {
+	return l.pulled.IsZero() && !s.awaitsSeat(l) && !s.awaitsImages(l) && l.problem() == ""
 }
 
 func (s *scheduler) awaitsSeat(l *lane) bool {

@@ -67,8 +67,10 @@ func (w *Worker) report(tier schema.Tier) {
 	r.Memory, r.Digests, r.Status.Pools = map[string]string{}, map[string]string{}, []schema.Pool{}
 	r.Status.Sessions, r.Unrecorded = w.sessions.count(tier)
 	r.Status.Running, r.Storing = w.scheduler.count(tier)
+	r.SessionMB = max(w.scheduler.memoryMB, schema.DefaultLimits().MemoryMB)
 	for _, p := range w.pools {
 		if p.Tier == tier {
+			r.SessionMB = w.mostSessionMB(p)
 			r.Digests[p.Image] = p.digest
 			if offer := p.memory.Load(); offer != nil {
 				r.Memory[p.Image] = *offer

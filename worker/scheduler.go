@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
@@ -48,10 +49,11 @@ type scheduler struct {
 	sessionMB, lastMB int64
 	turns             uint64
 	stopped, sampling bool
+	spares            spares
 }
 
 func newScheduler(o Options, serve func(*task)) *scheduler {
-	s := &scheduler{memoryMB: cmp.Or(o.MemoryMB, hostMemoryMB()), serve: serve}
+	s := &scheduler{memoryMB: cmp.Or(o.MemoryMB, hostMemoryMB()), serve: serve, spares: spares{after: stuckAfter}}
 	s.slots, s.awake = capacity(o.Slots)
 	return s
 }
@@ -106,7 +108,7 @@ func (s *scheduler) admit(l *lane, d *queue.Delivery) {
 
 func (s *scheduler) await(t *task, held image) {
 	t.image, t.memoryMB = held, held.MemoryMB(t.Limits)
-	s.lastMB = t.memoryMB
+	s.lastMB, t.lane.lastMB = t.memoryMB, t.memoryMB
 	s.move(t, waiting)
 }
 
@@ -135,6 +137,9 @@ func (s *scheduler) resume(t *task) {
 func (s *scheduler) finish(t *task) {
 	s.mu.Lock()
 	defer s.reschedule()
+	if t.seat.Load() != nil {
+		t.lane.vacated = time.Now()
+	}
 	s.move(t, storing)
 }
 
@@ -146,12 +151,14 @@ func (s *scheduler) release(t *task, givenBack bool) {
 	t.lane.backlog = t.lane.backlog || givenBack
 }
 
-// reserveSession leaves a quarter of the memory to jobs, so that sessions never
-// block them. A worker's only session always fits.
+// sessionsPartMB leaves a quarter of the memory to jobs, so that sessions never block them.
+func (s *scheduler) sessionsPartMB() int64 { return s.memoryMB / 4 * 3 }
+
+// reserveSession takes a worker's only session whatever its jobs have reserved.
 func (s *scheduler) reserveSession(memoryMB int64, only bool) bool {
 	s.mu.Lock()
 	defer s.reschedule()
-	if _, used := s.load(); !only && (s.sessionMB+memoryMB > s.memoryMB/4*3 || used+memoryMB > s.memoryMB) {
+	if _, used := s.load(); !only && (s.sessionMB+memoryMB > s.sessionsPartMB() || used+memoryMB > s.memoryMB) {
 		return false
 	}
 	s.sessionMB += memoryMB
@@ -184,10 +191,9 @@ func (s *scheduler) stop() {
 func (s *scheduler) reschedule() {
 	defer s.mu.Unlock()
 	for len(s.tasks[waiting]) > 0 && s.fits(s.tasks[waiting][0]) {
-		t := s.tasks[waiting][0]
-		s.move(t, running)
-		t.admitted <- struct{}{}
+		s.start(s.tasks[waiting][0], false)
 	}
+	s.startSpares()
 	if len(s.tasks[waiting]) == 0 && !s.stopped {
 		s.pull()
 	}
@@ -195,6 +201,14 @@ func (s *scheduler) reschedule() {
 		s.sampling = true
 		go s.sample()
 	}
+}
+
+func (s *scheduler) start(t *task, spare bool) {
+	if t.spare = spare; !spare {
+		s.spares.turnover = time.Now()
+	}
+	s.move(t, running)
+	t.admitted <- struct{}{}
 }
 
 func (s *scheduler) move(t *task, to stage) {

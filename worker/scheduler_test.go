@@ -15,6 +15,7 @@ func TestBacklogDoesNotStarveAnotherTenant(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tenant("big", "")+tenant("small", ""))
 	w, _ := r.worker(Options{Slots: 1})
+	withoutSpares(w)
 	big := r.as("big")
 	for range 2000 {
 		big.hold("big")
@@ -118,7 +119,8 @@ func TestDefaultSlotsHoldBusyJobsToTheProcessorsButNotSleepers(t *testing.T) {
 func TestBusyWorkerGivesAJobToAnIdleOne(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tenant("a", "")+tenant("b", ""))
-	r.worker(Options{Slots: 1, Name: "busy"})
+	busy, _ := r.worker(Options{Slots: 1, Name: "busy"})
+	withoutSpares(busy)
 	a, b := r.as("a"), r.as("b")
 	b.expect(b.submit(schema.Request{}), schema.StatusOK) // From now on a pull waits on b's lane.
 	a.hold("long")

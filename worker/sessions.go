@@ -60,14 +60,12 @@ func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.O
 			held.release()
 		}
 	}()
-	h := &hosted{
-		ss: ss, ref: ref, image: held, imageName: o.Request.Image, memoryMB: held.MemoryMB(o.Request.Limits), closed: make(chan struct{}),
-		record: queue.SessionRecord{Ref: ref}, quota: o.Quota, attached: map[*attachment]bool{},
+	if err := w.checkSessionSize(held.pool, o.Request.Limits); err != nil {
+		return nil, err
 	}
-	// A microVM holds on to what it once touched. Elsewhere memory comes back,
-	// and sessions are seldom all at their limits together.
-	if ref.Tier != schema.TierMicroVM {
-		h.memoryMB /= 4
+	h := &hosted{
+		ss: ss, ref: ref, image: held, imageName: o.Request.Image, memoryMB: reservationMB(held.pool, o.Request.Limits), closed: make(chan struct{}),
+		record: queue.SessionRecord{Ref: ref}, quota: o.Quota, attached: map[*attachment]bool{},
 	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()

@@ -19,11 +19,11 @@ type task struct {
 	image    image
 	memoryMB int64
 	admitted chan struct{}
-	// stage and asleep are under the scheduler's lock.
-	stage  stage
-	asleep bool
-	clock  atomic.Pointer[cpuClock]
-	seat   atomic.Pointer[queue.Seat]
+	// stage, asleep and spare are under the scheduler's lock.
+	stage         stage
+	asleep, spare bool
+	clock         atomic.Pointer[cpuClock]
+	seat          atomic.Pointer[queue.Seat]
 	// renewed is when the last confirmed lease began.
 	renewed atomic.Pointer[time.Time]
 

@@ -40,9 +40,14 @@ type Report struct {
 	Marks []string `json:"marks,omitempty"`
 	// Unrecorded counts its sessions that have no record.
 	Unrecorded int `json:"unrecorded,omitempty"`
+	// SessionMB is the largest memory_mb of a session that it takes. With no image to go by, it may say too much.
+	SessionMB int64 `json:"session_mb,omitempty"`
 	// Leaving marks the instance's last report.
 	Leaving bool `json:"leaving,omitempty"`
 }
+
+// MemoryField is the field at fault when a worker refuses a session that it could never hold.
+const MemoryField = "limits.memory_mb"
 
 // Report tells every dispatcher.
 func (w Workers) Report(r Report) {
