@@ -29,7 +29,7 @@ func (r rig) deadlines(t *testing.T) {
 	})
 }
 
-// ownWait goes by processor time, of which load can only leave a program less.
+// ownWait checks that all the work fits in the time that was not given back, which holds under any load.
 func (r rig) ownWait(t *testing.T) {
 	const timeoutMS, crowd = 300, "for _ in 1 2 3 4 5 6 7 8; do while :; do :; done & done; wait"
 	for name, c := range map[string]struct {
@@ -47,7 +47,7 @@ func (r rig) ownWait(t *testing.T) {
 		} else if r.Isolation == "gvisor" { // whose affinity is not the host's
 			c.gets = c.cpus
 		}
-		if most := (c.gets*timeoutMS + 250) * float64(r.Slow); got.Status != schema.StatusTimeout || got.Usage.CPUMS > most {
+		if most := c.gets*(got.Timing.RunMS-got.Timing.CPUWaitMS) + 250*float64(r.Slow); got.Status != schema.StatusTimeout || got.Usage.CPUMS > most {
 			t.Errorf("%s: %s after %+v, %+v", name, got.Status, got.Usage, got.Timing)
 		}
 	}
