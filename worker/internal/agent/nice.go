@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sessionNice gives a thread about a tenth of a job's weight.
-const sessionNice = 10
+// sessionNice gives a thread a third of a job's weight. It has no more against the host's other programs, so less would starve it.
+const sessionNice = 5
 
 // renice stands in for a cgroup's weight. What the process starts from now on inherits it.
 func renice(pid int) {

@@ -3,6 +3,7 @@ package sandboxtest
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -47,7 +48,9 @@ func (r rig) ownWait(t *testing.T) {
 		} else if r.Isolation == "gvisor" { // whose affinity is not the host's
 			c.gets = c.cpus
 		}
-		if most := c.gets*(got.Timing.RunMS-got.Timing.CPUWaitMS) + 250*float64(r.Slow); got.Status != schema.StatusTimeout || got.Usage.CPUMS > most {
+		// A guest counts as work the time for which its processors were kept waiting.
+		counted := slices.Contains([]string{"namespaces", "runc", "gvisor"}, r.Isolation)
+		if most := c.gets*(got.Timing.RunMS-got.Timing.CPUWaitMS) + 250*float64(r.Slow); got.Status != schema.StatusTimeout || counted && got.Usage.CPUMS > most {
 			t.Errorf("%s: %s after %+v, %+v", name, got.Status, got.Usage, got.Timing)
 		}
 	}
