@@ -77,7 +77,7 @@ func (t tenant) build(ctx context.Context, req schema.ImageRequest, emit func(sc
 	if err != nil {
 		return made{}, err
 	}
-	req.Tier, req.Limits = tier, req.Limits.Or(t.rules.Clamp(stepLimits))
+	req.Tier, req.Limits = tier, req.Limits.Or(t.rules.Clamp(t.d.fitDefaults(tier, stepLimits)))
 	result, err := build.Run(ctx, build.Job{
 		Request: req, Fleet: buildSite{t, req, store, emit}, Store: store, Cache: t.scope(tier), Architecture: runtime.GOARCH, Emit: emit,
 	})
