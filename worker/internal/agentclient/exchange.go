@@ -90,6 +90,12 @@ func (x *exchange) each(most int, take func(*pb.Frame) error) error {
 	return errors.New("the agent sent more than was asked for")
 }
 
+// weight is about the memory that it takes to keep a frame. An empty item takes two bytes to send.
+func weight(frame *pb.Frame) int {
+	program := frame.GetCommand().GetProgram()
+	return proto.Size(frame) + 64*(len(program.GetArgs())+len(program.GetEnv())+len(frame.GetFile().GetMetadata()))
+}
+
 func only(x *exchange, err error) (*pb.Frame, error) {
 	if err != nil {
 		return nil, err

@@ -9,8 +9,6 @@ import (
 	"path"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
@@ -143,7 +141,7 @@ func (f Files) List(ctx context.Context, path string) ([]schema.FileInfo, error)
 	defer x.end()
 	entries, room := []schema.FileInfo{}, schema.MaxBodyBytes
 	err = x.each(pb.MostEntries, func(frame *pb.Frame) error {
-		if room -= proto.Size(frame); room < 0 {
+		if room -= weight(frame); room < 0 {
 			return schema.Errorf(schema.CodeTooLarge, "the listing of %q is too long; list it from a cell", path)
 		}
 		entries = append(entries, describe(frame.GetFile()))

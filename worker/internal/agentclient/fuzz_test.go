@@ -28,6 +28,7 @@ func FuzzRepeatedAnswer(f *testing.F) {
 		f.Add(frames(seed), uint8(2))
 	}
 	f.Add(frames(event(&pb.Event{Exit: &pb.Exit{Fault: strings.Repeat("x", 2000)}})), uint8(12))
+	f.Add(frames(&pb.Frame{Body: &pb.Frame_Command{Command: &pb.Command{Program: &pb.Program{Args: make([]string, 300)}}}}), uint8(12))
 	f.Fuzz(func(t *testing.T, unit []byte, doublings uint8) {
 		answer := append(bytes.Repeat(unit, min(1<<(doublings%13), mostRepeated/max(len(unit), 1))), frames(pb.Done())...)
 		// An agent that has not been heard to the end answers no other call.
@@ -40,10 +41,14 @@ func FuzzRepeatedAnswer(f *testing.F) {
 			t.Errorf("listed %d files, which as JSON give the error %v", len(listed), err)
 		}
 		commands, _ := client().Commands(ctx)
+		items := 0
 		for _, command := range commands {
-			if command.GetProgram() == nil {
+			if items += len(command.GetProgram().GetArgs()); command.GetProgram() == nil {
 				t.Errorf("the command %v has no program", command)
 			}
+		}
+		if items > 1<<20 {
+			t.Errorf("the commands hold %d arguments", items)
 		}
 		events, _ := client().Output(ctx, &pb.Read{})
 		data, held := 0, 0

@@ -174,7 +174,7 @@ func (c *Client) Commands(ctx context.Context) (list []*pb.Command, err error) {
 	defer x.end()
 	room := schema.MaxBodyBytes
 	err = x.each(mostCommands, func(frame *pb.Frame) error {
-		if room -= proto.Size(frame); room < 0 || frame.GetCommand().GetProgram() == nil {
+		if room -= weight(frame); room < 0 || frame.GetCommand().GetProgram() == nil {
 			return frame.Unexpected()
 		}
 		list = append(list, frame.GetCommand())
