@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -42,14 +43,16 @@ type cluster struct {
 	// passwords is keyed by NATS user. A tenant's is also its API key.
 	passwords map[string]string
 	storeMB   int
-	sessions  int
-	deaths    deaths
-	traces    traces
-	turns     map[string]*int
+	// noisyMB is the noisy tenant's part of that.
+	noisyMB  int
+	sessions int
+	deaths   deaths
+	traces   traces
+	turns    map[string]*int
 }
 
-func newCluster(l *launch.Launcher, isolated bool, storeMB, sessions int) (c *cluster, err error) {
-	c = &cluster{launcher: l, storeMB: storeMB, sessions: sessions, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+func newCluster(l *launch.Launcher, isolated bool, storeMB, noisyMB, sessions int) (c *cluster, err error) {
+	c = &cluster{launcher: l, storeMB: storeMB, noisyMB: noisyMB, sessions: sessions, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
 	if c.network, err = newNetwork(l, isolated); err != nil {
 		return nil, err
 	}
@@ -59,7 +62,7 @@ func newCluster(l *launch.Launcher, isolated bool, storeMB, sessions int) (c *cl
 	if err := c.configure(); err != nil {
 		return nil, err
 	}
-	if err := c.partWorkers(); err != nil {
+	if err := errors.Join(c.partWorkers(), c.mountSmallDisk()); err != nil {
 		return nil, err
 	}
 	return c, nil

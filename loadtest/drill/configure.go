@@ -21,6 +21,7 @@ import (
 const (
 	loadTenant    = "load"
 	ballastTenant = "ballast"
+	noisyTenant   = "noisy"
 	workerUser    = "worker-process"
 
 	certificateFile = "certificate.pem"
@@ -28,13 +29,10 @@ const (
 	policyFile      = "policy.hcl"
 )
 
-const policy = `tenant %q {
+const tenantBlock = `tenant %q {
   api_key_sha256 = ["%x"]
-}
-
-tenant %q {
-  api_key_sha256 = ["%x"]
-  max_running    = 1
+  max_store_mb   = %d
+  %s
 }
 `
 
@@ -58,14 +56,19 @@ func (c *cluster) configure() error {
 	c.passwords = map[string]string{}
 	var passwordEnv []string
 	for user, variable := range map[string]string{
-		dispatcher: "DISPATCHER", workerUser: "WORKER_PROCESS", loadTenant: "TENANT_LOAD", ballastTenant: "TENANT_BALLAST", "route": "ROUTE",
+		dispatcher: "DISPATCHER", workerUser: "WORKER_PROCESS", loadTenant: "TENANT_LOAD", ballastTenant: "TENANT_BALLAST",
+		noisyTenant: "TENANT_NOISY", "route": "ROUTE",
 	} {
 		// NATS would read a leading digit as the start of a number.
 		c.passwords[user] = "p" + rand.Text()
 		passwordEnv = append(passwordEnv, "SANDFLEET_NATS_PASSWORD_"+variable+"="+c.passwords[user])
 	}
-	hash := func(tenant string) [sha256.Size]byte { return sha256.Sum256([]byte(c.passwords[tenant])) }
-	if err := c.write(policyFile, fmt.Appendf(nil, policy, loadTenant, hash(loadTenant), ballastTenant, hash(ballastTenant))); err != nil {
+	tenant := func(name string, storeMB int, more string) string {
+		return fmt.Sprintf(tenantBlock, name, sha256.Sum256([]byte(c.passwords[name])), storeMB, more)
+	}
+	// The ballast is to meet the limit of the store, and not one of its own.
+	policy := tenant(loadTenant, c.storeMB, "") + tenant(ballastTenant, c.storeMB, "max_running = 1") + tenant(noisyTenant, c.noisyMB, "")
+	if err := c.write(policyFile, []byte(policy)); err != nil {
 		return err
 	}
 	printer := exec.Command(c.launcher.Sandfleet, "nats-permissions", "--config", c.launcher.Path(policyFile), "--tiers", "process")
@@ -89,7 +92,7 @@ func (c *cluster) configure() error {
 	for _, n := range c.workers {
 		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.launcher.Path(n.name), "--tiers", "process",
 			"--slots", strconv.Itoa(workerSlots), "--drain-timeout", (15*time.Second + c.movingTime()).String(),
-			"--cache-mb", "1024", "--max-sessions", strconv.Itoa(c.sessions+1), "--audit-log", c.auditLog(n), "--python", c.launcher.Path("venv", "bin", "python3"))
+			"--cache-mb", "1024", "--max-sessions", strconv.Itoa(c.sessions+1+noisySessions), "--audit-log", c.auditLog(n), "--python", c.launcher.Path("venv", "bin", "python3"))
 	}
 	return errors.Join(problems...)
 }

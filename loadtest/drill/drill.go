@@ -35,7 +35,7 @@ func (d *drill) say(format string, args ...any) {
 }
 
 func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err error) {
-	if d.cluster, err = newCluster(l, isolated, d.storeMB(), d.sessions); err != nil {
+	if d.cluster, err = newCluster(l, isolated, d.storeMB(), d.noisyMB(), d.sessions); err != nil {
 		return err
 	}
 	if d.ledger, err = newLedger(d.cluster); err != nil {
@@ -56,10 +56,12 @@ func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err
 		return fmt.Errorf("open the sessions: %w", err)
 	}
 
+	began := time.Now()
 	stopLoad, stopCells := d.ledger.startLoad(ctx, d.rate), d.callers.start(ctx)
 	err = d.causeFaults(ctx)
 	stopLoad()
 	stopCells()
+	d.say("sent %.0f jobs a second", float64(d.ledger.sent())/time.Since(began).Seconds())
 	if ctx.Err() != nil {
 		return errors.Join(fmt.Errorf("interrupted: %w", cmp.Or(err, ctx.Err())), d.callers.summarize(d.say))
 	}
@@ -79,7 +81,15 @@ func (d *drill) storeMB() int {
 		snapshots = agentMB + d.sessions*memoryMB // This counts those that wait to be collected.
 	}
 	// Snapshots get at most half of a store.
-	return 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB + 2*snapshots
+	return 12 + max(d.jobs, jobsPerFault*max(d.faults, len(d.stages)))/resultsPerMB + 2*snapshots + d.noisyMB()
+}
+
+// noisyMB lets the noisy tenant print in the first rounds, after which its share refuses more.
+func (d *drill) noisyMB() int {
+	if !slices.ContainsFunc(slices.Concat(d.stages...), func(f fault) bool { return f.name == noisyFault }) {
+		return 1
+	}
+	return noiseMB + loudCells*(1+d.faults/len(d.stages)+d.jobs/20_000)
 }
 
 // start brings NATS up first only because that is quicker.
@@ -100,6 +110,9 @@ func (d *drill) start(ctx context.Context) error {
 
 func (d *drill) causeFaults(ctx context.Context) error {
 	for n := 0; n < len(d.stages) || int(d.caused.Load()+d.skipped.Load()) < d.faults || d.ledger.sent() < d.jobs; n++ {
+		if err := launch.Sleep(ctx, d.calm); err != nil {
+			return err
+		}
 		// Each stage meets a fleet that is whole and busy, and no job meets two.
 		if err := d.awaitProgress(ctx); err != nil {
 			return err
@@ -131,16 +144,16 @@ func (d *drill) awaitProgress(ctx context.Context) error {
 }
 
 func (d *drill) cause(ctx context.Context, f fault) error {
-	if f.partitions && !d.cluster.network.isolated {
+	if f.needsRoot && !d.cluster.network.isolated {
 		d.skipped.Add(1)
-		d.say("SKIPPED %s: network namespaces need root", f.name)
+		d.say("SKIPPED %s: namespaces need root", f.name)
 		return nil
 	}
 	outcome, err := f.cause(ctx, d)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	d.say("fault %d, %s: %s", d.caused.Add(1), f.name, outcome)
+	d.say("fault %d, by job %d, %s: %s", d.caused.Add(1), d.ledger.sent(), f.name, outcome)
 	return nil
 }
 
@@ -178,7 +191,7 @@ func (d *drill) conclude(ctx context.Context) error {
 	}
 	summary := []string{fmt.Sprintf("passed: %d jobs, %d sessions, %d faults", d.ledger.sent(), d.sessions, d.caused.Load())}
 	if n := d.skipped.Load(); n > 0 {
-		summary = append(summary, fmt.Sprintf("%d partitions SKIPPED", n))
+		summary = append(summary, fmt.Sprintf("%d faults SKIPPED", n))
 	}
 	if d.callers.whyNoMemory != "" {
 		summary = append(summary, "keeping variables SKIPPED")

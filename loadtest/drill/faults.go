@@ -14,8 +14,9 @@ import (
 type fault struct {
 	name, about string
 	// cause breaks something and mends it, and says what happened.
-	cause      func(context.Context, *drill) (string, error)
-	partitions bool
+	cause func(context.Context, *drill) (string, error)
+	// needsRoot is set for one that works on the nodes' namespaces.
+	needsRoot bool
 	// role is the kind of node that the fault takes away.
 	role string
 }
@@ -27,6 +28,8 @@ const (
 	natsServer = "nats"
 )
 
+const noisyFault = "noisy-tenant"
+
 var faults = []fault{
 	outage("kill-worker", "SIGKILL a worker", worker, kill),
 	outage("kill-dispatcher", "SIGKILL a dispatcher", dispatcher, kill),
@@ -36,6 +39,8 @@ var faults = []fault{
 	outage("stop-leader", "SIGSTOP the NATS leader", natsServer, freeze),
 	outage("drain-worker", "SIGTERM a worker, and start it once the others have its work", worker, drain),
 	{name: "full-store", about: "fill the store until jobs are refused", cause: fillStore, role: "store"},
+	{name: "full-disk", about: "fill a NATS server's disk, and restart it once there is room", cause: fillDisk, role: natsServer, needsRoot: true},
+	{name: noisyFault, about: "another tenant spins in sessions, prints, and sends large bodies and long batches", cause: makeNoise, role: "tenant"},
 	rolling("restart-workers", worker),
 	rolling("restart-dispatchers", dispatcher),
 	rolling("restart-nats", natsServer),
@@ -49,6 +54,7 @@ var shortDrill = []string{
 	"kill-worker+kill-dispatcher+kill-leader",
 	"stop-worker+stop-dispatcher+stop-leader",
 	"cut-worker+full-store",
+	"full-disk+noisy-tenant",
 	"restart-workers+restart-dispatchers+restart-nats",
 }
 
@@ -106,7 +112,7 @@ func outage(name, about, role string, strike blow) fault {
 }
 
 func partition(f fault) fault {
-	f.partitions = true
+	f.needsRoot = true
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -14,6 +15,9 @@ type program struct {
 	sleepSeconds            float64
 	inputBytes, outputBytes int
 	exitCode                int
+	cpuSeconds              float64
+	// tight gives it a timeout that is ample only on a fair fleet.
+	tight bool
 }
 
 // nthProgram mixes jobs that a fault is likely to catch running with quick
@@ -43,7 +47,9 @@ func nthProgram(n int) program {
 // of two runs of one job can never pass for the same.
 const code = `import os, sys, time, zlib
 print(os.urandom(8).hex())
-name, sleep, size, code = sys.argv[1:]
+name, sleep, size, code, cpu = sys.argv[1:]
+until = time.process_time() + float(cpu)
+while time.process_time() < until: pass
 time.sleep(float(sleep))
 print(name, zlib.crc32(sys.stdin.buffer.read()), "x" * int(size))
 sys.exit(int(code))
@@ -73,10 +79,14 @@ func (j *job) stdin() string {
 }
 
 func (j *job) request() schema.Request {
+	timeout := waitLimit
+	if j.tight {
+		timeout = time.Duration(j.sleepSeconds*float64(time.Second)) + 2*time.Second
+	}
 	return schema.Request{
 		Code: code, Stdin: j.stdin(), IdempotencyKey: j.name,
-		Args:   []string{j.name, fmt.Sprint(j.sleepSeconds), fmt.Sprint(j.outputBytes), fmt.Sprint(j.exitCode)},
-		Limits: schema.Limits{MemoryMB: 64, TimeoutMS: waitLimit.Milliseconds()},
+		Args:   []string{j.name, fmt.Sprint(j.sleepSeconds), fmt.Sprint(j.outputBytes), fmt.Sprint(j.exitCode), fmt.Sprint(j.cpuSeconds)},
+		Limits: schema.Limits{MemoryMB: 64, TimeoutMS: timeout.Milliseconds()},
 	}
 }
 

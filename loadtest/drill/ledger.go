@@ -15,25 +15,34 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// underWaySeconds of load may be unanswered. More would let a slow machine fall
-// ever further behind.
-const underWaySeconds = 2
+// underWaySeconds of load may be unanswered, and at most maxUnderWay jobs. More would
+// let a slow machine fall ever further behind.
+const (
+	underWaySeconds = 2
+	maxUnderWay     = 128
+)
 
 // ledger sends the load and keeps the account of every job.
 type ledger struct {
-	doors, ballastDoors doors
-	callers             sync.WaitGroup
-	hangUp              context.CancelFunc
+	doors, ballastDoors, noisyDoors doors
+	callers                         sync.WaitGroup
+	hangUp                          context.CancelFunc
 
 	mu sync.Mutex
 	// A job belongs to its caller for as long as its index is in underWay.
 	jobs     []*job
 	underWay map[int]bool
+	// tight is set while timeouts are, and computed is when a job was last given work.
+	tight    bool
+	computed time.Time
 }
 
 func newLedger(c *cluster) (l *ledger, err error) {
 	l = &ledger{underWay: map[int]bool{}}
 	if l.doors, err = c.doors(loadTenant, 3*time.Second); err != nil {
+		return nil, err
+	}
+	if l.noisyDoors, err = c.doors(noisyTenant, 30*time.Second); err != nil {
 		return nil, err
 	}
 	l.ballastDoors, err = c.doors(ballastTenant, 20*time.Second)
@@ -43,6 +52,7 @@ func newLedger(c *cluster) (l *ledger, err error) {
 func (l *ledger) close() {
 	l.doors.close()
 	l.ballastDoors.close()
+	l.noisyDoors.close()
 }
 
 // startLoad sends jobs until stop is called. Those under way then go on.
@@ -53,8 +63,8 @@ func (l *ledger) startLoad(ctx context.Context, rate float64) (stop func()) {
 	sender.Go(func() {
 		for ticks := time.Tick(time.Duration(float64(time.Second) / rate)); sending.Err() == nil; <-ticks {
 			l.mu.Lock()
-			if n := len(l.jobs); len(l.underWay) < max(int(underWaySeconds*rate), 20) {
-				j := newJob(fmt.Sprint("job-", n), nthProgram(n))
+			if n := len(l.jobs); len(l.underWay) < min(max(int(underWaySeconds*rate), 20), maxUnderWay) {
+				j := newJob(fmt.Sprint("job-", n), l.programLocked(n))
 				l.jobs, l.underWay[n] = append(l.jobs, j), true
 				l.callers.Go(func() { l.follow(ctx, n, j) })
 			}
@@ -65,6 +75,27 @@ func (l *ledger) startLoad(ctx context.Context, rate float64) (stop func()) {
 		stopSending()
 		sender.Wait()
 	}
+}
+
+// programLocked has two jobs a second compute while timeouts are tight.
+func (l *ledger) programLocked(n int) program {
+	p := nthProgram(n)
+	if p.tight = l.tight; p.tight && time.Since(l.computed) > time.Second/2 {
+		p.cpuSeconds, l.computed = 0.16, time.Now()
+	}
+	return p
+}
+
+// tighten gives jobs tight timeouts until loosen is called, which returns how many were sent meanwhile.
+func (l *ledger) tighten() (loosen func() int) {
+	set := func(tight bool) int {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.tight = tight
+		return len(l.jobs)
+	}
+	before := set(true)
+	return func() int { return set(false) - before }
 }
 
 // follow gets one job's result. A repeated request would replace a job that
@@ -118,7 +149,7 @@ func (l *ledger) audit(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, waitLimit+time.Duration(len(l.jobs))*50*time.Millisecond)
 	defer cancel()
 	var auditors errgroup.Group
-	auditors.SetLimit(8)
+	auditors.SetLimit(16)
 	for n, j := range l.jobs {
 		if j.failure == "" {
 			auditors.Go(func() error {

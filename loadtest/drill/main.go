@@ -19,14 +19,14 @@ import (
 )
 
 type options struct {
-	programs     launch.Programs
-	jobs, faults int
-	rate         float64
-	sessions     int
-	interval     time.Duration
-	short        bool
-	stages       []stage
-	keepLogs     bool
+	programs       launch.Programs
+	jobs, faults   int
+	rate           float64
+	sessions       int
+	interval, calm time.Duration
+	short          bool
+	stages         []stage
+	keepLogs       bool
 }
 
 func main() {
@@ -67,7 +67,8 @@ func parse(args []string) (o options, err error) {
 	flags.BoolVar(&o.short, "short", false, "each kind of fault once, several at a time, under a lighter load")
 	flags.IntVar(&o.jobs, "jobs", 10_000, "go on until this many jobs were sent")
 	flags.IntVar(&o.faults, "faults", 20, "go on until this many faults were caused")
-	flags.Float64Var(&o.rate, "rate", 40, "jobs a second")
+	flags.Float64Var(&o.rate, "rate", 40, "jobs a second, or as many as the fleet answers")
+	flags.DurationVar(&o.calm, "calm", 0, "how long the load runs undisturbed before each fault")
 	flags.IntVar(&o.sessions, "sessions", 0, "keep this many sessions busy; with no fault named, 30 faults strike workers, under fewer jobs")
 	flags.DurationVar(&o.interval, "snapshot-every", 0, "the sessions' snapshot_every_ms (default 500ms for each session, and at least 2s)")
 	flags.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a drill that passes")

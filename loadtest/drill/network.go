@@ -57,6 +57,8 @@ type host struct {
 	enter []string
 	// mounts is the file that lists what is mounted there.
 	mounts string
+	// root goes before a path to reach it there.
+	root string
 }
 
 func newNetwork(l *launch.Launcher, isolated bool) (*network, error) {
@@ -80,7 +82,7 @@ func (n *network) addHost(name string) (host, error) {
 	}
 	n.hosts++
 	h := host{
-		ip: fmt.Sprint(subnet, n.hosts), mounts: fmt.Sprintf("/proc/%d/mounts", holder.PID()),
+		ip: fmt.Sprint(subnet, n.hosts), mounts: fmt.Sprintf("/proc/%d/mounts", holder.PID()), root: fmt.Sprintf("/proc/%d/root", holder.PID()),
 		enter: []string{"nsenter", fmt.Sprint("--target=", holder.PID()), "--net", "--mount", "--wd"},
 	}
 	link := fmt.Sprintf("link add name %s master hub up type veth peer name eth0 netns %d", name, holder.PID())
