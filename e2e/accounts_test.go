@@ -174,7 +174,7 @@ func TestAFleetMovesToAccountsWithAllThatItStores(t *testing.T) {
 func TestABuildAndARecoveryInAClusterWithAccounts(t *testing.T) {
 	t.Parallel()
 	hosttest.Long(t)
-	policy := fleettest.PolicyFile(t, tenantBlock("a", "allow_builds = true"))
+	policy := fleettest.PolicyFile(t, tenantBlock("a", "allow_builds = true\nallow_root = true"))
 	bus := serveUsers(t, 3, policy, true)
 	c := connect(t, fleettest.Dispatcher(t, withUser(bus, queue.FleetUser, "secret"), "--config", policy).URL, client.WithAPIKey("a-key"))
 	worker, dir := withUser(bus, "worker-process", "secret"), t.TempDir()
