@@ -127,12 +127,16 @@ func (n *noise) open(ctx context.Context) (ids []string, err error) {
 func (n *noise) close(ctx context.Context) error {
 	_, err := n.doors.insist(ctx, 0, func(ctx context.Context, door *client.Client) (schema.Result, error) {
 		sessions, err := door.Sessions(ctx)
+		var deleting errgroup.Group
 		for _, s := range sessions {
-			if failure := door.Session(s.ID).Delete(ctx); !wire.HasCode(failure, schema.CodeNotFound) && !wire.HasCode(failure, schema.CodeSessionLost) {
-				err = errors.Join(err, failure)
-			}
+			deleting.Go(func() error {
+				if err := door.Session(s.ID).Delete(ctx); !wire.HasCode(err, schema.CodeNotFound) && !wire.HasCode(err, schema.CodeSessionLost) {
+					return err
+				}
+				return nil
+			})
 		}
-		return schema.Result{}, err
+		return schema.Result{}, errors.Join(err, deleting.Wait())
 	}, nil)
 	return err
 }
