@@ -28,7 +28,7 @@ func (d *Dispatcher) checkStreams(ctx context.Context) {
 	if h.failing.IsZero() {
 		h.failing = began
 	}
-	if time.Since(h.failing) >= streams.Grace() {
+	if time.Since(h.failing) >= streams.Grace(err) {
 		if h.problem == nil {
 			d.log.Error("NATS takes no work", "error", err)
 		}

@@ -1,10 +1,12 @@
 package queue
 
 import (
+	"errors"
 	"regexp"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -48,4 +50,9 @@ func (s *store) account(tier schema.Tier) *store {
 		return s.js.tiers[tier]
 	}
 	return s
+}
+
+// lostInAccount reports whether a tier's own account lacks a stream, which is to stop no other tier.
+func (s *store) lostInAccount(err error) bool {
+	return s.hasAccounts() && errors.Is(err, jetstream.ErrStreamNotFound)
 }

@@ -44,6 +44,12 @@ func (c *capacity) unreserved(ctx context.Context, s *store) int64 {
 	return c.bytes
 }
 
+func (c *capacity) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.at = time.Time{}
+}
+
 func seekCapacity(ctx context.Context, s *store) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -24,6 +24,8 @@ const (
 	probeToken = "_probe"
 )
 
+var errNoWrites = errors.New("answers no writes; if NATS's disk has been full, make room and restart it")
+
 // stuckStream is a stream that said why it takes no writes.
 type stuckStream struct {
 	name, why  string
@@ -70,12 +72,18 @@ func (s Streams) Check(ctx context.Context, tiers []schema.Tier) (err error) {
 	return err
 }
 
-// Grace is for how long Check may fail while NATS is only electing a leader.
-func (s Streams) Grace() time.Duration {
-	if s.store.nc.ConnectedClusterName() == "" {
+// Grace is for how long a failure of Check may be only an election, or a slow server.
+func (s Streams) Grace(failure error) time.Duration {
+	_, stuck := errors.AsType[stuckStream](failure)
+	switch {
+	case stuck:
 		return 0
+	case s.store.nc.ConnectedClusterName() != "":
+		return electionTimeout
+	case errors.Is(failure, errNoWrites):
+		return 0 // Another's write went unanswered first.
 	}
-	return electionTimeout
+	return Lease
 }
 
 func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
@@ -84,7 +92,9 @@ func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
 	connection := s.store.Connections()
 	for name, kind := range map[string]string{jobsStream(tier): "jobs", inputsStream(tier): "inputs", resultsStream(tier): ""} {
 		stream, err := s.store.js.Stream(ctx, name)
-		if err != nil {
+		if s.store.lostInAccount(err) {
+			continue
+		} else if err != nil {
 			return fmt.Errorf("%s does not answer, as when NATS has lost its majority or has turned JetStream off for a full disk: %w", name, err)
 		}
 		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
@@ -106,7 +116,7 @@ func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
 		_, err := s.store.js.PublishMsg(ctx, &nats.Msg{Subject: probe}, jetstream.WithMsgTTL(time.Second), jetstream.WithRetryAttempts(0))
 		if _, answered := errors.AsType[*jetstream.APIError](err); err != nil && !answered {
 			s.store.doubted.Store(tier, nil)
-			return fmt.Errorf("%s answers no writes; if NATS's disk has been full, make room and restart it: %w", name, err)
+			return fmt.Errorf("%s %w: %w", name, errNoWrites, err)
 		}
 	}
 	return nil

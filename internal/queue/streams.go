@@ -39,6 +39,7 @@ func (s Streams) replicas(storage Storage) int {
 
 // Prepare creates the streams that all tiers share.
 func (s Streams) Prepare(ctx context.Context, storage Storage) error {
+	defer s.store.capacity.expire() // It cannot be sought without them.
 	return s.ensure(ctx, storage,
 		jetstream.StreamConfig{Name: poolsStream, Subjects: []string{"sandfleet.pools.>"}, MaxMsgsPerSubject: 1},
 		jetstream.StreamConfig{Name: imagesStream, Subjects: []string{"sandfleet.images.>"}, AllowRollup: true, AllowMsgTTL: true},

@@ -65,7 +65,9 @@ func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier
 func (s Streams) measure(ctx context.Context, tier schema.Tier) (work, rest int64, err error) {
 	for _, name := range workStreams(tier) {
 		stream, err := s.store.js.Stream(ctx, name)
-		if err != nil {
+		if s.store.lostInAccount(err) {
+			continue
+		} else if err != nil {
 			return 0, 0, err
 		}
 		work += int64(stream.CachedInfo().State.Bytes)
