@@ -103,7 +103,7 @@ type Dispatcher struct {
 // Start listens at once, and refuses work until NATS can be reached.
 func Start(o Options) (_ *Dispatcher, err error) {
 	o.Storage.MaxBytes = o.MaxStoreBytes
-	d := &Dispatcher{o: o, log: o.Log, memory: budget.New(o.BudgetBytes), inspecting: semaphore.NewWeighted(maxInspecting), searching: semaphore.NewWeighted(1)}
+	d := &Dispatcher{o: o, log: o.Log, memory: budget.New(o.BudgetBytes, ""), inspecting: semaphore.NewWeighted(maxInspecting), searching: semaphore.NewWeighted(1)}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.policy.Store(policy.New(o.Policy))
 	if d.queue, err = queue.ForDispatcher(o.NATS, o.Log); err != nil {

@@ -44,8 +44,11 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 	return nil
 }
 
-// whyExpired blames max_running if there is a worker, and the tenant's jobs or sessions have all of its seats.
+// whyExpired blames a full share of the store, or max_running if there is a worker, and the tenant's jobs or sessions have all of its seats.
 func (d *Dispatcher) whyExpired(ctx context.Context, e *execution, lane queue.LaneState) string {
+	if rules, err := d.policy.Load().OfStored(lane.Tenant); err == nil && d.roomOf(rules) == 0 {
+		return queue.ReasonNoRoom
+	}
 	seats := lane.MaxRunning
 	if seats > 0 && d.roster.serves(lane.Pool) && (lane.Held >= int64(seats) || d.queue.Seats.Taken(ctx, lane.Tenant) >= seats) {
 		return queue.ReasonMaxRunning(seats)
@@ -75,6 +78,7 @@ func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.S
 		d.queue.Jobs.Withdraw(ctx, e.job)
 		d.queue.Workers.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
 		d.roster.count(e.ref.Tier, status)
+		d.tallies[e.ref.Tier].Add(e.ref.Tenant, record)
 		e.job.Audit().Write(d.o.Audit, result)
 	}
 	return nil

@@ -127,6 +127,14 @@ func TestLargeBodiesStayWithinTheBudget(t *testing.T) {
 			})
 		})
 	}
+	bounded("Results", func(t *testing.T) {
+		prints, _ := json.Marshal(printing(size))
+		atOnce(calls, func() {
+			if length, answer := exchange(t, "POST", fleet.URL+"/v1/executions", prints, http.StatusOK); length < size {
+				t.Error(answer)
+			}
+		})
+	})
 	id := submit(t, c, printing(size))
 	whole := expect(t, c, id, schema.StatusOK)
 	bounded("Readers", func(t *testing.T) {

@@ -193,7 +193,7 @@ func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (qu
 // whole result even if that fails, or if the store has room only for the verdict.
 func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, result schema.Result) (keep func(), small bool) {
 	body, err := queue.Encode(result)
-	fits := err == nil && w.rooms.spend(ref.Tenant, body.Size)
+	fits := err == nil && w.scheduler.rooms.spend(ref.Tenant, body.Size)
 	var record queue.Record
 	if fits || body.Size <= verdictBytes {
 		record, err = w.queue.Results.Prepare(w.life, ref, digest, result)

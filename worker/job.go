@@ -76,6 +76,9 @@ func (w *Worker) work(t *task) disposition {
 	} else if status != "" {
 		return w.endUnstarted(t, status, reason)
 	}
+	if w.lacksTenant(t.Lane.Tenant) {
+		return w.endUnstarted(t, schema.StatusCanceled, queue.ReasonDismissed)
+	}
 	if end, ready := w.awaitImage(t); !ready {
 		return end
 	}
@@ -86,6 +89,9 @@ func (w *Worker) work(t *task) disposition {
 	}
 	if end, ready := w.awaitSeat(t); !ready {
 		return end
+	}
+	if !w.scheduler.rooms.has(t.Lane.Tenant) {
+		return w.decline(t)
 	}
 	result, err := w.attempt(t)
 	w.scheduler.finish(t)

@@ -142,7 +142,7 @@ func (s *scheduler) pull() {
 }
 
 func (s *scheduler) mayPull(l *lane) bool {
-	return l.pulled.IsZero() && !s.awaitsSeat(l) && !s.awaitsImages(l) && l.problem() == ""
+	return l.pulled.IsZero() && !s.awaitsSeat(l) && !s.awaitsImages(l) && l.problem() == "" && s.rooms.has(l.Tenant)
 }
 
 func (s *scheduler) awaitsSeat(l *lane) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -44,6 +45,17 @@ func (t *task) reasonNotToStart() (schema.Status, string) {
 		return schema.StatusExpired, r.WhyExpired()
 	}
 	return "", ""
+}
+
+// lacksTenant goes by the policy only where the dispatcher is in this process, and so has the same.
+// A worker by itself needs the file just for networks, and may have an older one.
+func (w *Worker) lacksTenant(name string) bool {
+	if !w.queue.InProcess() || name == imagestore.Fleet {
+		return false
+	}
+	tenants := w.policy.Load().Tenants
+	_, has := tenants[name]
+	return !has && len(tenants) > 0
 }
 
 // runsElsewhere finds out what became of the attempt on record. A lease also

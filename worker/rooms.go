@@ -56,7 +56,7 @@ func (r *rooms) has(tenant string) bool { return r.spend(tenant, 0) }
 
 // noteRooms resumes pulls for a tenant that has room again.
 func (w *Worker) noteRooms(notice queue.Rooms) {
-	if w.rooms.note(notice) {
+	if w.scheduler.rooms.note(notice) {
 		w.scheduler.poolReady()
 	}
 }

@@ -40,6 +40,7 @@ type scheduler struct {
 	slots, awake int
 	memoryMB     int64
 	serve        func(*task)
+	rooms        rooms
 
 	mu    sync.Mutex
 	lanes []*lane

@@ -130,7 +130,9 @@ func (h *hosted) Rollback(ctx context.Context, o relay.Opening) (schema.Session,
 			return err
 		}
 		h.detach(schema.Errorf(schema.CodeConflict, "session %s was rolled back", h.ref.ID))
-		h.install(b, h.Info()).close()
+		old := h.install(b, h.Info())
+		old.close()
+		h.auditNetwork(old)
 		if h.life.Err() != nil {
 			b.close() // The session was closed meanwhile, perhaps with the old sandbox.
 			return h.absent()

@@ -68,7 +68,7 @@ func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (d
 			return leave, err
 		}
 		*done = &record
-		w.rooms.spend(t.Lane.Tenant, record.Size())
+		w.scheduler.rooms.spend(t.Lane.Tenant, record.Size())
 	}
 	for {
 		now, won, err := w.queue.Results.Replace(w.life, t.Ref(), t.record, **done)

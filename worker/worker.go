@@ -71,7 +71,6 @@ type Worker struct {
 	scheduler  *scheduler
 	executions *executions
 	sessions   *sessions
-	rooms      rooms
 	tallies    map[schema.Tier]*queue.Tally
 	reporter   reporter
 	heartbeats heartbeats
@@ -96,7 +95,7 @@ func Start(ctx context.Context, o Options) (*Worker, error) {
 }
 
 func start(o Options, opened supplies) (*Worker, error) {
-	memory := budget.New(o.BudgetBytes)
+	memory := budget.New(o.BudgetBytes, o.Dir)
 	w := &Worker{o: o, log: o.Log, instance: queue.NewInstance(), supplies: opened, executions: newExecutions(memory)}
 	w.life, w.die = context.WithCancel(context.Background())
 	w.draining, w.drain = context.WithCancel(w.life)

@@ -30,7 +30,8 @@ var ErrSpent = &schema.Error{
 // Budget is shared by calls. One call at a time may overdraw it, so any call can
 // finish, however much it needs and whatever the others already hold.
 type Budget struct {
-	size int64
+	size     int64
+	spoolDir string
 
 	mu        sync.Mutex
 	held      int64
@@ -45,12 +46,12 @@ type waiter struct {
 	granted chan struct{}
 }
 
-// New returns a budget of that many bytes, or with zero of DefaultBytes.
-func New(bytes int64) *Budget {
+// New returns a budget of that many bytes, or with zero of DefaultBytes. Its spools put their files in spoolDir.
+func New(bytes int64, spoolDir string) *Budget {
 	if bytes <= 0 {
 		bytes = DefaultBytes
 	}
-	return &Budget{size: bytes, tenants: map[string]int64{}}
+	return &Budget{size: bytes, spoolDir: spoolDir, tenants: map[string]int64{}}
 }
 
 // room returns what is left for a claim that grows to a total: of the whole, and of its

@@ -30,7 +30,7 @@ func taking(t *testing.T, b *Budget, tenant string, bytes int64) (*Claim, func()
 
 func TestATenantThatTakesAllItCanLeavesRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := New(128 * mb)
+		b := New(128*mb, "")
 		first, _ := taking(t, b, "a", 90*mb)
 		_, overdrawn := taking(t, b, "a", 500*mb)
 		_, third := taking(t, b, "a", 60*mb)
@@ -53,7 +53,7 @@ func TestATenantThatTakesAllItCanLeavesRoom(t *testing.T) {
 func TestCallsThatGrowAllFinishWithinTheBudgetAndOneOfThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size, each = 16 * mb, 10 * mb
-		b := New(size)
+		b := New(size, "")
 		var mu sync.Mutex
 		var held, most int64
 		add := func(bytes int64) {
@@ -92,7 +92,7 @@ func (r unread) Read([]byte) (int, error) {
 
 func TestABodyWithNoRoomIsRefusedUnread(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := New(mb)
+		b := New(mb, "")
 		holder, _ := taking(t, b, "a", 10*mb)
 		ctx, _ := b.Open(t.Context(), "a")
 		if _, err := ReadJSON(ctx, unread{t}, 10*mb); !errors.Is(err, ErrSpent) {
@@ -107,4 +107,23 @@ func TestABodyWithNoRoomIsRefusedUnread(t *testing.T) {
 			c.Close()
 		}
 	})
+}
+
+func TestASpoolGoesToDiskWhenMemoryIsShort(t *testing.T) {
+	for _, size := range []int64{Free, 8 * mb} {
+		b := New(size, t.TempDir())
+		ctx, c := b.Open(t.Context(), "a")
+		s, piece := c.Spool(), strings.Repeat("0123456789", 10_000)
+		for range 30 {
+			_, _ = s.Write([]byte(piece))
+			if c.total > min(size+Free, spoolMemory) {
+				t.Fatalf("it holds %d bytes", c.total)
+			}
+		}
+		_, _ = s.WriteAt([]byte("x"), 1)
+		all, err := s.Bytes(ctx)
+		if s.Close(); err != nil || string(all) != "0x"+strings.Repeat(piece, 30)[2:] || c.total != int64(len(all)) {
+			t.Errorf("got %d bytes and error %v, with %d on the claim", len(all), err, c.total)
+		}
+	}
 }

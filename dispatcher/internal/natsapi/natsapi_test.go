@@ -49,7 +49,7 @@ func serve(t *testing.T, gate doortest.Gate, maxStall time.Duration) caller {
 		t.Cleanup(nc.Close)
 		return nc
 	}
-	s := &server{nc: connect(), gate: gate, memory: budget.New(0), log: hclog.NewNullLogger(), maxStall: maxStall}
+	s := &server{nc: connect(), gate: gate, memory: budget.New(0, ""), log: hclog.NewNullLogger(), maxStall: maxStall}
 	stop := must(s.start())
 	t.Cleanup(func() { _ = stop(t.Context()) })
 	return caller{connect(), s, stop}

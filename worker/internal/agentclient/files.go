@@ -9,6 +9,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
@@ -200,12 +201,17 @@ func (f Files) Collect(ctx context.Context, globs []string, room int64, found fu
 			left(string(file.Path))
 			return nil
 		}
-		content, err := io.ReadAll(io.LimitReader(x.ReadBlob(), room+1))
-		if err != nil {
+		spool := budget.Of(ctx).Spool()
+		defer spool.Close()
+		if _, err := io.Copy(spool, io.LimitReader(x.ReadBlob(), room+1)); err != nil {
 			return x.explain(err)
 		}
-		if room -= int64(len(content)); room < 0 {
+		if room -= spool.Len(); room < 0 {
 			return errors.New("the agent sent more files than were asked for")
+		}
+		content, err := spool.Bytes(ctx)
+		if err != nil {
+			return err
 		}
 		found(schema.File{Path: string(file.Path), Bytes: content})
 		return nil

@@ -10,13 +10,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 )
 
 const (
-	// inlineStdin is how much input goes out with the call itself.
-	inlineStdin = 32 << 10
+	// inlineCode and inlineStdin are how much of each goes out with the call itself.
+	inlineCode, inlineStdin = 1 << 20, 32 << 10
 	// mostCommands is more than a sandbox can have.
 	mostCommands = 1 << 16
 	// mostReadBytes bounds the events of one read, with all that they hold beside output.
@@ -54,15 +56,28 @@ func (c *Client) Start(ctx context.Context, program *pb.Program, code string, st
 		return nil, err
 	}
 	program.Id = c.lastID.Add(1)
-	frames := pb.Blob([]byte(code))
-	if len(stdin) <= inlineStdin {
+	var frames []proto.Message
+	longCode := len(code) > inlineCode
+	if longCode {
+		// The agent of a plain sandbox reads it in this process.
+		if err := budget.Of(ctx).Take(ctx, 2*int64(len(code))); err != nil {
+			return nil, err
+		}
+		defer budget.Of(ctx).Give(2 * int64(len(code)))
+	} else if frames = pb.Blob(bulk.Bytes(code)); len(stdin) <= inlineStdin {
 		frames = append(frames, pb.Blob(stdin)...)
 	}
 	x, err := c.begin(ctx, &pb.Call{Op: &pb.Call_Run{Run: program}}, frames...)
 	if err != nil {
 		return nil, err
 	}
-	if len(stdin) > inlineStdin {
+	if longCode {
+		if err := x.SendBlob(bytes.NewReader(bulk.Bytes(code))); err != nil {
+			x.end()
+			return nil, x.explain(err)
+		}
+	}
+	if longCode || len(stdin) > inlineStdin {
 		go x.SendBlob(bytes.NewReader(stdin)) //nolint:errcheck // a program need not read it all
 	}
 	answer, err := x.next()

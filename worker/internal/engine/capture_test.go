@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"strings"
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 // record feeds data to a recorder in pieces of any size, and returns the outcome and the streamed text.
 func record(t *rapid.T, data []byte, limit int, b *budget) (schema.Outcome, string) {
 	var streamed strings.Builder
-	r := newRecorder(execution{
+	r := newRecorder(context.Background(), execution{
 		limits: schema.Limits{OutputBytes: int64(limit)}, budget: b,
 		emit: func(event schema.Event) { streamed.WriteString(event.Text) },
 	})
@@ -31,7 +32,11 @@ func record(t *rapid.T, data []byte, limit int, b *budget) (schema.Outcome, stri
 		r.Stdout(data[:n])
 		data = data[n:]
 	}
-	return r.outcome(), streamed.String()
+	outcome, err := r.outcome()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outcome, streamed.String()
 }
 
 func TestCapKeepsWholeCharactersOfHeadAndTail(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	memory "github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -38,7 +39,8 @@ func (a *attempt) prepareChecker(ctx context.Context) (*runner, *schema.Outcome,
 
 // runChecked runs a case, and then has the checker judge an output that ended well.
 func runChecked(ctx context.Context, program, checker *runner, x execution, input schema.Case) (schema.Outcome, error) {
-	output := &boundedBuffer{most: mostCheckedBytes}
+	output := newBoundedBuffer(ctx, mostCheckedBytes)
+	defer output.close()
 	x.stdout = output
 	outcome, err := program.run(ctx, x)
 	if err != nil || outcome.Status != schema.StatusOK {
@@ -49,12 +51,17 @@ func runChecked(ctx context.Context, program, checker *runner, x execution, inpu
 		note(&outcome, "the output is over the %d MiB that a checker is given", mostCheckedBytes>>20)
 		return outcome, nil
 	}
+	printed, err := output.bytes(ctx)
+	if err != nil {
+		return outcome, err
+	}
+	defer memory.Of(ctx).Give(int64(len(printed)))
 	check := checker.execution
 	expected, _ := input.Expects()
 	check.index, check.part = x.index, x.part+check.part
 	check.request.Files = append(slices.Clip(check.request.Files),
 		schema.InputFile{Path: checkerFiles[0], Text: input.Stdin, Bytes: input.StdinBytes},
-		schema.InputFile{Path: checkerFiles[1], Bytes: output.Bytes()},
+		schema.InputFile{Path: checkerFiles[1], Bytes: printed},
 		schema.InputFile{Path: checkerFiles[2], Bytes: expected})
 	judged, err := checker.run(ctx, check)
 	if refusal, refused := errors.AsType[*schema.Error](err); refused {

@@ -24,11 +24,16 @@ func (x execution) collect(ctx context.Context) (files []schema.File, err error)
 		}
 	}
 	for _, path := range x.request.Fetch {
-		content := &boundedBuffer{most: int(x.budget.room / 4 * 3)}
-		err := inside.Read(ctx, path, 0, int64(content.most)+1, content)
+		content := newBoundedBuffer(ctx, x.budget.room/4*3)
+		var data []byte
+		err := inside.Read(ctx, path, 0, content.most+1, content)
+		if err == nil {
+			data, err = content.bytes(ctx)
+		}
+		content.close()
 		switch refusal, refused := errors.AsType[*schema.Error](err); {
 		case err == nil:
-			take(schema.File{Path: path, Bytes: append([]byte{}, content.Bytes()...)})
+			take(schema.File{Path: path, Bytes: data})
 		case content.over || refused && refusal.Code != schema.CodeNotFound:
 			leave(path)
 		case !refused:

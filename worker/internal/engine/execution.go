@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/language"
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
@@ -93,7 +94,8 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	if w.before, err = x.box.meter.Count(hearing); err != nil {
 		return schema.Outcome{}, nil, fmt.Errorf("read the counters: %w", err)
 	}
-	output := newRecorder(x)
+	output := newRecorder(hearing, x)
+	defer output.close()
 	exit, err := x.attend(ctx, hearing, program, w, output)
 	stoppedFor, unmetered := w.end()
 	if x.waited != nil {
@@ -117,9 +119,17 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	}
 
 	cpu := time.Duration(max(after.CPUNanos-w.before.CPUNanos, 0))
-	outcome := output.outcome()
+	outcome, unkept := output.outcome()
+	if unkept != nil {
+		return outcome, exit, fmt.Errorf("%w: %w", ErrHeldUp, unkept)
+	}
+	reading, cancel = context.WithTimeout(context.WithoutCancel(ctx), unresponsive) // That may have taken long.
+	defer cancel()
 	outcome.Usage = schema.Usage{WallMS: milliseconds(time.Duration(exit.WallNanos)), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
 	stoppedFor, heldUp := w.settle(stoppedFor, exit, cpu, x.needsWorker(output))
+	if heldUp == nil && output.heldUp && exit.Stopped && stoppedFor == schema.StatusTimeout {
+		heldUp = fmt.Errorf("%w: its worker had no memory for its outputs", ErrHeldUp)
+	}
 	if heldUp != nil && !outOfMemory {
 		return outcome, exit, heldUp
 	}
@@ -129,7 +139,7 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	} else if !exit.Stopped {
 		outcome.ExitCode = new(int(exit.Code))
 	}
-	if outcome.Status == schema.StatusError && x.outOfMemory.Matches(outcome, output.lastWords.kept) {
+	if outcome.Status == schema.StatusError && x.outOfMemory.Matches(outcome, output.lastWords.bytes()) {
 		outcome.Status = schema.StatusMemoryLimit
 	}
 	if err == nil && x.report != "" {
@@ -162,7 +172,7 @@ func (x execution) attend(ctx, hearing context.Context, program *pb.Program, w *
 	}
 	stdin := x.request.StdinBytes
 	if x.request.Stdin != "" {
-		stdin = []byte(x.request.Stdin)
+		stdin = bulk.Bytes(x.request.Stdin)
 	}
 	process, err := x.box.agent.Start(hearing, program, x.code(), stdin)
 	if err != nil {

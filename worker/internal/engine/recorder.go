@@ -1,11 +1,15 @@
 package engine
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
+	memory "github.com/sandfleet/sandfleet/internal/budget"
+	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -15,6 +19,7 @@ const cellNumber = "application/vnd.sandfleet.count+json"
 // recorder is the agentclient.Sink of one execution. It keeps what fits in the
 // result, and streams it meanwhile.
 type recorder struct {
+	ctx            context.Context
 	x              execution
 	stdout, stderr stream
 	outputs        []schema.Output
@@ -22,6 +27,8 @@ type recorder struct {
 	exception      *schema.Exception
 	// lastWords has enough of stderr to tell why a runtime gave up, whatever output_bytes is.
 	lastWords capture
+	// heldUp is set if a rich output had to wait for the worker's memory.
+	heldUp bool
 }
 
 // stream is stdout or stderr.
@@ -31,14 +38,20 @@ type stream struct {
 	splitter
 }
 
-func newRecorder(x execution) *recorder {
-	limit := int(min(x.limits.OutputBytes, schema.MaxBodyBytes))
+// newRecorder's ctx has the claim, and lasts for as long as the program is heard.
+func newRecorder(ctx context.Context, x execution) *recorder {
+	limit, claim := min(x.limits.OutputBytes, schema.MaxBodyBytes), memory.Of(ctx)
 	return &recorder{
-		x:         x,
-		lastWords: capture{limit: 64 << 10},
-		stdout:    stream{name: schema.EventStdout, capture: capture{limit: limit}},
-		stderr:    stream{name: schema.EventStderr, capture: capture{limit: limit}},
+		ctx: ctx, x: x,
+		lastWords: newCapture(nil, 64<<10),
+		stdout:    stream{name: schema.EventStdout, capture: newCapture(claim, limit)},
+		stderr:    stream{name: schema.EventStderr, capture: newCapture(claim, limit)},
 	}
+}
+
+func (r *recorder) close() {
+	r.stdout.kept.Close()
+	r.stderr.kept.Close()
 }
 
 func (r *recorder) Stdout(data []byte) {
@@ -55,7 +68,7 @@ func (r *recorder) Stderr(data []byte) {
 
 // write streams up to the cap, so that a flood cannot pass through the fleet.
 func (r *recorder) write(s *stream, data []byte) {
-	if room := int64(s.limit) - s.total; r.x.emit != nil && room > 0 {
+	if room := s.limit - s.total; r.x.emit != nil && room > 0 {
 		r.emitText(s, s.whole(data[:min(int64(len(data)), room)]))
 	}
 	s.write(data)
@@ -68,7 +81,7 @@ func (r *recorder) emitText(s *stream, data []byte) {
 }
 
 func textEvent(name schema.EventType, data []byte, index *int) schema.Event {
-	text, exact := decode(data)
+	text, exact := decode(bytes.Clone(data))
 	return schema.Event{Type: name, Case: index, Text: text, Bytes: exact}
 }
 
@@ -82,6 +95,10 @@ func (r *recorder) Output(bundle []byte, lastExpression bool) {
 	if output == nil || !r.x.budget.spend(size) {
 		r.x.budget.omit(r.x.part + fmt.Sprintf("outputs[%d]", r.shown-1))
 		return
+	}
+	if claim := memory.Of(r.ctx); !claim.Try(size) {
+		r.heldUp = true
+		_ = claim.Take(r.ctx, size) // If it fails, so does the hearing.
 	}
 	r.outputs = append(r.outputs, output)
 	if r.x.emit != nil {
@@ -109,7 +126,8 @@ func parseOutput(bundle []byte) (output schema.Output, size int64) {
 func (r *recorder) Exception(exception schema.Exception) { r.exception = &exception }
 
 // outcome returns what the program produced, less what the result has no room for.
-func (r *recorder) outcome() (o schema.Outcome) {
+// It may wait for the worker's memory, which the program no longer does.
+func (r *recorder) outcome() (o schema.Outcome, err error) {
 	o.Outputs = r.outputs
 	if e := r.exception; e != nil {
 		if r.x.budget.spend(encodedSize(e.Name) + encodedSize(e.Message) + encodedSize(e.Traceback) + fieldOverhead) {
@@ -119,25 +137,42 @@ func (r *recorder) outcome() (o schema.Outcome) {
 		}
 	}
 	// stderr goes first: it is usually the smaller, and says what went wrong.
-	o.Stderr, o.StderrBytes, o.StderrDroppedBytes = r.fit(&r.stderr)
-	o.Stdout, o.StdoutBytes, o.StdoutDroppedBytes = r.fit(&r.stdout)
-	return o
+	if o.Stderr, o.StderrBytes, o.StderrDroppedBytes, err = r.fit(&r.stderr); err == nil {
+		o.Stdout, o.StdoutBytes, o.StdoutDroppedBytes, err = r.fit(&r.stdout)
+	}
+	return o, err
 }
 
-func (r *recorder) fit(s *stream) (text string, exact []byte, dropped int64) {
-	if s.total <= int64(s.limit) {
+func (r *recorder) fit(s *stream) (text string, exact []byte, dropped int64, err error) {
+	if s.total <= s.limit {
 		r.emitText(s, s.held) // the rest of that character never came
 	}
-	for limit := s.limit; ; {
-		kept, dropped := s.cut(limit)
-		text, exact = decode(kept)
-		size := encodedSize(text) + base64Size(len(exact))
-		if r.x.budget.spend(size) {
-			if limit < s.limit {
-				r.x.budget.omit(r.x.part + string(s.name))
-			}
-			return text, exact, dropped
+	// A canceled job keeps its output too.
+	ctx, claim, whole := context.WithoutCancel(r.ctx), memory.Of(r.ctx), min(s.total, s.limit)
+	length := min(whole, r.x.budget.room)
+	if err := claim.Take(ctx, length); err != nil {
+		return "", nil, 0, err
+	}
+	for buffer := make([]byte, length); ; {
+		kept, err := s.cut(buffer[:length])
+		if err != nil {
+			return "", nil, 0, err
 		}
-		limit = int(float64(len(kept)) * 0.98 * float64(r.x.budget.room) / float64(size))
+		size, valid := encodedSize(bulk.String(kept)), utf8.Valid(kept)
+		if !valid {
+			size += base64Size(len(kept))
+		}
+		if !r.x.budget.spend(size) {
+			length = int64(float64(len(kept)) * 0.98 * float64(r.x.budget.room) / float64(size))
+			continue
+		}
+		if length < whole {
+			r.x.budget.omit(r.x.part + string(s.name))
+		}
+		if !valid {
+			err = claim.Take(ctx, 3*length)
+		}
+		text, exact = decode(kept)
+		return text, exact, s.total - int64(len(kept)), err
 	}
 }

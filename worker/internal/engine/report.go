@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +15,17 @@ const mostReportBytes = 16 << 20
 // readReport adds a suite's tests to its outcome. Code under test can exit with 0
 // whenever it likes, so a suite is ok only if its report says so too.
 func (x execution) readReport(ctx context.Context, outcome *schema.Outcome) error {
-	report := &boundedBuffer{most: mostReportBytes}
+	report := newBoundedBuffer(ctx, mostReportBytes)
+	defer report.close()
 	err := x.box.agent.Files(x.request.User).Read(ctx, x.report, 0, mostReportBytes+1, report)
 	if _, missing := errors.AsType[*schema.Error](err); err != nil && !missing && !report.over {
 		return fmt.Errorf("read the report of the tests: %w", err)
 	}
-	tests, unreadable := grade.Tests(report.Bytes())
+	text, err := report.bytes(ctx)
+	if err != nil {
+		return err
+	}
+	tests, unreadable := grade.Tests(text)
 	has := func(status schema.TestStatus) bool {
 		return slices.ContainsFunc(tests, func(test schema.Test) bool { return test.Status == status })
 	}
@@ -44,20 +48,4 @@ func (x execution) readReport(ctx context.Context, outcome *schema.Outcome) erro
 		outcome.Tests = append(outcome.Tests, test)
 	}
 	return nil
-}
-
-// boundedBuffer refuses a write that would take it past its bound.
-type boundedBuffer struct {
-	buffer bytes.Buffer
-	most   int
-	over   bool
-}
-
-func (b *boundedBuffer) Bytes() []byte { return b.buffer.Bytes() }
-
-func (b *boundedBuffer) Write(data []byte) (int, error) {
-	if b.over = b.over || b.buffer.Len()+len(data) > b.most; b.over {
-		return 0, bytes.ErrTooLarge
-	}
-	return b.buffer.Write(data)
 }

@@ -32,23 +32,17 @@ func (s *Session) asJavaScript(ctx context.Context, x execution) (execution, *sc
 	}
 	limits := x.request.CompileLimits.Or(s.limits)
 	limits.OutputBytes = cmp.Or(x.request.CompileLimits.OutputBytes, min(schema.DefaultCompileLimits().OutputBytes, s.limits.OutputBytes))
-	script := &capture{limit: mostScriptBytes}
-	compiler := execution{box: x.box, limits: limits, budget: x.budget, part: "compile.", stdout: scriptWriter{script}, request: schema.Request{
+	script := newBoundedBuffer(ctx, mostScriptBytes)
+	defer script.close()
+	compiler := execution{box: x.box, limits: limits, budget: x.budget, part: "compile.", stdout: script, request: schema.Request{
 		Command: append([]string{tool}, stripTypes...), Stdin: x.request.Code, User: x.request.User, Cwd: "/",
 	}}
 	outcome, err := compiler.compile(ctx, pb.Program_CELL)
 	outcome.Stdout, outcome.StdoutBytes, outcome.StdoutDroppedBytes = "", nil, 0
-	code, dropped := script.cut(mostScriptBytes)
-	if dropped > 0 {
+	code, unread := script.bytes(context.WithoutCancel(ctx))
+	if script.over {
 		fail(&outcome, "the compiled cell is over %d MiB", mostScriptBytes>>20)
 	}
 	x.request.Language, x.request.Code = schema.JavaScript, string(code)
-	return x, &outcome, err
-}
-
-type scriptWriter struct{ *capture }
-
-func (w scriptWriter) Write(data []byte) (int, error) {
-	w.write(data)
-	return len(data), nil
+	return x, &outcome, cmp.Or(err, unread)
 }
