@@ -91,9 +91,7 @@ func TestQueuedJobsCountAgainstTheShareAndWaitForIt(t *testing.T) {
 	check(t, err)
 	var ids []string
 	for range 12 {
-		job := printing(megabyte)
-		job.QueueTimeoutMS = 15_000
-		ids = append(ids, submit(t, a, job))
+		ids = append(ids, submit(t, a, printing(megabyte)))
 	}
 	large := schema.Request{Command: []string{"true"}, Stdin: strings.Repeat("x", 3*mib)}
 	waiting := submit(t, a, large)
@@ -106,11 +104,17 @@ func TestQueuedJobsCountAgainstTheShareAndWaitForIt(t *testing.T) {
 	_, err = a.Submit(t.Context(), large)
 	refused(t, err, schema.CodeTooLarge)
 
+	hasty := submit(t, a, schema.Request{Code: "1", QueueTimeoutMS: 4000})
 	check(t, holder.Delete(t.Context()))
-	if last := expect(t, a, ids[len(ids)-1], schema.StatusExpired); !strings.Contains(last.Reason, "max_store_mb") {
-		t.Errorf("the reason is %q", last.Reason)
+	expect(t, a, ids[4], schema.StatusOK)
+	// On a slow machine it expires before the results have filled the share.
+	if reason := expect(t, a, hasty, schema.StatusExpired).Reason; !strings.Contains(reason, "max_store_mb") && !strings.Contains(reason, "max_running") {
+		t.Errorf("the reason is %q", reason)
 	}
 	storesAResult(t, b)
+	if last, err := a.Result(t.Context(), ids[len(ids)-1]); err != nil || last.Status != schema.StatusQueued {
+		t.Errorf("the last job is %s, with error %v", last.Status, err)
+	}
 }
 
 func TestAShareOutlastsItsDispatcherAndEndsWithTheResults(t *testing.T) {
