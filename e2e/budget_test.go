@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
@@ -144,6 +145,23 @@ func TestLargeBodiesStayWithinTheBudget(t *testing.T) {
 		}
 		if got := expect(t, connect(t, bus), id, schema.StatusOK); got.Stdout != whole.Stdout || len(got.Stdout) != size {
 			t.Errorf("beside stalled readers, NATS gave %d bytes", len(got.Stdout))
+		}
+	})
+	t.Run("APortCarriesMoreThanTheBudget", func(t *testing.T) {
+		_, err := session.Start(t.Context(), schema.CommandRequest{Command: []string{"sh", "-c", "truncate -s 64M zeros; exec python3 -m http.server 8000"}})
+		check(t, err)
+		port, err := session.Port(t.Context(), 8000)
+		check(t, err)
+		var conn client.Conn
+		eventually(t, "the server listens", func() bool { conn, err = session.Dial(t.Context(), 8000); return err == nil })
+		conn.Close()
+		// Each has had more than the budget when the next begins.
+		for range 2 {
+			head := fmt.Sprintf("GET /zeros HTTP/1.1\r\nE2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 8000\r\nE2b-Traffic-Access-Token: %s", session.ID(), port.Token)
+			download := raw(t, fleet.URL, head, "")
+			check(t, download.SetDeadline(time.Now().Add(testTimeout)))
+			_, err := io.CopyN(io.Discard, download, 26*mib)
+			check(t, err)
 		}
 	})
 	t.Run("AStreamEndsInTheWholeResult", func(t *testing.T) {

@@ -52,7 +52,7 @@ func (w *Worker) attempt(t *task) (result schema.Result, err error) {
 	}
 	if job.Request, err = w.queue.Jobs.Request(ctx, t.Job); err == nil {
 		if t.Stream {
-			feed := w.queue.Events.Send(t.Ref(), number)
+			feed := w.queue.Events.Send(ctx, t.Ref(), number)
 			defer feed.Close()
 			job.Emit = feed.Push
 		}

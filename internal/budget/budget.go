@@ -3,6 +3,7 @@
 package budget
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -27,8 +28,12 @@ var ErrSpent = &schema.Error{
 	Message: "the fleet's memory for large requests and results is in use; try again, or ask the operator to raise --budget-mb",
 }
 
-// Budget is shared by calls. One call at a time may overdraw it, so any call can
-// finish, however much it needs and whatever the others already hold.
+// ErrNoRoom is wrapped by the error of a wait that its context ended.
+var ErrNoRoom = errors.New("there was no room in the budget of memory")
+
+// Budget is shared by calls. One at a time may overdraw it, so that calls which hold some
+// and need more cannot all wait for each other. That is for work that is finishing. A request
+// gets it only if its tenant has nothing under way, and so cannot keep it from others' results.
 type Budget struct {
 	size     int64
 	spoolDir string
@@ -43,6 +48,7 @@ type Budget struct {
 type waiter struct {
 	claim   *Claim
 	bytes   int64
+	request bool
 	granted chan struct{}
 }
 
@@ -82,6 +88,12 @@ func (b *Budget) set(c *Claim, total int64) {
 
 // serve grants what fits, first to the tenants that hold least and among those in order.
 func (b *Budget) serve() {
+	if c := b.overdrawn; c != nil {
+		if whole, own := b.room(c, c.total); c.total-Free-c.counted <= min(whole, own) {
+			b.overdrawn = nil
+			b.set(c, c.total)
+		}
+	}
 	if len(b.waiting) == 0 {
 		return
 	}
@@ -94,7 +106,7 @@ func (b *Budget) serve() {
 		inTurn := total <= modest || !allWait && !tenantWaits[c.tenant]
 		switch {
 		case c.closed, b.overdrawn == c, inTurn && w.bytes <= min(whole, own):
-		case b.overdrawn == nil:
+		case b.overdrawn == nil && (!w.request || b.underWay(c.tenant) <= b.size/8):
 			b.overdrawn = c
 		default:
 			allWait, tenantWaits[c.tenant] = allWait || w.bytes > whole && w.bytes <= own, true
@@ -106,6 +118,17 @@ func (b *Budget) serve() {
 		b.forget(w)
 		close(w.granted)
 	}
+}
+
+// underWay returns what a tenant holds in calls that are not waiting for more.
+func (b *Budget) underWay(tenant string) int64 {
+	held := b.tenants[tenant]
+	for _, w := range b.waiting {
+		if w.claim.tenant == tenant {
+			held -= w.claim.counted
+		}
+	}
+	return held
 }
 
 func (b *Budget) forget(w *waiter) {

@@ -67,7 +67,7 @@ func TestCallsThatGrowAllFinishWithinTheBudgetAndOneOfThem(t *testing.T) {
 			calls.Go(func() {
 				ctx, c := b.Open(t.Context(), string(rune('a'+i%3)))
 				for range each / mb {
-					if err := c.Take(ctx, mb); err != nil {
+					if err := c.wait(ctx, mb, i%2 == 0); err != nil {
 						t.Error(err)
 					}
 					add(mb)
@@ -126,4 +126,29 @@ func TestASpoolGoesToDiskWhenMemoryIsShort(t *testing.T) {
 			t.Errorf("got %d bytes and error %v, with %d on the claim", len(all), err, c.total)
 		}
 	}
+}
+
+func TestRequestsLeaveTheOverdraftToResultsAndToOtherTenants(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(128*mb, "")
+		granted := make(chan string, 9)
+		for _, tenant := range []string{"a", "a", "a", "a", "b"} {
+			ctx, c := b.Open(t.Context(), tenant)
+			go func() {
+				if c.Await(ctx, 45*mb) == nil {
+					granted <- tenant
+					if tenant == "b" {
+						c.Close()
+					}
+				}
+			}()
+			synctest.Wait()
+		}
+		if got := <-granted + <-granted + <-granted; got != "aab" || len(granted) > 0 {
+			t.Errorf("%s got room, and %d more", got, len(granted))
+		}
+		if _, result := taking(t, b, "a", 60*mb); !result() {
+			t.Error("a result waits for requests that may be waiting for it")
+		}
+	})
 }

@@ -1,6 +1,9 @@
 package budget
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // Claim is what one call holds. A nil one has no bound.
 type Claim struct {
@@ -39,9 +42,14 @@ func (c *Claim) For(tenant string) {
 	})
 }
 
-// Take waits for that many more bytes, for as long as ctx lasts.
-func (c *Claim) Take(ctx context.Context, bytes int64) error {
-	w := &waiter{claim: c, bytes: bytes, granted: make(chan struct{})}
+// Take waits for that many more bytes of a result, for as long as ctx lasts.
+func (c *Claim) Take(ctx context.Context, bytes int64) error { return c.wait(ctx, bytes, false) }
+
+// Await is Take for a request.
+func (c *Claim) Await(ctx context.Context, bytes int64) error { return c.wait(ctx, bytes, true) }
+
+func (c *Claim) wait(ctx context.Context, bytes int64, request bool) error {
+	w := &waiter{claim: c, bytes: bytes, request: request, granted: make(chan struct{})}
 	var queued bool
 	c.change(func(b *Budget) {
 		if queued = c.total+bytes > Free; queued {
@@ -55,26 +63,30 @@ func (c *Claim) Take(ctx context.Context, bytes int64) error {
 	}
 	select {
 	case <-w.granted:
-		collector.prepare(bytes)
-		return nil
 	case <-ctx.Done():
 		c.change(func(b *Budget) { b.forget(w) })
-		return ctx.Err()
+	}
+	select {
+	case <-w.granted:
+		collector.prepare(bytes)
+		return nil
+	default:
+		return fmt.Errorf("%w: %w", ErrNoRoom, ctx.Err())
 	}
 }
 
-// Ask is Take for a request that has yet to be accepted. It gives up with ErrSpent.
+// Ask is Await for a request that has yet to be accepted. It gives up with ErrSpent.
 func (c *Claim) Ask(ctx context.Context, bytes int64) error {
 	if bytes <= Free && c.Try(bytes) {
 		return nil
 	}
 	var patient bool
 	if c.change(func(*Budget) { patient = c.patient }); patient {
-		return c.Take(ctx, bytes)
+		return c.Await(ctx, bytes)
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if c.Take(waiting, bytes) == nil {
+	if c.Await(waiting, bytes) == nil {
 		return nil
 	}
 	if ctx.Err() != nil {
@@ -83,7 +95,7 @@ func (c *Claim) Ask(ctx context.Context, bytes int64) error {
 	return ErrSpent
 }
 
-// BePatient makes Ask the same as Take, for a caller that cannot try again.
+// BePatient makes Ask the same as Await, for a caller that cannot try again.
 func (c *Claim) BePatient() { c.change(func(*Budget) { c.patient = true }) }
 
 // Try takes the bytes only if they are there now. It never overdraws.

@@ -23,20 +23,24 @@ type eventsHead struct {
 // Send returns a feed that leads to whoever listens for the execution.
 // Each slice is confirmed before the next is sent, so no program can flood
 // NATS, and once the feed is closed a result cannot overtake its events.
-func (e Events) Send(ref Ref, attempt int) *Feed {
-	return NewFeed(context.Background(), func(events []schema.Event) error {
+func (e Events) Send(ctx context.Context, ref Ref, attempt int) *Feed {
+	return NewFeed(ctx, func(events []schema.Event) error {
 		var lines []byte
-		for _, event := range events {
+		for i, event := range events {
 			event.ID, event.Attempt = ref.ID, attempt
 			if line, err := wire.Marshal(event); err == nil {
 				lines = append(lines, line...)
 			}
-		}
-		for slice := range slices.Chunk(lines, e.peers.sliceBytes()) {
-			data := pack(eventsHead{Attempt: attempt}, slice)
-			if _, err := e.peers.request(context.Background(), ref.Tier, ref.subject("events"), data, requestTimeout); err != nil {
-				return err
+			if len(lines) < e.peers.sliceBytes() && i < len(events)-1 {
+				continue
 			}
+			for slice := range slices.Chunk(lines, e.peers.sliceBytes()) {
+				data := pack(eventsHead{Attempt: attempt}, slice)
+				if _, err := e.peers.request(context.WithoutCancel(ctx), ref.Tier, ref.subject("events"), data, requestTimeout); err != nil {
+					return err
+				}
+			}
+			lines = lines[:0]
 		}
 		return nil
 	})

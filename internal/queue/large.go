@@ -61,7 +61,11 @@ func (l *Large) From(ctx context.Context, offset int64) io.Reader {
 
 // Decode first waits for room in the budget of ctx.
 func (l *Large) Decode(ctx context.Context, v any) error {
-	if err := budget.Of(ctx).Take(ctx, l.size); err != nil {
+	wait := budget.Of(ctx).Take
+	if l.blobs.kind == "inputs" {
+		wait = budget.Of(ctx).Await
+	}
+	if err := wait(ctx, l.size); err != nil {
 		return err
 	}
 	whole := make([]byte, l.size)

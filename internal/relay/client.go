@@ -17,6 +17,13 @@ import (
 // interruptGrace is how long an interrupted cell has to hand in its result.
 const interruptGrace = 15 * time.Second
 
+// answerWait is how long an answer waits for room here, while its worker holds it.
+const answerWait = 5 * time.Minute
+
+// bulky holds the operations whose answers can be of any size, and stay on the caller's claim.
+// The others' are parts of a stream, each dropped before the next.
+var bulky = map[string]bool{"exec": true, "list": true, "commands": true, "running": true}
+
 // Client reaches one session. Every error is or wraps a *schema.Error, is the context's,
 // or is that of a reader or writer that the caller passed.
 type Client struct {
@@ -102,15 +109,22 @@ func exchange[Value any](ctx context.Context, c Client, instance, op string, pre
 		}
 		hangUp()
 	})()
-	value, err := receive[Value](lasting, bufio.NewReader(link), s)
+	value, err := receive[Value](bufio.NewReader(link), s, func(bytes int64) error {
+		if !bulky[op] {
+			return nil
+		}
+		waiting, cancel := context.WithTimeout(lasting, answerWait)
+		defer cancel()
+		return budget.Of(ctx).Take(waiting, bytes)
+	})
 	return value, c.explain(ctx, err, link.Sent())
 }
 
-func receive[Value any](ctx context.Context, output *bufio.Reader, s streams) (value Value, err error) {
+func receive[Value any](output *bufio.Reader, s streams, take func(bytes int64) error) (value Value, err error) {
 	var data []byte
 	var next int64
 	for {
-		line, err := readLine(output, next, func(bytes int64) error { return budget.Of(ctx).Take(ctx, bytes) })
+		line, err := readLine(output, next, take)
 		if err != nil {
 			return value, err
 		}

@@ -102,7 +102,7 @@ func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier, lengt
 	line, err := readLine(c.content, length, func(bytes int64) error {
 		waiting, cancel := context.WithTimeout(ctx, roomWait)
 		defer cancel()
-		if budget.Of(ctx).Take(waiting, bytes) != nil {
+		if budget.Of(ctx).Await(waiting, bytes) != nil {
 			return budget.ErrSpent
 		}
 		return nil

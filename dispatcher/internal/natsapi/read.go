@@ -64,9 +64,12 @@ func (c *call) storedJSON(id string, offset int64) (size int64, content io.Reade
 
 // summarize returns the small fields of a result and the size of the whole.
 func (c *call) summarize(large door.Result) ([]byte, error) {
-	size, _, err := c.storedJSON(large.ID, 0)
+	size, content, err := c.storedJSON(large.ID, 0)
 	if err != nil {
 		return nil, err
+	}
+	if size <= int64(c.room()) { // The store had room only for a cell's verdict.
+		return io.ReadAll(content)
 	}
 	res, err := large.Whole(c.ctx)
 	if err != nil {

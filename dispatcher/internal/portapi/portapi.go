@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/internal/tunnel"
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -73,6 +74,7 @@ func (v visit) serve(gate door.Gate, id string) error {
 	if err != nil {
 		return err
 	}
+	budget.Of(v.r.Context()).For(tenant.Name())
 	if public := info.Ports.Public && tenant.CheckPublicPorts() == nil; !public {
 		if answered, err := v.admit(info); answered || err != nil {
 			return err

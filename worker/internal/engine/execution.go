@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	memory "github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/language"
 	"github.com/sandfleet/sandfleet/schema"
@@ -79,6 +81,9 @@ func (x execution) run(ctx context.Context, program *pb.Program) (schema.Outcome
 	outcome, exit, err := x.judge(ctx, program)
 	if failed := x.box.failure(); failed != nil {
 		return schema.Outcome{}, exit, failed
+	}
+	if errors.Is(err, memory.ErrNoRoom) && !errors.Is(err, ErrHeldUp) {
+		err = fmt.Errorf("%w: %w", ErrHeldUp, err)
 	}
 	return outcome, exit, err
 }

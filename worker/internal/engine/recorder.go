@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	memory "github.com/sandfleet/sandfleet/internal/budget"
@@ -15,6 +16,9 @@ import (
 
 // cellNumber is the type of an output that is none: with it, an interpreter says which of its cells this is.
 const cellNumber = "application/vnd.sandfleet.count+json"
+
+// roomWait is how long a program's output waits for the worker's memory.
+const roomWait = 10 * time.Minute
 
 // recorder is the agentclient.Sink of one execution. It keeps what fits in the
 // result, and streams it meanwhile.
@@ -148,7 +152,9 @@ func (r *recorder) fit(s *stream) (text string, exact []byte, dropped int64, err
 		r.emitText(s, s.held) // the rest of that character never came
 	}
 	// A canceled job keeps its output too.
-	ctx, claim, whole := context.WithoutCancel(r.ctx), memory.Of(r.ctx), min(s.total, s.limit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), roomWait)
+	defer cancel()
+	claim, whole := memory.Of(ctx), min(s.total, s.limit)
 	length := min(whole, r.x.budget.room)
 	if err := claim.Take(ctx, length); err != nil {
 		return "", nil, 0, err
