@@ -210,7 +210,7 @@ func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request)
 		return err
 	}
 	return t.d.backlog.admit(ctx, job.Lane, t.rules.Tenant, func() error {
-		return t.admitToStore(ctx, request.Size, func() error {
+		return t.admitToStore(ctx, job.Lane.Tier, request.Size, func() error {
 			err := t.d.queue.Jobs.Enqueue(ctx, job, request)
 			if err == nil {
 				t.d.shares.enqueued(job, request.Size+queue.RecordOverhead)

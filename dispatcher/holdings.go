@@ -17,7 +17,7 @@ const rescanEvery = time.Minute
 type holdings struct {
 	mu      sync.Mutex
 	sheets  map[string]queue.Sheet
-	results map[string]int64
+	results map[holder]int64
 	// queued holds this dispatcher's jobs that no worker has been seen to take.
 	queued map[string]map[queue.Lane]*queuedJobs
 
@@ -25,6 +25,12 @@ type holdings struct {
 	marks      map[schema.Tier]uint64
 	connection uint64
 	scanned    time.Time
+}
+
+// holder is a tenant within one of NATS's accounts.
+type holder struct {
+	tenant  string
+	account schema.Tier
 }
 
 type queuedJobs struct {
@@ -40,7 +46,7 @@ type queuedJob struct {
 }
 
 func newHoldings() *holdings {
-	return &holdings{sheets: map[string]queue.Sheet{}, results: map[string]int64{}, queued: map[string]map[queue.Lane]*queuedJobs{}}
+	return &holdings{sheets: map[string]queue.Sheet{}, results: map[holder]int64{}, queued: map[string]map[queue.Lane]*queuedJobs{}}
 }
 
 // note takes a sheet, and returns how many bytes it adds.
@@ -58,8 +64,9 @@ func (h *holdings) note(sheet queue.Sheet) (added int64) {
 func (h *holdings) count(sheet queue.Sheet, sign int64) (sum int64) {
 	for tenant, bytes := range sheet.Bytes {
 		bytes = sign * min(max(bytes, 0), 1<<50)
-		if h.results[tenant] += bytes; h.results[tenant] == 0 {
-			delete(h.results, tenant)
+		who := holder{tenant, sheet.Account}
+		if h.results[who] += bytes; h.results[who] == 0 {
+			delete(h.results, who)
 		}
 		sum += bytes
 	}
@@ -130,12 +137,13 @@ func (h *holdings) surveyed(lanes map[queue.Lane]queue.LaneState) {
 
 // of returns the bytes of a tenant's results, and of its waiting jobs. Those
 // that other dispatchers queued are taken to be as large as this one's.
-func (h *holdings) of(tenant string) (results, queued int64) {
+func (h *holdings) of(who holder) (results, queued int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, q := range h.queued[tenant] {
-		own := int64(len(q.jobs))
-		queued += q.bytes / own * (q.waiting + own - q.seen)
+	for lane, q := range h.queued[who.tenant] {
+		if own := int64(len(q.jobs)); who.account == "" || who.account == lane.Tier {
+			queued += q.bytes / own * (q.waiting + own - q.seen)
+		}
 	}
-	return h.results[tenant], queued
+	return h.results[who], queued
 }

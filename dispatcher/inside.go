@@ -59,7 +59,7 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 
 // admitCell wants room in the store for a cell's result, unless it has one.
 func (s inside) admitCell(ctx context.Context, cell relay.Cell) error {
-	refusal := s.t.admitToStore(ctx, 0, func() error { return s.t.d.queue.Lanes.Refusal(s.Ref.Tier) })
+	refusal := s.t.admitToStore(ctx, s.Ref.Tier, 0, func() error { return s.t.d.queue.Lanes.Refusal(s.Ref.Tier) })
 	if !wire.HasCode(refusal, schema.CodeQueueFull) && !errors.Is(refusal, queue.ErrFull) {
 		return nil // A cell can run while the store does not answer.
 	}

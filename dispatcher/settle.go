@@ -46,7 +46,7 @@ func (d *Dispatcher) settle(ctx context.Context, e *execution) (err error) {
 
 // whyExpired blames a full share of the store, or max_running if there is a worker, and the tenant's jobs or sessions have all of its seats.
 func (d *Dispatcher) whyExpired(ctx context.Context, e *execution, lane queue.LaneState) string {
-	if rules, err := d.policy.Load().OfStored(lane.Tenant); err == nil && d.roomOf(rules) == 0 {
+	if rules, err := d.policy.Load().OfStored(lane.Tenant); err == nil && d.roomOf(rules, d.queue.Account(lane.Tier)) == 0 {
 		return queue.ReasonNoRoom
 	}
 	seats := lane.MaxRunning

@@ -38,28 +38,28 @@ func (d *Dispatcher) evenShare(limit int64) int64 {
 }
 
 // admitToStore is the one way into the store. It calls write if both the tenant and the fleet have room for so many bytes.
-func (t tenant) admitToStore(ctx context.Context, bytes int64, write func() error) error {
-	size := bytes + queue.RecordOverhead
+func (t tenant) admitToStore(ctx context.Context, tier schema.Tier, bytes int64, write func() error) error {
+	size, who := bytes+queue.RecordOverhead, holder{t.Name(), t.d.queue.Account(tier)}
 	arriving := t.d.shares.expect(t.Name(), size)
 	defer t.d.shares.expect(t.Name(), -size)
-	if t.checkShare(size, arriving) != nil {
+	if t.checkShare(who, size, arriving) != nil {
 		// Jobs may have left the queue, and results expired, since the last survey.
 		account := t.d.backlog.account(t.Name())
-		if _, queued := t.d.shares.of(t.Name()); queued > 0 {
+		if _, queued := t.d.shares.of(who); queued > 0 {
 			if _, err := account.count(ctx, t.d.queue.Lanes); err != nil {
 				return err
 			}
 			t.d.shares.surveyed(account.known())
 		}
-		if err := t.checkShare(size, arriving); err != nil {
+		if err := t.checkShare(who, size, arriving); err != nil {
 			return err
 		}
 	}
 	return t.d.space.admit(ctx, int(bytes), write)
 }
 
-func (t tenant) checkShare(size, arriving int64) error {
-	results, queued := t.d.shares.of(t.Name())
+func (t tenant) checkShare(who holder, size, arriving int64) error {
+	results, queued := t.d.shares.of(who)
 	held, share := results+queued+arriving, t.rules.MaxStoreMB<<20
 	used, limit := t.d.space.extent()
 	switch {
@@ -100,8 +100,8 @@ func queueFull(tenant string, most int64) error {
 }
 
 // roomOf returns the bytes of results that a tenant's accepted work may still store.
-func (d *Dispatcher) roomOf(rules *policy.Tenant) int64 {
-	results, _ := d.shares.of(rules.Name)
+func (d *Dispatcher) roomOf(rules *policy.Tenant, account schema.Tier) int64 {
+	results, _ := d.shares.of(holder{rules.Name, account})
 	room := int64(math.MaxInt64)
 	if used, limit := d.space.extent(); limit > 0 {
 		room = max(limit/16*13-used, d.evenShare(limit)-results)
@@ -113,23 +113,28 @@ func (d *Dispatcher) roomOf(rules *policy.Tenant) int64 {
 }
 
 func (d *Dispatcher) tellRooms() {
-	rooms := map[string]int64{}
-	for _, rules := range d.policy.Load().All() {
-		if room := d.roomOf(rules); room < ampleRoom {
-			rooms[rules.Name] = room
+	for _, tier := range schema.Tiers() {
+		rooms := map[string]int64{}
+		for _, rules := range d.policy.Load().All() {
+			if room := d.roomOf(rules, d.queue.Account(tier)); room < ampleRoom {
+				rooms[rules.Name] = room
+			}
 		}
+		for name := range d.dismissed.Range {
+			rooms[name.(string)] = 0
+		}
+		d.queue.Workers.TellRooms(tier, rooms)
 	}
-	for name := range d.dismissed.Range {
-		rooms[name.(string)] = 0
-	}
-	d.queue.Workers.TellRooms(rooms)
 }
 
 // noteSheet hears of results as they are stored, and tells workers at once of a tenant that they leave with no room.
 func (d *Dispatcher) noteSheet(sheet queue.Sheet) {
-	d.space.grew(d.shares.note(sheet))
+	// A tier's own account has its own limit.
+	if added := d.shares.note(sheet); sheet.Account == "" {
+		d.space.grew(added)
+	}
 	for name := range sheet.Bytes {
-		if rules, err := d.policy.Load().OfStored(name); err == nil && d.roomOf(rules) == 0 {
+		if rules, err := d.policy.Load().OfStored(name); err == nil && d.roomOf(rules, sheet.Account) == 0 {
 			d.tellRooms()
 			return
 		}

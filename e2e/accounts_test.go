@@ -62,7 +62,7 @@ func onOneServerAndThree(t *testing.T, test func(t *testing.T, servers int)) {
 
 func TestAWorkersCredentialsHarmNoOtherTiersAccount(t *testing.T) {
 	onOneServerAndThree(t, func(t *testing.T, servers int) {
-		policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 1"))
+		policy := fleettest.PolicyFile(t, tenantBlock("a", "max_running = 1")+tenantBlock("b", "max_store_mb = 1"))
 		const storeMB = 128
 		bus := serveUsersWithin(t, storeMB, servers, policy, true)
 		dispatcher := fleettest.Dispatcher(t, withUser(bus, queue.FleetUser, "secret"), "--config", policy, "--default-tier", "process")
@@ -86,6 +86,16 @@ func TestAWorkersCredentialsHarmNoOtherTiersAccount(t *testing.T) {
 		for _, target := range targets {
 			check(t, nc.PublishRequest("$JS.API.STREAM.INFO.SANDFLEET_RESULTS_container", target, nil))
 		}
+		// What the tier says that a tenant has stored counts on that tier alone.
+		tally, b := other.Results.Tallies()[schema.TierContainer], connect(t, dispatcher.URL, client.WithAPIKey("b-key"))
+		for range 2 << 20 / queue.RecordOverhead {
+			tally.Add("b", queue.Record{})
+		}
+		eventually(t, "the tenant is over its share there", func() bool {
+			return is(failure(b.Submit(t.Context(), schema.Request{Code: "1", Tier: schema.TierContainer})), schema.CodeQueueFull)
+		})
+		expect(t, b, submit(t, b, python("")), schema.StatusOK)
+
 		slice := make([]byte, 512<<10)
 		for n := 0; err == nil; n++ {
 			if n*len(slice) > storeMB<<20/3*2 {

@@ -44,6 +44,15 @@ func (s *store) joinTiers(server Server, log hclog.Logger) error {
 
 func (s *store) hasAccounts() bool { return len(s.js.tiers) > 0 }
 
+// Account returns the tier if it has an account of its own, and otherwise "" for the one that all share.
+// What a tier's workers say of tenants is to count only within that.
+func (c *Conn) Account(tier schema.Tier) schema.Tier {
+	if len(c.nc.tiers) == 0 {
+		return ""
+	}
+	return tier
+}
+
 // account returns the store in which a tier's workers have their seats and leases.
 func (s *store) account(tier schema.Tier) *store {
 	if s.hasAccounts() {

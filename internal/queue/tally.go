@@ -33,6 +33,8 @@ type Sheet struct {
 	Name    string    `json:"-"`
 	Seq     uint64    `json:"-"`
 	Written time.Time `json:"-"`
+	// Account is the one in which it counts.
+	Account schema.Tier `json:"-"`
 }
 
 // Tally keeps one process's sheets for one tier.
@@ -114,7 +116,7 @@ func (t *Tally) write(fresh map[string]int64) error {
 // Sheets visits those of a tier that were written after a sequence number, and returns the number of the last.
 func (r Results) Sheets(ctx context.Context, tier schema.Tier, after uint64, visit func(Sheet)) (uint64, error) {
 	return r.store.scan(ctx, resultsStream(tier), subject("results", tier, sheetsTenant, "*"), after, func(msg *jetstream.RawStreamMsg) error {
-		sheet := Sheet{Name: sheetName(tier, msg.Subject), Seq: msg.Sequence, Written: msg.Time}
+		sheet := Sheet{Name: sheetName(tier, msg.Subject), Seq: msg.Sequence, Written: msg.Time, Account: r.store.Account(tier)}
 		_, err := unpack(msg.Data, &sheet)
 		if err == nil {
 			visit(sheet)
@@ -127,7 +129,7 @@ func (r Results) Sheets(ctx context.Context, tier schema.Tier, after uint64, vis
 func (r Results) OnSheet(got func(Sheet)) error {
 	for _, tier := range schema.Tiers() {
 		err := listen(r.store.Conn, subject("stored", tier, sheetsTenant, "*"), func(msg *nats.Msg, sheet Sheet) {
-			sheet.Name, sheet.Written = sheetName(tier, msg.Subject), time.Now()
+			sheet.Name, sheet.Written, sheet.Account = sheetName(tier, msg.Subject), time.Now(), r.store.Account(tier)
 			sheet.Seq, _ = strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
 			got(sheet)
 		})
@@ -150,11 +152,9 @@ type Rooms struct {
 	From string `json:"from"`
 }
 
-// TellRooms tells every worker.
-func (w Workers) TellRooms(bytes map[string]int64) {
-	for _, tier := range schema.Tiers() {
-		_ = w.peers.nc.Publish(subject("notices", tier, "rooms"), pack(Rooms{bytes, w.peers.name}, nil))
-	}
+// TellRooms tells a tier's workers.
+func (w Workers) TellRooms(tier schema.Tier, bytes map[string]int64) {
+	_ = w.peers.nc.Publish(subject("notices", tier, "rooms"), pack(Rooms{bytes, w.peers.name}, nil))
 }
 
 // OnRooms passes on what dispatchers tell.
