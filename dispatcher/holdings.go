@@ -114,6 +114,25 @@ func (h *holdings) enqueued(job *queue.Job, bytes int64) {
 	q.jobs, q.bytes = append(q.jobs, queuedJob{job.Seq, bytes}), q.bytes+bytes
 }
 
+// withdrawn stops counting a job that no worker will take.
+func (h *holdings) withdrawn(job *queue.Job) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	q := h.queued[job.Lane.Tenant][job.Lane]
+	if q == nil {
+		return
+	}
+	if i := slices.IndexFunc(q.jobs, func(j queuedJob) bool { return j.seq == job.Seq }); i >= 0 {
+		if int64(i) < q.seen {
+			q.seen, q.waiting = q.seen-1, max(q.waiting-1, 0)
+		}
+		q.bytes -= q.jobs[i].bytes
+		if q.jobs = slices.Delete(q.jobs, i, i+1); len(q.jobs) == 0 {
+			delete(h.queued[job.Lane.Tenant], job.Lane)
+		}
+	}
+}
+
 // surveyed takes lanes as they were just read.
 func (h *holdings) surveyed(lanes map[queue.Lane]queue.LaneState) {
 	h.mu.Lock()

@@ -77,6 +77,7 @@ func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.S
 	if e.record = now; won {
 		d.queue.Jobs.Withdraw(ctx, e.job)
 		d.queue.Workers.Tell(queue.Question{Ref: e.ref, Verb: queue.Cancel, Seq: e.job.Seq})
+		d.shares.withdrawn(e.job)
 		d.roster.count(e.ref.Tier, status)
 		d.tallies[e.ref.Tier].Add(e.ref.Tenant, record)
 		e.job.Audit().Write(d.o.Audit, result)

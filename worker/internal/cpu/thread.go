@@ -12,6 +12,8 @@ import (
 
 // thread is what the scheduler says of one.
 type thread struct {
+	// newlyRan and newlyDelayed are what ran and delayed have gained since the sample before.
+	newlyRan, newlyDelayed time.Duration
 	// ran and delayed are its times on a processor and in line for one. A wait shows only once it has ended.
 	ran, delayed time.Duration
 	runnable     bool

@@ -20,7 +20,7 @@ type Wait struct {
 	at      time.Time
 	used    time.Duration
 	threads map[string]thread
-	// ran and delayed add up what threads were seen to do, and stand in for those that came and went unseen.
+	// ran and delayed are how threads lately fared against others, and stand in for those that came and went unseen.
 	ran, delayed time.Duration
 	// owed is the work that the quota has yet to make it wait for.
 	owed, total time.Duration
@@ -74,6 +74,7 @@ func (w *Wait) add(span, used time.Duration, threads map[string]thread) {
 			active, allowed = active+1, min(allowed, float64(max(t.allowed, 1)))
 		}
 	}
+	w.compare(threads, ran, used)
 	if unseen := used - ran; unseen > used/4 && w.ran > 0 {
 		active, wanted = active+1, wanted+scale(unseen, 1+float64(w.delayed)/float64(w.ran))
 	}
@@ -84,6 +85,17 @@ func (w *Wait) add(span, used time.Duration, threads map[string]thread) {
 	// The first holds for threads that want to run side by side, and the second for those that take turns.
 	lost := max(mostWanted-own, min(wanted-scale(own, active), span-own)) - w.owed
 	w.total, w.owed = w.total+max(lost, 0), min(max(-lost, 0), quotaPeriod+scale(schedulerTick, 1/w.cpus))
+}
+
+// compare brings ran and delayed up to date. A delay that the sandbox's own work can explain is left out.
+func (w *Wait) compare(threads map[string]thread, seen, used time.Duration) {
+	w.ran, w.delayed = w.ran/2, w.delayed/2
+	for _, t := range threads {
+		behind := func(work time.Duration) time.Duration { return scale(work, 1/min(w.cpus, 1)) - t.newlyRan }
+		if w.ran += t.newlyRan; t.newlyDelayed > behind(max(used, seen)) {
+			w.delayed += t.newlyDelayed - behind(seen)
+		}
+	}
 }
 
 // advance returns how long a thread has run since the last sample, and how long it has wanted to.
@@ -109,7 +121,7 @@ func (w *Wait) advance(t *thread, dir string, span, used time.Duration) (ran, wa
 		t.wanted = max(t.wanted, last.wanted+span/2) // It woke at some time, and has waited since.
 	}
 	t.wanted = max(t.wanted, last.wanted)
-	w.ran, w.delayed = w.ran+t.ran-last.ran, w.delayed+t.delayed-last.delayed
+	t.newlyRan, t.newlyDelayed = t.ran-last.ran, t.delayed-last.delayed
 	return t.ran - last.ran, t.wanted - last.wanted
 }
 

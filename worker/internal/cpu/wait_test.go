@@ -55,3 +55,21 @@ func TestWaitInProgressCountsOnce(t *testing.T) {
 		t.Errorf("once the kernel has counted it, the total is %v", w.Total())
 	}
 }
+
+func TestAHerdOfItsOwnEarnsItsChildrenNoTime(t *testing.T) {
+	const span = 200 * time.Millisecond
+	w, threads := Wait{cpus: 1, threads: map[string]thread{}}, map[string]thread{}
+	for i := range 30 {
+		threads[strconv.Itoa(i)] = thread{ran: span / 30, delayed: span - span/30, allowed: 8}
+	}
+	w.add(span, span, threads)
+	shell := threads["0"]
+	for range 50 {
+		// It waits behind children that no sample sees.
+		shell.ran, shell.delayed = shell.ran+span/2000, shell.delayed+span/25
+		w.add(span, span/20, map[string]thread{"0": shell})
+	}
+	if w.Total() > time.Millisecond {
+		t.Errorf("with the host to itself, its wait is %v", w.Total())
+	}
+}

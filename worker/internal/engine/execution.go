@@ -132,7 +132,7 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	defer cancel()
 	outcome.Usage = schema.Usage{WallMS: milliseconds(time.Duration(exit.WallNanos)), CPUMS: milliseconds(cpu), PeakMemoryBytes: after.PeakBytes}
 	stoppedFor, heldUp := w.settle(stoppedFor, exit, cpu, x.needsWorker(output))
-	if heldUp == nil && output.heldUp && exit.Stopped && stoppedFor == schema.StatusTimeout {
+	if heldUp == nil && output.heldUp > timeoutOf(x.limits)/20 && exit.Stopped && stoppedFor == schema.StatusTimeout {
 		heldUp = fmt.Errorf("%w: its worker had no memory for its outputs", ErrHeldUp)
 	}
 	if heldUp != nil && !outOfMemory {

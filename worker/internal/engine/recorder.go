@@ -31,8 +31,8 @@ type recorder struct {
 	exception      *schema.Exception
 	// lastWords has enough of stderr to tell why a runtime gave up, whatever output_bytes is.
 	lastWords capture
-	// heldUp is set if a rich output had to wait for the worker's memory.
-	heldUp bool
+	// heldUp is how long rich outputs have waited for the worker's memory.
+	heldUp time.Duration
 }
 
 // stream is stdout or stderr.
@@ -101,8 +101,9 @@ func (r *recorder) Output(bundle []byte, lastExpression bool) {
 		return
 	}
 	if claim := memory.Of(r.ctx); !claim.Try(size) {
-		r.heldUp = true
+		asked := time.Now()
 		_ = claim.Take(r.ctx, size) // If it fails, so does the hearing.
+		r.heldUp += time.Since(asked)
 	}
 	r.outputs = append(r.outputs, output)
 	if r.x.emit != nil {
