@@ -133,8 +133,8 @@ func (h *holdings) withdrawn(job *queue.Job) {
 	}
 }
 
-// surveyed takes lanes as they were just read.
-func (h *holdings) surveyed(lanes map[queue.Lane]queue.LaneState) {
+// surveyed takes the state of lanes. Unless it is fresh, it may lack the latest jobs.
+func (h *holdings) surveyed(lanes map[queue.Lane]queue.LaneState, fresh bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for lane, state := range lanes {
@@ -150,6 +150,8 @@ func (h *holdings) surveyed(lanes map[queue.Lane]queue.LaneState) {
 		})
 		if q.seen, q.waiting = int64(len(q.jobs)), state.Waiting; q.seen == 0 {
 			delete(h.queued[lane.Tenant], lane)
+		} else if !fresh {
+			q.waiting = max(q.waiting, q.seen)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (t tenant) admitToStore(ctx context.Context, tier schema.Tier, bytes int64,
 			if _, err := account.count(ctx, t.d.queue.Lanes); err != nil {
 				return err
 			}
-			t.d.shares.surveyed(account.known())
+			t.d.shares.surveyed(account.known(), true)
 		}
 		if err := t.checkShare(who, size, arriving); err != nil {
 			return err
@@ -144,6 +144,6 @@ func (d *Dispatcher) noteSheet(sheet queue.Sheet) {
 func (d *Dispatcher) followShares(ctx context.Context) {
 	if d.queue.Connected() {
 		d.shares.follow(ctx, d.queue, d.served.tiers(), d.o.Storage.ResultTTL)
-		d.shares.surveyed(d.backlog.surveyed())
+		d.shares.surveyed(d.backlog.surveyed(), false)
 	}
 }
