@@ -137,6 +137,9 @@ func (c *served) learn(ctx context.Context) error {
 }
 
 func (c *served) add(ctx context.Context, s queue.Served) error {
+	if s.Oversized() {
+		return nil
+	}
 	if err := c.queue.Pools.Add(ctx, s); err != nil {
 		return err
 	}
@@ -146,6 +149,10 @@ func (c *served) add(ctx context.Context, s queue.Served) error {
 	return nil
 }
 
+// maxPools bounds the names of images that a tier's workers were ever started with.
+// Their records last for ever, in a part of the store that all tiers share.
+const maxPools = 4096
+
 // missing returns new pools, and a new default image for each tier where no
 // live worker has the old one first. So during a change of image, the default
 // moves when the last old worker has left.
@@ -153,7 +160,10 @@ func (c *served) missing() (missing []queue.Served) {
 	live, departed := c.roster.all()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	settled := map[schema.Tier]bool{}
+	settled, fresh, recorded := map[schema.Tier]bool{}, map[schema.Tier]int{}, map[schema.Tier]int{}
+	for pool := range c.pools {
+		recorded[pool.Tier]++
+	}
 	for _, e := range live {
 		if image, has := c.defaults[e.Tier]; has && len(e.Status.Pools) > 0 && image == e.Status.Pools[0].Image {
 			settled[e.Tier] = true
@@ -165,8 +175,13 @@ func (c *served) missing() (missing []queue.Served) {
 		}
 		for i, pool := range e.Status.Pools {
 			s := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: pool.Image}, Default: i == 0 && !settled[e.Tier], Languages: pool.Languages}
-			if _, known := c.pools[s.Pool]; s.Default || !known && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {
+			_, known := c.pools[s.Pool]
+			if !known && (recorded[e.Tier]+fresh[e.Tier] >= maxPools || s.Oversized()) {
+				continue
+			}
+			if s.Default || !known && !slices.ContainsFunc(missing, func(m queue.Served) bool { return m.Pool == s.Pool }) {
 				missing, settled[e.Tier] = append(missing, s), true
+				fresh[e.Tier]++
 			}
 		}
 		all := queue.Served{Pool: queue.Pool{Tier: e.Tier, Image: queue.AnyImage}}

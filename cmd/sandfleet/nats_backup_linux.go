@@ -81,6 +81,13 @@ func backUp(ctx context.Context, streams queue.Streams, dir string, out io.Write
 	if len(heads) == 0 {
 		return errors.New("this NATS user sees none of a fleet's streams")
 	}
+	for name, head := range heads {
+		if grown, err := streams.GrownSince(ctx, name, head); err != nil {
+			return fmt.Errorf("look at %s again: %w", name, err)
+		} else if grown {
+			return fmt.Errorf("%s was written to meanwhile, so the backup is not whole; stop all workers and dispatchers, and back up to a new folder", name)
+		}
+	}
 	index, err := json.Marshal(heads)
 	if err != nil {
 		return err

@@ -75,6 +75,18 @@ func (s Streams) Backup(ctx context.Context, name string, archive io.Writer) (he
 	}
 }
 
+// GrownSince reports whether a stream has been written to since its backup.
+func (s Streams) GrownSince(ctx context.Context, name string, head StreamHead) (bool, error) {
+	var saved jetstream.StreamState
+	if err := json.Unmarshal(head.State, &saved); err != nil {
+		return false, err
+	}
+	return Retry(ctx, func() (bool, error) {
+		stream, err := s.store.js.Stream(ctx, name)
+		return err == nil && stream.CachedInfo().State.LastSeq > saved.LastSeq, err
+	})
+}
+
 // Restore makes a stream from its backup, in the account where it now belongs.
 func (s Streams) Restore(ctx context.Context, name string, head StreamHead, archive io.Reader) error {
 	api := "$JS.API.STREAM.RESTORE." + name

@@ -113,6 +113,9 @@ func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
 		return nil
 	}
 	for name, probe := range map[string]string{resultsStream(tier): subject("outputs", tier, probeToken), sessionsStream(tier): subject("sessions", tier, probeToken)} {
+		if _, err := s.store.js.Stream(ctx, name); s.store.lostInAccount(err) {
+			continue
+		}
 		_, err := s.store.js.PublishMsg(ctx, &nats.Msg{Subject: probe}, jetstream.WithMsgTTL(time.Second), jetstream.WithRetryAttempts(0))
 		if _, answered := errors.AsType[*jetstream.APIError](err); err != nil && !answered {
 			s.store.doubted.Store(tier, nil)

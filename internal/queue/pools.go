@@ -21,6 +21,9 @@ type Served struct {
 	Languages schema.LanguageSet `json:"languages,omitzero"`
 }
 
+// Oversized reports whether a record is longer than any that a sound worker leads to.
+func (s Served) Oversized() bool { return len(pack(s, nil)) > 4<<10 }
+
 // Add records a pool, after PrepareTier.
 func (p Pools) Add(ctx context.Context, s Served) error {
 	format := Format1
