@@ -142,7 +142,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 	d.background.Go(func() { d.served.keep(d.life) })
 	d.every(queue.Heartbeat, d.roster.tick)
 	d.every(queue.Heartbeat, d.survey)
-	d.every(queue.Heartbeat, d.shareSpace)
+	d.background.Go(d.keepSharingSpace)
 	d.every(queue.Heartbeat, d.followShares)
 	d.every(queue.Heartbeat, func(context.Context) { d.tellRooms() })
 	d.every(queue.Heartbeat, newJanitor(d).sweep)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
 )
@@ -108,6 +109,24 @@ func (s *space) measure(ctx context.Context) error {
 	s.measured, s.included = used, stored
 	s.limit = min(cmp.Or(limit, s.stated), cmp.Or(s.stated, limit))
 	return nil
+}
+
+// keepSharingSpace gives a new tier its part at once, since until then nothing bounds its results.
+func (d *Dispatcher) keepSharingSpace() {
+	for shared, due := 0, time.After(queue.Heartbeat); ; {
+		select {
+		case <-d.served.changed.next():
+			if len(d.served.tiers()) == shared {
+				continue
+			}
+		case <-due:
+		case <-d.life.Done():
+			return
+		}
+		shared = len(d.served.tiers())
+		d.shareSpace(d.life)
+		due = time.After(queue.Heartbeat)
+	}
 }
 
 // shareSpace measures the store, and tells workers how much of it snapshots may

@@ -18,6 +18,8 @@ const (
 	// unmeasuredPart bounds what a process writes between two measurements, as a fraction
 	// of the allowance, since the others learn of its writes only by theirs.
 	unmeasuredPart = 256
+	// unmeasuredAtFirst is that bound until a dispatcher has set the allowance.
+	unmeasuredAtFirst = 1 << 20
 )
 
 // shareResults tells each tier, in the metadata of its results, what those and its jobs may take.
@@ -124,7 +126,11 @@ func (r *resultRoom) find(ctx context.Context, size, besides int64) error {
 	if r.reserve > 0 && r.measured < r.allowance/2 && size <= smallResult {
 		fresh = Lease
 	}
-	if time.Since(r.at) > fresh || r.reserve > 0 && r.added+size > r.allowance/unmeasuredPart || !fits() {
+	unmeasured := r.allowance / unmeasuredPart
+	if r.reserve == 0 {
+		unmeasured = unmeasuredAtFirst
+	}
+	if time.Since(r.at) > fresh || r.added+size > unmeasured || !fits() {
 		r.measure(ctx)
 	}
 	if !fits() {

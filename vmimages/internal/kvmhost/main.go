@@ -35,7 +35,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.image, "image", "base", "the installed `image` to make available")
-	flag.IntVar(&o.memoryMB, "memory-mb", 8192, "the machine's memory, of which only what it touches is taken")
+	flag.IntVar(&o.memoryMB, "memory-mb", 12288, "the machine's memory, of which only what it touches is taken")
 	flag.Func("forward", "a TCP `address` here that leads to the same address inside", func(address string) error {
 		o.forwards = append(o.forwards, address)
 		return nil
