@@ -50,7 +50,7 @@ func (b *backlog) admit(ctx context.Context, lane queue.Lane, rules config.Tenan
 			return err
 		}
 		if a.estimate() >= most {
-			return full("tenant %q already has its max_queued of %d jobs waiting; try again when some have run", lane.Tenant, most)
+			return queueFull(lane.Tenant, most)
 		}
 	}
 	defer a.expect()()
