@@ -10,8 +10,8 @@ import (
 )
 
 func createImage(c *call) (any, error) {
-	req, err := schema.ParseImageRequest(c.body)
-	if c.body = nil; err != nil {
+	req, err := decode[schema.ImageRequest](c)
+	if err = cmp.Or(err, req.Validate()); err != nil {
 		return nil, cmp.Or(c.tenant.CheckBuilds(), err)
 	}
 	image, err := c.tenant.CreateImage(c.ctx, req, c.emitter())
