@@ -44,6 +44,8 @@ type call struct {
 	op       wire.Op
 	id, path string
 	wait     bool
+	// submit is set on a batch whose caller does not wait.
+	submit bool
 	// user is set on file calls only.
 	user    schema.User
 	file    schema.FileOptions

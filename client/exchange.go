@@ -77,7 +77,7 @@ func (x *exchange) request(msg *nats.Msg) (*nats.Msg, error) {
 		switch got.Subject[len(x.inbox):] {
 		case eventToken:
 			var e schema.Event
-			if json.Unmarshal(got.Data, &e) == nil && e.Result == nil && e.Error == nil && x.emit != nil {
+			if json.Unmarshal(got.Data, &e) == nil && (e.Index != nil || e.Result == nil && e.Error == nil) && x.emit != nil {
 				x.emit(e)
 			}
 		case replyToken:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -93,40 +92,49 @@ func (c *Client) send(ctx context.Context, call call, req schema.Request) (_ sch
 	return ask[schema.Result](ctx, c, call)
 }
 
-// encodeRequest keeps JSON from turning invalid UTF-8 into U+FFFD unnoticed:
-// such text goes as bytes where a request has room for those, and is refused elsewhere.
 func encodeRequest(req schema.Request) ([]byte, error) {
-	texts := map[string][]string{
-		"code":            {req.Code},
-		"idempotency_key": {req.IdempotencyKey},
-		"command":         req.Command,
-		"cwd":             {req.Cwd},
-		"args":            req.Args,
-		"collect":         req.Collect,
-		"env":             slices.AppendSeq(slices.Collect(maps.Keys(req.Env)), maps.Values(req.Env)),
-		"labels":          slices.AppendSeq(slices.Collect(maps.Keys(req.Labels)), maps.Values(req.Labels)),
-	}
-	keepBytes(&req.Stdin, &req.StdinBytes)
-	req.Files, req.Cases = slices.Clone(req.Files), slices.Clone(req.Cases)
-	for i, f := range req.Files {
-		keepBytes(&req.Files[i].Text, &req.Files[i].Bytes)
-		texts["files"] = append(texts["files"], f.Path)
-	}
-	for i, c := range req.Cases {
-		keepBytes(&req.Cases[i].Stdin, &req.Cases[i].StdinBytes)
-		texts["cases"] = append(texts["cases"], c.Args...)
-	}
-	if err := checkUTF8(texts, "pass other bytes through stdin or a file"); err != nil {
+	if err := fitForJSON(&req); err != nil {
 		return nil, err
 	}
 	return wire.Marshal(req)
 }
 
-func checkUTF8(texts map[string][]string, fix string) error {
-	for field, list := range texts {
-		if slices.ContainsFunc(list, func(text string) bool { return !utf8.ValidString(text) }) {
-			return wire.Invalid(field, "%s is not valid UTF-8; %s", field, fix)
+// fitForJSON keeps JSON from turning invalid UTF-8 into U+FFFD unnoticed:
+// such text goes as bytes where a request has room for those, and is refused elsewhere.
+func fitForJSON(req *schema.Request) (err error) {
+	check := func(field string, texts ...string) {
+		if err == nil {
+			err = checkUTF8(field, "pass other bytes through stdin or a file", texts...)
 		}
+	}
+	check("code", req.Code)
+	check("idempotency_key", req.IdempotencyKey)
+	check("command", req.Command...)
+	check("cwd", req.Cwd)
+	check("args", req.Args...)
+	check("collect", req.Collect...)
+	for name, value := range req.Env {
+		check("env", name, value)
+	}
+	for key, value := range req.Labels {
+		check("labels", key, value)
+	}
+	keepBytes(&req.Stdin, &req.StdinBytes)
+	req.Files, req.Cases = slices.Clone(req.Files), slices.Clone(req.Cases)
+	for i, f := range req.Files {
+		keepBytes(&req.Files[i].Text, &req.Files[i].Bytes)
+		check("files", f.Path)
+	}
+	for i, c := range req.Cases {
+		keepBytes(&req.Cases[i].Stdin, &req.Cases[i].StdinBytes)
+		check("cases", c.Args...)
+	}
+	return err
+}
+
+func checkUTF8(field, fix string, texts ...string) error {
+	if slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }) {
+		return wire.Invalid(field, "%s is not valid UTF-8; %s", field, fix)
 	}
 	return nil
 }

@@ -53,6 +53,9 @@ func (t *httpTransport) do(ctx context.Context, c call) ([]byte, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
+	if c.emit != nil && c.op == wire.OpBatch {
+		return nil, t.readBatchEvents(resp.Body, c.emit)
+	}
 	if c.emit != nil {
 		return t.readEvents(resp.Body, c.emit)
 	}
@@ -180,5 +183,29 @@ func (t *httpTransport) readEvents(body io.Reader, emit func(schema.Event)) ([]b
 			return nil, e.Error
 		}
 		return e.Result, nil
+	}
+}
+
+// readBatchEvents passes on a batch's events, until the stream ends.
+func (t *httpTransport) readBatchEvents(body io.Reader, emit func(schema.Event)) error {
+	lines := bufio.NewReader(body)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return t.broken(err)
+		}
+		if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
+			var e schema.Event
+			if err := json.Unmarshal(data, &e); err != nil {
+				return t.broken(err)
+			}
+			if e.Index == nil && e.Error != nil {
+				return e.Error
+			}
+			emit(e)
+		}
 	}
 }

@@ -33,8 +33,10 @@ func (c *Client) StreamImage(ctx context.Context, req schema.ImageRequest, emit 
 		keepBytes(&req.Files[i].Text, &req.Files[i].Bytes)
 		texts["files"] = append(texts["files"], f.Path)
 	}
-	if err := checkUTF8(texts, "save it as UTF-8, and pass other bytes in a file"); err != nil {
-		return schema.Image{}, err
+	for field, list := range texts {
+		if err := checkUTF8(field, "save it as UTF-8, and pass other bytes in a file", list...); err != nil {
+			return schema.Image{}, err
+		}
 	}
 	return askWith[schema.Image](ctx, c, call{op: wire.OpImageCreate, emit: emit}, req)
 }

@@ -88,7 +88,7 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if reply.Header.Get(wire.HeaderNext) == "" {
+	if reply.Header.Get(wire.HeaderNext) == "" && c.op != wire.OpBatch {
 		return x.whole(reply.Data)
 	}
 	var answer bytes.Buffer
@@ -98,6 +98,9 @@ func (t *natsTransport) do(ctx context.Context, c call) ([]byte, error) {
 
 // envelope returns a call's body, with what HTTP has in its URL added.
 func envelope(c call, offset int64) []byte {
+	if c.submit {
+		return append([]byte(`{"wait":false,`), c.body[1:]...)
+	}
 	if c.id == "" && c.body != nil {
 		return c.body
 	}

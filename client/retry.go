@@ -42,12 +42,20 @@ func (c *Client) do(ctx context.Context, call call) ([]byte, error) {
 		if emitted { // A second stream would repeat or skip output with no sign of it.
 			call.emit = nil
 		}
-		pause := max(min(hint, 30*time.Second), 100*time.Millisecond<<min(try, 6))
-		select {
-		case <-time.After(pause + rand.N(pause/2)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := pause(ctx, hint, try); err != nil {
+			return nil, err
 		}
+	}
+}
+
+// pause waits after a try, for as long as the fleet asked or longer.
+func pause(ctx context.Context, hint time.Duration, try int) error {
+	least := max(min(hint, 30*time.Second), 100*time.Millisecond<<min(try, 6))
+	select {
+	case <-time.After(least + rand.N(least/2)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 var routes = map[wire.Op]struct{ method, path string }{
 	wire.OpExec:          {"POST", "/v1/executions"},
 	wire.OpSubmit:        {"POST", "/v1/executions?wait=false"},
+	wire.OpBatch:         {"POST", "/v1/batches"},
 	wire.OpResult:        {"GET", "/v1/executions/{id}"},
 	wire.OpCancel:        {"DELETE", "/v1/executions/{id}"},
 	wire.OpFleet:         {"GET", "/v1/fleet"},
@@ -85,8 +86,8 @@ func (c call) route() (method, path string) {
 
 func (c call) query() url.Values {
 	query := url.Values{}
-	if c.wait {
-		query.Set("wait", "true")
+	if c.wait || c.submit {
+		query.Set("wait", strconv.FormatBool(c.wait))
 	}
 	if c.reading.WaitMS != 0 {
 		query.Set("wait_ms", strconv.FormatInt(c.reading.WaitMS, 10))

@@ -22,6 +22,34 @@ paths:
         "202": { $ref: "#/components/responses/Result" }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/batches:
+    post:
+      operationId: runBatch
+      summary: Run many programs, each as a job of its own
+      parameters:
+        - { name: wait, in: query, description: false answers once the jobs are durable., schema: { type: boolean, default: true } }
+        - { name: Idempotency-Key, in: header, description: The same as the batch's idempotency_key., schema: { type: string } }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Batch" }
+            example: { executions: [{ code: print(1) }, { code: print(2) }] }
+      responses:
+        "200":
+          description: The results, whatever the programs did.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/BatchResults" }
+            text/event-stream:
+              schema: { type: string, description: "Server-sent events: a result or an error for each job as it ends, with its index." }
+        "202":
+          description: The id and status of each job.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/BatchResults" }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /v1/executions/{id}:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -653,6 +681,18 @@ components:
     wait_ms: { name: wait_ms, in: query, description: How long to wait if there is nothing yet., schema: { type: integer, minimum: 0, maximum: 30000, default: 0 } }
     tier: { name: tier, in: query, description: The default is that of a build that names none., schema: { enum: [process, container, microvm] } }
     encoding: { name: Content-Encoding, in: header, schema: { enum: [identity, gzip, zstd] } }
+  schemas:
+    BatchResults:
+      type: object
+      required: [results]
+      properties:
+        results:
+          type: array
+          description: In the order of the executions. A job that has no result has an error in its place.
+          items:
+            oneOf:
+              - { $ref: "../schema/sandfleet.schema.json#/$defs/Result" }
+              - { $ref: "../schema/sandfleet.schema.json#/$defs/BatchError" }
   requestBodies:
     Layer:
       required: true

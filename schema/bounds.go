@@ -8,7 +8,7 @@ import (
 const (
 	// DefaultQueueTimeoutMS is how long a job waits for a worker unless it says otherwise.
 	DefaultQueueTimeoutMS = 600_000
-	// MaxCases bounds the cases of one batch.
+	// MaxCases bounds the cases of one job.
 	MaxCases = 1000
 	// MaxForks bounds the copies that one fork makes.
 	MaxForks = 100
@@ -50,6 +50,7 @@ var spans = map[string]span{
 	"tolerance":         {0, 1e18},
 	"snapshot_every_ms": {100, weekMS},
 	"count":             {1, MaxForks},
+	"concurrency":       {1, MaxBatch},
 
 	"pause_after_ms": {1, weekMS},
 	"wait_ms":        {0, MaxWaitMS},
@@ -72,6 +73,8 @@ var counts = map[string]struct {
 	"cases":    {MaxCases, "split them over several requests"},
 	"labels":   {32, "keep the rest on your side"},
 	"metadata": {64, "keep the rest on your side"},
+
+	"executions": {MaxBatch, "split them over several batches"},
 
 	"allow": {256, "use wider patterns or ranges"},
 	"deny":  {256, "use wider patterns or ranges"},

@@ -22,8 +22,10 @@ type Event struct {
 	Seq int64 `json:"seq"`
 	// Attempt rises when the platform runs the job again, from its start.
 	Attempt int `json:"attempt,omitempty"`
-	// Case is the index of the batch case that produced the event.
+	// Case is the index of the case that produced the event.
 	Case *int `json:"case,omitempty"`
+	// Index is the job's place in a Batch, whose stream has a result or an error for each, and nothing else.
+	Index *int `json:"index,omitempty"`
 
 	// Text holds whole characters, with invalid bytes as U+FFFD. Only then is
 	// Bytes set, to the exact bytes.

@@ -53,6 +53,8 @@ func (list fields) missing(field string, set uint64) *Error {
 	for i, f := range list {
 		switch {
 		case !f.required || set&(1<<i) != 0:
+		case f.name == "executions":
+			return invalid(member(field, f.name), `is missing; add "executions": [{"code": "..."}, ...]`)
 		case f.unless == "":
 			return invalid(member(field, f.name), `is missing; add "%s": "..."`, f.name)
 		case set&(1<<list.find(f.unless)) == 0:
@@ -90,6 +92,7 @@ var synonyms = map[string]string{
 	"input": "stdin", "argv": "args", "arguments": "args", "env_vars": "env", "envs": "env",
 	"content": "text", "contents": "text", "data": "base64", "name": "path", "filename": "path",
 	"tests": "cases", "test_cases": "cases", "inputs": "cases", "session": "id", "session_id": "id",
+	"jobs": "executions", "requests": "executions", "batch": "executions", "items": "executions",
 	"snapshot_id": "snapshot", "tags": "labels", "on_timeout": "on_idle", "n": "count", "copies": "count", "keep_memory": "memory",
 	"pids": "processes", "cpu": "cpus", "ram": "memory_mb", "memory_limit": "memory_mb", "time_limit": "timeout_ms",
 	"js": "javascript", "node": "javascript", "nodejs": "javascript", "py": "python", "sh": "bash", "shell": "bash",

@@ -19,13 +19,13 @@ type object = map[string]any
 func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 	defs := definitions{}
 	for _, v := range []any{
-		Request{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}, ImageRequest{},
+		Request{}, Batch{}, SessionRequest{}, Lifetimes{}, PauseRequest{}, SnapshotRequest{}, ForkRequest{}, RollbackRequest{}, ImageRequest{},
 		CommandRequest{}, Input{}, SignalRequest{}, WatchRequest{}, PortRequest{}, Sending{},
 	} {
 		defs.describe(reflect.TypeOf(v), "", true)
 	}
 	for _, v := range []any{
-		Result{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{},
+		Result{}, BatchError{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{},
 		Command{}, CommandOutput{}, Watch{}, Changes{}, Port{}, Connection{}, Received{}, Context{}, Sample{},
 	} {
 		defs.describe(reflect.TypeOf(v), "", false)

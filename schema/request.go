@@ -130,7 +130,7 @@ func (f InputFile) Perm() (fs.FileMode, bool) {
 	return fs.FileMode(bits), true
 }
 
-// Case is one input of a batch. With nil Args it takes the request's.
+// Case is one input of a program. With nil Args it takes the request's.
 type Case struct {
 	Stdin      string   `json:"stdin,omitempty"`
 	StdinBytes []byte   `json:"stdin_base64,omitempty"`

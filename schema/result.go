@@ -55,7 +55,7 @@ type Result struct {
 	// Reason explains a status that is not the program's doing.
 	Reason string `json:"reason,omitempty"`
 	Timing Timing `json:"timing,omitzero"`
-	// Cases has an outcome for each case of a batch, in order.
+	// Cases has an outcome for each case of the request, in order.
 	Cases []Outcome `json:"cases,omitempty"`
 	// Omitted names each part left out to keep the result within MaxBodyBytes.
 	Omitted []string `json:"omitted,omitempty"`
@@ -76,7 +76,7 @@ type Result struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Compile is what the compiler did, in a language that has one.
 	Compile *Outcome `json:"compile,omitempty"`
-	// Passed counts the cases that are ok, in a batch that was started.
+	// Passed counts the cases that are ok, in a job that was started.
 	Passed *int `json:"passed,omitempty"`
 }
 

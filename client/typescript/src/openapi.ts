@@ -18,6 +18,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/batches": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Run many programs, each as a job of its own */
+        post: operations["runBatch"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/executions/{id}": {
         parameters: {
             query?: never;
@@ -689,6 +706,10 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        BatchResults: {
+            /** @description In the order of the executions. A job that has no result has an error in its place. */
+            results: (components["schemas"]["Result"] | components["schemas"]["BatchError"])[];
+        };
         Case: {
             args?: string[];
             expected?: string;
@@ -907,6 +928,15 @@ export interface components {
             usage?: components["schemas"]["Usage"];
             worker?: string;
         };
+        Batch: {
+            concurrency?: number;
+            executions: components["schemas"]["Request"][];
+            idempotency_key?: string;
+        };
+        BatchError: {
+            error: components["schemas"]["Error"];
+            id?: string;
+        };
         Egress: {
             allow?: string[];
             deny?: string[];
@@ -1102,6 +1132,7 @@ export interface components {
             case?: number;
             error?: components["schemas"]["Error"];
             id?: string;
+            index?: number;
             last_expression?: boolean;
             output?: {
                 "application/json"?: unknown;
@@ -1392,6 +1423,59 @@ export interface operations {
         responses: {
             200: components["responses"]["Run"];
             202: components["responses"]["Result"];
+            default: components["responses"]["Refusal"];
+        };
+    };
+    runBatch: {
+        parameters: {
+            query?: {
+                /** @description false answers once the jobs are durable. */
+                wait?: boolean;
+            };
+            header?: {
+                /** @description The same as the batch's idempotency_key. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "executions": [
+                 *         {
+                 *           "code": "print(1)"
+                 *         },
+                 *         {
+                 *           "code": "print(2)"
+                 *         }
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["Batch"];
+            };
+        };
+        responses: {
+            /** @description The results, whatever the programs did. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BatchResults"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description The id and status of each job. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BatchResults"];
+                };
+            };
             default: components["responses"]["Refusal"];
         };
     };

@@ -69,6 +69,10 @@ type Executions interface {
 	Run(ctx context.Context, req schema.Request, emit func(schema.Event)) (Result, error)
 	// Submit returns once the job is durable.
 	Submit(ctx context.Context, req schema.Request) (Result, error)
+	// Batch queues many jobs, and calls answer once for each, on the calling goroutine. If ctx
+	// ends first, the jobs that were queued go on, and the rest are answered with errors.
+	// It fails before the first answer, with nothing queued, or else with answer's error.
+	Batch(ctx context.Context, batch Batch, answer func(Member) error) error
 	// Result returns the result, or without wait the present status.
 	Result(ctx context.Context, id string, wait bool) (Result, error)
 	// Cancel ends a job or a cell and returns its one result, which is another

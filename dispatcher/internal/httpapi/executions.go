@@ -12,11 +12,16 @@ import (
 // smaller one is read, since it may repeat an idempotency key and need none.
 const weighty = 1 << 20
 
-func execute(c *call) error {
+func (c *call) expectJobs() error {
 	if c.r.ContentLength > weighty && c.r.ContentLength <= schema.MaxBodyBytes {
-		if err := c.tenant.Expect(c.ctx(), c.r.ContentLength); err != nil {
-			return err
-		}
+		return c.tenant.Expect(c.ctx(), c.r.ContentLength)
+	}
+	return nil
+}
+
+func execute(c *call) error {
+	if err := c.expectJobs(); err != nil {
+		return err
 	}
 	req, err := parseBody(c, inPlace[schema.Request])
 	if err = cmp.Or(err, req.Validate()); err != nil {

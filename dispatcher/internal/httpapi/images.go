@@ -36,7 +36,7 @@ func createImage(c *call) error {
 		return err
 	}
 	if c.wantsEvents() {
-		s := c.openStream()
+		s := c.openStream(c.ctx())
 		defer s.close()
 		image, err := c.tenant.CreateImage(c.ctx(), req, s.emit)
 		return s.finish(image, err)

@@ -37,6 +37,7 @@ func routes() map[string]route {
 		"/v1/fleet":                         {methods: on{"GET": fleet}},
 		"/v1/executions":                    {query: "wait", methods: on{"POST": execute}},
 		"/v1/executions/{id}":               {query: "wait", methods: on{"GET": result, "DELETE": cancel}},
+		"/v1/batches":                       {query: "wait", methods: on{"POST": runBatch}},
 		"/v1/sessions":                      {query: "label", methods: on{"POST": createSession, "GET": listSessions}},
 		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
 		"/v1/sessions/{id}/executions":      {query: "wait", methods: on{"POST": executeCell}},
@@ -86,7 +87,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
-			"there is no route %.200q; the API is at /v1/executions, /v1/sessions, /v1/snapshots, /v1/images and /v1/fleet", r.URL.Path))
+			"there is no route %.200q; the API is at /v1/executions, /v1/batches, /v1/sessions, /v1/snapshots, /v1/images and /v1/fleet", r.URL.Path))
 	})
 }
 
@@ -134,7 +135,7 @@ func (rt route) admit(c *call) (err error) {
 	budget.Of(c.ctx()).For(c.tenant.Name())
 	for name, values := range c.r.URL.Query() {
 		if !slices.Contains(strings.Fields(rt.query), name) {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions take wait, file calls take user, layers take tier, readings take from and wait_ms, the list of sessions takes label, and all else goes in the body", name)
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions and batches take wait, file calls take user, layers take tier, readings take from and wait_ms, the list of sessions takes label, and all else goes in the body", name)
 		}
 		if err := c.setParameter(name, values); err != nil {
 			return err

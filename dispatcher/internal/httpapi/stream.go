@@ -23,7 +23,7 @@ func (c *call) run(start func(emit func(schema.Event)) (door.Result, error)) err
 		res, err := start(nil)
 		return c.answer(http.StatusOK, res, err)
 	}
-	s := c.openStream()
+	s := c.openStream(c.ctx())
 	defer s.close()
 	return s.finish(start(s.emit))
 }
@@ -32,8 +32,8 @@ func (c *call) wantsEvents() bool {
 	return strings.Contains(strings.ToLower(strings.Join(c.r.Header["Accept"], ",")), "text/event-stream")
 }
 
-func (c *call) openStream() *eventStream {
-	s := &eventStream{ctx: c.ctx(), w: c.w}
+func (c *call) openStream(ctx context.Context) *eventStream {
+	s := &eventStream{ctx: ctx, w: c.w}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pulse = time.AfterFunc(wire.HeartbeatInterval, s.keepAlive)
@@ -114,16 +114,20 @@ func frame(e wire.AnyEvent, line io.Reader) io.Reader {
 	return io.MultiReader(strings.NewReader(fmt.Sprintf("event: %s\nid: %d\ndata: ", e.Type, e.Seq)), line, strings.NewReader("\n"))
 }
 
-func (s *eventStream) write(text io.Reader) {
-	if s.closed {
-		return
-	}
+func (s *eventStream) begin() {
 	if !s.begun {
 		s.begun = true
 		doorhttp.SetContent(s.w, "text/event-stream; charset=utf-8", 0)
 		s.w.Header().Set("Cache-Control", "no-store")
 		s.w.Header().Set("X-Accel-Buffering", "no")
 	}
+}
+
+func (s *eventStream) write(text io.Reader) {
+	if s.closed {
+		return
+	}
+	s.begin()
 	if s.buffer == nil {
 		s.buffer = make([]byte, 8<<10)
 	}

@@ -28,6 +28,7 @@ type handler func(c *call) (any, error)
 var handlers = map[wire.Op]handler{
 	wire.OpExec:          execute,
 	wire.OpSubmit:        submit,
+	wire.OpBatch:         runBatch,
 	wire.OpResult:        result,
 	wire.OpCancel:        cancel,
 	wire.OpRead:          readResult,

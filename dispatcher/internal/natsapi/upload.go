@@ -22,7 +22,7 @@ func upload(c *call) (any, error) {
 	handle, known := handlers[body.To]
 	switch {
 	case !known:
-		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, session.create, session.exec, session.write, image.create or layer.put", body.To)
+		return nil, wire.Invalid("to", "to is %.100q; use exec, submit, batch, session.create, session.exec, session.write, image.create or layer.put", body.To)
 	case body.To != wire.OpSessionWrite && (body.ID+body.Path+body.Mode != "" || body.User != "" || body.Metadata != nil):
 		return nil, wire.Invalid("id", "id, path, user, mode and metadata go with session.write only; for %s, put them in the uploaded body", body.To)
 	case body.To != wire.OpLayerPut && body.LayerTarget != wire.LayerTarget{}:
