@@ -127,6 +127,9 @@ func (t tenant) prepare(ctx context.Context, req *schema.Request) (*queue.Job, e
 		job.User, job.AllowRoot = req.User, t.rules.AllowsRoot(req.Tier)
 	}
 	job.Lane.Tenant, job.ID = t.Name(), queue.NewJobID(req.Tier, t.Name(), req.IdempotencyKey)
+	if err := t.choosePartition(ctx, job); err != nil {
+		return nil, err
+	}
 	job.Accepted, job.Limits = time.Now(), reserved(*req)
 	job.Deadline = job.Accepted.Add(time.Duration(cmp.Or(req.QueueTimeoutMS, schema.DefaultQueueTimeoutMS)) * time.Millisecond)
 	job.Once = req.Retry == nil && req.Network != "" || req.Retry != nil && !*req.Retry
@@ -202,6 +205,22 @@ func (t tenant) admit(ctx context.Context, job *queue.Job, req schema.Request) (
 		go t.retract(job)
 	}
 	return true, err
+}
+
+func (t tenant) choosePartition(ctx context.Context, job *queue.Job) error {
+	for {
+		partitioning, err := t.d.queue.Streams.Partitioning(ctx, job.Lane.Tier)
+		if err != nil {
+			return err
+		}
+		var changesIn time.Duration
+		if job.Lane.Partition, changesIn = partitioning.Home(job.ID); changesIn == 0 || job.Digest == "" {
+			return nil
+		}
+		if !queue.Sleep(ctx, changesIn) {
+			return ctx.Err()
+		}
+	}
 }
 
 func (t tenant) enqueue(ctx context.Context, job *queue.Job, req schema.Request) error {

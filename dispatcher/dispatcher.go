@@ -140,6 +140,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 		return nil, err
 	}
 	d.background.Go(func() { d.served.keep(d.life) })
+	d.every(queue.Heartbeat, d.served.grow)
 	d.every(queue.Heartbeat, d.roster.tick)
 	d.every(queue.Heartbeat, d.survey)
 	d.background.Go(d.keepSharingSpace)

@@ -27,7 +27,7 @@ func (d *Dispatcher) movable(pool queue.Pool) bool {
 
 // migrate moves a deserted lane's jobs to the fleet's image of the same name, for a Heartbeat at most.
 func (j *janitor) migrate(ctx context.Context, lane queue.LaneState) error {
-	d, all := j.d, queue.Lane{Pool: queue.Pool{Tier: lane.Tier, Image: queue.AnyImage}, Tenant: lane.Tenant}
+	d, all := j.d, queue.Lane{Pool: queue.Pool{Tier: lane.Tier, Image: queue.AnyImage}, Tenant: lane.Tenant, Partition: lane.Partition}
 	entry, found := d.catalogue.find(lane.Image, imagestore.Fleet)
 	if !found {
 		return nil
@@ -105,7 +105,7 @@ func (j *janitor) closeLanes(ctx context.Context, lanes map[queue.Lane]queue.Lan
 }
 
 // reopenLanes finds the jobs that a dispatcher stored just as their lane was closed. Should
-// no dispatcher live to see the lane go, such a job is found once it is its tier's oldest.
+// no dispatcher live to see the lane go, such a job is found once it is its partition's oldest.
 func (j *janitor) reopenLanes(ctx context.Context, lanes map[queue.Lane]queue.LaneState, tiers []schema.Tier) {
 	for lane := range j.marks {
 		j.seen[lane] = time.Now()
@@ -125,6 +125,9 @@ func (j *janitor) reopenLanes(ctx context.Context, lanes map[queue.Lane]queue.La
 		}
 	}
 	for _, tier := range tiers {
-		reopen(j.d.queue.Jobs.Oldest(ctx, tier))
+		oldest, _ := j.d.queue.Jobs.Oldest(ctx, tier)
+		for _, job := range oldest {
+			reopen(job, nil)
+		}
 	}
 }

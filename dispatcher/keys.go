@@ -79,14 +79,20 @@ func (d *Dispatcher) spent(ctx context.Context, e *execution) bool {
 // keyUsed looks for the key wherever storing the job would not notice it.
 func (t tenant) keyUsed(ctx context.Context, job *queue.Job) (bool, error) {
 	for _, tier := range t.d.served.tiers() {
-		ref := job.Ref()
-		if ref.Tier = tier; tier != job.Lane.Tier {
-			if other, err := t.d.queue.Jobs.Find(ctx, ref); other != nil || err != nil {
+		partitioning, err := t.d.queue.Streams.Partitioning(ctx, tier)
+		if err != nil {
+			return true, err
+		}
+		for _, home := range partitioning.RecentHomes(job.ID, t.d.o.Storage.ResultTTL) {
+			ref := job.Ref()
+			if ref.Tier, ref.Partition = tier, home; ref != job.Ref() {
+				if other, err := t.d.queue.Jobs.Find(ctx, ref); other != nil || err != nil {
+					return true, err
+				}
+			}
+			if record, err := t.d.queue.Results.Record(ctx, ref); record.State != queue.Unrecorded || err != nil {
 				return true, err
 			}
-		}
-		if record, err := t.d.queue.Results.Record(ctx, ref); record.State != queue.Unrecorded || err != nil {
-			return true, err
 		}
 	}
 	return false, nil

@@ -92,17 +92,14 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 		if named != "" && tier != named {
 			continue
 		}
-		e := execution{ref: queue.Ref{Tier: tier, Tenant: t.Name(), ID: id}}
-		var err error
-		if e.record, err = t.d.queue.Results.Record(ctx, e.ref); err != nil || e.done() || e.ref.Cell() {
-			return e, err
+		partitioning, err := t.d.queue.Streams.Partitioning(ctx, tier)
+		if err != nil {
+			return execution{}, err
 		}
-		if e.job, err = t.d.queue.Jobs.Find(ctx, e.ref); err != nil || e.job != nil {
-			return e, err
-		}
-		// The job may have ended, and been removed, between the two reads.
-		if e.record, err = t.d.queue.Results.Record(ctx, e.ref); err != nil || e.done() {
-			return e, err
+		for _, home := range partitioning.Homes(id) {
+			if e, found, err := t.d.findAt(ctx, queue.Ref{Tier: tier, Tenant: t.Name(), ID: id, Partition: home}); found || err != nil {
+				return e, err
+			}
 		}
 	}
 	if slices.Contains(tiers, named) {
@@ -114,6 +111,19 @@ func (t tenant) find(ctx context.Context, id string) (execution, error) {
 		return t.find(ctx, id)
 	}
 	return execution{}, notFound(id)
+}
+
+func (d *Dispatcher) findAt(ctx context.Context, ref queue.Ref) (e execution, found bool, err error) {
+	e.ref = ref
+	if e.record, err = d.queue.Results.Record(ctx, ref); err != nil || e.done() || ref.Cell() {
+		return e, true, err
+	}
+	if e.job, err = d.queue.Jobs.Find(ctx, ref); err != nil || e.job != nil {
+		return e, true, err
+	}
+	// The job may have ended, and been removed, between the two reads.
+	e.record, err = d.queue.Results.Record(ctx, ref)
+	return e, e.done(), err
 }
 
 // locate returns whether an execution is queued or running, unless it turns out

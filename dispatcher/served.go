@@ -68,6 +68,30 @@ func (c *served) keep(ctx context.Context) {
 	}
 }
 
+// storage asks for partitions only once a tier has workers, and all of them can see those.
+func (c *served) storage(tier schema.Tier) queue.Storage {
+	storage := c.o.Storage
+	if !c.roster.some(tier, func(entry) bool { return true }) || c.roster.some(tier, func(e entry) bool { return e.Format < queue.Format7 }) {
+		storage.Partitions = 1
+	}
+	return storage
+}
+
+// grow adds partitions to the tiers that have fewer than was asked for.
+func (c *served) grow(ctx context.Context) {
+	if c.o.Storage.Partitions <= 1 || !c.roster.sure() {
+		return
+	}
+	for _, tier := range c.tiers() {
+		if grown, err := c.queue.Streams.Grow(ctx, tier, c.storage(tier)); grown {
+			c.o.Log.Info("added partitions, which take jobs in 20 s", "tier", tier, "partitions", c.o.Storage.Partitions)
+		} else if err != nil && ctx.Err() == nil {
+			c.o.Log.Warn("cannot add partitions yet; still trying", "tier", tier, "error", err)
+			queue.Sleep(ctx, queue.Lease)
+		}
+	}
+}
+
 func (c *served) load(ctx context.Context) error {
 	if err := c.queue.Streams.Prepare(ctx, c.o.Storage); err != nil {
 		return err
@@ -78,7 +102,7 @@ func (c *served) load(ctx context.Context) error {
 	}
 	for _, tier := range schema.Tiers() {
 		if slices.Contains(c.tiers(), tier) || slices.ContainsFunc(recorded, func(s queue.Served) bool { return s.Tier == tier }) {
-			if err := c.queue.Streams.PrepareTier(ctx, tier, c.o.Storage); err != nil {
+			if err := c.queue.Streams.PrepareTier(ctx, tier, c.storage(tier)); err != nil {
 				return err
 			}
 		}
@@ -125,7 +149,7 @@ func (c *served) addLocked(s queue.Served) {
 func (c *served) learn(ctx context.Context) error {
 	for _, s := range c.missing() {
 		if !slices.Contains(c.tiers(), s.Tier) {
-			if err := c.queue.Streams.PrepareTier(ctx, s.Tier, c.o.Storage); err != nil {
+			if err := c.queue.Streams.PrepareTier(ctx, s.Tier, c.storage(s.Tier)); err != nil {
 				return err
 			}
 		}

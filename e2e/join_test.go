@@ -19,7 +19,7 @@ import (
 func withWorkers(password string) *server.Options {
 	o := &server.Options{Users: []*server.User{{Username: "dispatcher", Password: "secret"}}}
 	for _, tier := range schema.Tiers() {
-		grant := queue.WorkerGrant(tier)
+		grant := queue.WorkerGrant(tier, 1)
 		o.Users = append(o.Users, &server.User{Username: grant.User, Password: password, Permissions: &server.Permissions{
 			Publish: &server.SubjectPermission{Allow: grant.Publish}, Subscribe: &server.SubjectPermission{Allow: grant.Subscribe},
 		}})

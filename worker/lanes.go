@@ -14,6 +14,9 @@ import (
 // backlog. Its jobs may have gone to other workers, or be held back by max_running.
 const reservationTime = 25 * time.Millisecond
 
+// mostPulled bounds one pull, and so the jobs that go back if they turn out larger than their lane's last.
+const mostPulled = 16
+
 // A lane is not pulled from while so many of its jobs wait for images, or for so many different ones.
 const maxFetchingJobs, maxFetchingImages = 256, 8
 
@@ -45,13 +48,15 @@ type lane struct {
 	maxRunning int
 
 	// pulled is when the waiting pull was sent, or zero if there is none.
-	pulled  time.Time
-	backlog bool
-	// reservation is set while a slot is kept for the waiting pull.
+	pulled time.Time
+	// backlog counts the jobs that were seen to wait, and expected those that the waiting pull may still bring.
+	backlog, expected int
+	// reservation is set while slots are kept for those.
 	reservation *time.Timer
-	turn        uint64
-	// lastMB is the memory of its latest job.
-	lastMB int64
+	// lastMB and lastCPUs are the memory and the weight of its latest job.
+	lastMB   int64
+	lastCPUs float64
+	turn     uint64
 	// polled is when it was last looked into for a spare slot, and vacated when one of its jobs last gave up a seat.
 	polled, vacated time.Time
 }
@@ -68,19 +73,19 @@ func (s *scheduler) addLane(lanes queue.Lanes, state queue.LaneState, from suppl
 	if s.stopped {
 		return
 	}
-	l := &lane{Lane: state.Lane, supply: from, maxRunning: state.MaxRunning, backlog: state.Waiting > 0}
+	l := &lane{Lane: state.Lane, supply: from, maxRunning: state.MaxRunning, backlog: int(min(state.Waiting, 1))}
 	var err error
 	if l.puller, err = lanes.Puller(l.Lane, func(d *queue.Delivery) { s.arrive(l, d) }); err == nil {
 		s.lanes = append(s.lanes, l)
 	}
 }
 
-// expireReservation frees the slot that was kept for a pull, if that still waits.
+// expireReservation frees the slots that were kept for a pull, if that still waits.
 func (s *scheduler) expireReservation(l *lane, pulled time.Time) {
 	s.mu.Lock()
 	defer s.reschedule()
 	if l.pulled.Equal(pulled) {
-		l.reservation, l.backlog = nil, false
+		l.reservation, l.backlog = nil, 0
 	}
 }
 
@@ -112,7 +117,8 @@ func (s *scheduler) vacatedSince(l *lane, then time.Time) bool {
 //
 // Every lane that looked empty has one pull waiting, so a new job starts at
 // once. Lanes with a backlog take turns instead, the tenant with the fewest
-// running jobs first. A waiting pull can bring a job when the room has just been
+// running jobs first, and one pull asks for all the turns that its lane has got.
+// A waiting pull can bring a job when the room has just been
 // taken; that job gets the next slot, or goes back.
 func (s *scheduler) pull() {
 	room := s.room()
@@ -123,22 +129,52 @@ func (s *scheduler) pull() {
 	for _, l := range s.lanes {
 		switch {
 		case l.reservation != nil:
-			room--
+			room -= l.expected
 		case !s.mayPull(l):
-		case l.backlog:
+		case l.backlog > 0:
 			due = append(due, l)
 		default:
-			l.pull()
+			l.pull(1)
 		}
 	}
-	slices.SortFunc(due, func(a, b *lane) int {
-		return cmp.Or(cmp.Compare(s.share(a.Tenant), s.share(b.Tenant)), cmp.Compare(a.turn, b.turn))
-	})
-	for _, l := range due[:max(0, min(room, len(due)))] {
-		l.pull()
+	if room <= 0 || len(due) == 0 {
+		return
+	}
+	for l, jobs := range s.deal(room, due) {
+		l.pull(jobs)
 		pulled := l.pulled
 		l.reservation = time.AfterFunc(reservationTime, func() { s.expireReservation(l, pulled) })
 	}
+}
+
+// deal hands out free slots one at a time, and returns how many each lane got.
+func (s *scheduler) deal(room int, due []*lane) map[*lane]int {
+	shares, dealt := map[string]int{}, map[*lane]int{}
+	for _, t := range s.tasks[running] {
+		shares[t.Lane.Tenant]++
+	}
+	for _, l := range s.lanes {
+		if l.reservation != nil {
+			shares[l.Tenant] += l.expected
+		}
+	}
+	cpus, memoryMB := s.load()
+	for room > 0 && len(due) > 0 {
+		l := slices.MinFunc(due, func(a, b *lane) int {
+			return cmp.Or(cmp.Compare(shares[a.Tenant], shares[b.Tenant]), cmp.Compare(s.turns[a.Tenant], s.turns[b.Tenant]),
+				cmp.Compare(dealt[a], dealt[b]), cmp.Compare(a.turn, b.turn))
+		})
+		// Only a lane's first job is taken on trust.
+		fits := cpus+l.lastCPUs <= float64(s.awake) && memoryMB+l.lastMB <= s.memoryMB && l.lastCPUs > 0
+		if dealt[l] > 0 && (!fits || dealt[l] >= min(l.backlog, mostPulled)) {
+			due = slices.DeleteFunc(due, func(other *lane) bool { return other == l })
+			continue
+		}
+		dealt[l]++
+		shares[l.Tenant]++
+		room, cpus, memoryMB = room-1, cpus+l.lastCPUs, memoryMB+l.lastMB
+	}
+	return dealt
 }
 
 func (s *scheduler) mayPull(l *lane) bool {
@@ -172,14 +208,17 @@ func (s *scheduler) share(tenant string) (slots int) {
 	return slots
 }
 
-func (l *lane) pull() {
-	l.pulled = time.Now()
-	l.puller.Pull()
+func (l *lane) pull(jobs int) {
+	if l.pulled, l.expected = time.Now(), jobs; jobs > 1 {
+		l.puller.PullSeveral(jobs, reservationTime)
+	} else {
+		l.puller.Pull()
+	}
 }
 
 func (l *lane) answered() {
 	if l.reservation != nil {
 		l.reservation.Stop()
 	}
-	l.pulled, l.reservation = time.Time{}, nil
+	l.pulled, l.reservation, l.expected = time.Time{}, nil, 0
 }

@@ -48,26 +48,30 @@ type scheduler struct {
 	tasks [stages][]*task
 	// sessionMB is reserved by sessions, and lastMB by the latest job.
 	sessionMB, lastMB int64
-	turns             uint64
+	// turn counts the jobs that have arrived, and turns holds the number of each tenant's latest.
+	turn              uint64
+	turns             map[string]uint64
 	stopped, sampling bool
 	spares            spares
 }
 
 func newScheduler(o Options, serve func(*task)) *scheduler {
-	s := &scheduler{memoryMB: cmp.Or(o.MemoryMB, hostMemoryMB()), serve: serve, spares: spares{after: stuckAfter}}
+	s := &scheduler{memoryMB: cmp.Or(o.MemoryMB, hostMemoryMB()), serve: serve, turns: map[string]uint64{}, spares: spares{after: stuckAfter}}
 	s.slots, s.awake = capacity(o.Slots)
 	return s
 }
 
-// arrive takes the answer to a lane's pull, which is nil if the lane was empty.
+// arrive takes an answer to a lane's pull, which is nil if the lane was empty.
 func (s *scheduler) arrive(l *lane, d *queue.Delivery) {
 	s.mu.Lock()
 	defer s.reschedule()
-	l.answered()
-	if l.backlog = d != nil && d.More; d == nil {
-		return
+	if l.expected--; l.expected <= 0 || d == nil {
+		l.answered()
 	}
-	s.admit(l, d)
+	if l.backlog = 0; d != nil {
+		l.backlog = d.Behind
+		s.admit(l, d)
+	}
 }
 
 // takeHanded is arrive for a delivery that another worker pulled.
@@ -97,8 +101,8 @@ func (s *scheduler) hasRoomForHanded() bool {
 
 func (s *scheduler) admit(l *lane, d *queue.Delivery) {
 	t := &task{Delivery: d, lane: l, admitted: make(chan struct{}, 1)}
-	s.turns++
-	l.turn = s.turns
+	s.turn++
+	l.turn, s.turns[l.Tenant] = s.turn, s.turn
 	if held := l.readyImage(d.Pin); held.pool != nil {
 		s.await(t, held)
 	} else {
@@ -109,7 +113,7 @@ func (s *scheduler) admit(l *lane, d *queue.Delivery) {
 
 func (s *scheduler) await(t *task, held image) {
 	t.image, t.memoryMB = held, held.MemoryMB(t.Limits)
-	s.lastMB, t.lane.lastMB = t.memoryMB, t.memoryMB
+	s.lastMB, t.lane.lastMB, t.lane.lastCPUs = t.memoryMB, t.memoryMB, s.weight(t)
 	s.move(t, waiting)
 }
 
@@ -149,7 +153,9 @@ func (s *scheduler) release(t *task, givenBack bool) {
 	s.mu.Lock()
 	defer s.reschedule()
 	s.move(t, gone)
-	t.lane.backlog = t.lane.backlog || givenBack
+	if givenBack {
+		t.lane.backlog++
+	}
 }
 
 // sessionsPartMB leaves a quarter of the memory to jobs, so that sessions never block them.

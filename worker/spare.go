@@ -68,7 +68,7 @@ func (s *scheduler) poll() {
 		return
 	}
 	lanes := slices.SortedFunc(slices.Values(s.lanes), func(a, b *lane) int {
-		return cmp.Or(trueFirst(a.backlog, b.backlog), a.polled.Compare(b.polled))
+		return cmp.Or(trueFirst(a.backlog > 0, b.backlog > 0), a.polled.Compare(b.polled))
 	})
 	polls := 0
 	for _, l := range lanes {

@@ -18,7 +18,11 @@ func dispatcherCommand() *cobra.Command {
 	bus.add(cmd.Flags())
 	flags.add(cmd.Flags())
 	cmd.Flags().IntVar(&flags.Storage.Replicas, "replicas", 0, "copies of the queue (default: 3 on a NATS cluster, else 1)")
+	cmd.Flags().IntVar(&flags.Storage.Partitions, "partitions", 1, "parts of each tier's queue, which NATS servers lead apart; a tier's count never falls")
 	return d.command(cmd, func(cmd *cobra.Command) error {
+		if err := checkPartitions(flags.Storage.Partitions); err != nil {
+			return err
+		}
 		o, err := flags.options(&d)
 		if err != nil {
 			return err

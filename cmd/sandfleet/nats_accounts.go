@@ -41,7 +41,7 @@ func (f accountFlags) tierBytes(tiers int) int64 {
 
 // accounts returns a block with one for the fleet and its tenants, and one for each tier.
 // A dispatcher joins them all, so a tier with no workers has one too.
-func (f accountFlags) accounts(tiers []schema.Tier, tenants []string) string {
+func (f accountFlags) accounts(tiers []schema.Tier, tenants []string, partitions int) string {
 	var text strings.Builder
 	account := func(name string, bytes int64, users []natsUser) {
 		fmt.Fprintf(&text, "  %s {\n    jetstream { max_file: %d, max_mem: %d }\n%s  }\n", name, bytes*f.replicas, seatsBytes*f.replicas, usersBlock(users, "    "))
@@ -49,9 +49,9 @@ func (f accountFlags) accounts(tiers []schema.Tier, tenants []string) string {
 	text.WriteString("# " + strings.ReplaceAll(strings.TrimSpace(accountsAdvice), "\n", "\n# ") + "\naccounts {\n")
 	account("SANDFLEET", f.storeMB<<20/32, append([]natsUser{dispatcherUser(queue.FleetGrant(tenants))}, tenantUsers(tenants)...))
 	for _, tier := range schema.Tiers() {
-		bytes, users := f.storeMB<<20/256, []natsUser{dispatcherUser(queue.TierGrant(tier))}
+		bytes, users := f.storeMB<<20/256, []natsUser{dispatcherUser(queue.TierGrant(tier, partitions))}
 		if slices.Contains(tiers, tier) {
-			bytes, users = f.tierBytes(len(tiers)), append(users, workerUser(tier))
+			bytes, users = f.tierBytes(len(tiers)), append(users, workerUser(tier, partitions))
 		}
 		account("SANDFLEET_"+strings.ToUpper(string(tier)), bytes, users)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -58,8 +59,12 @@ func backUp(ctx context.Context, streams queue.Streams, dir string, out io.Write
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return fmt.Errorf("a backup needs a new folder: %w", err)
 	}
+	partitions, err := streams.MostPartitions(ctx)
+	if err != nil {
+		return fmt.Errorf("count the tiers' partitions: %w", err)
+	}
 	heads := map[string]queue.StreamHead{}
-	for _, name := range queue.DurableStreams() {
+	for _, name := range queue.DurableStreams(partitions) {
 		if exists, err := streams.Exists(ctx, name); err != nil {
 			return fmt.Errorf("look for %s: %w", name, err)
 		} else if !exists {
@@ -104,14 +109,19 @@ func restore(ctx context.Context, streams queue.Streams, dir string, out io.Writ
 	if err != nil {
 		return fmt.Errorf("%s holds no whole backup: %w", dir, err)
 	}
-	for _, name := range queue.DurableStreams() {
+	// Users that were printed for fewer partitions may not even ask about the others.
+	unpartitioned := queue.DurableStreams(1)
+	for _, name := range queue.DurableStreams(queue.MaxPartitions) {
+		if _, saved := heads[name]; !saved && !slices.Contains(unpartitioned, name) {
+			continue
+		}
 		if exists, err := streams.Exists(ctx, name); err != nil {
-			return fmt.Errorf("look for %s: %w", name, err)
+			return fmt.Errorf("look for %s: %w; if NATS has users, print them with the --partitions that the fleet had", name, err)
 		} else if exists {
 			return fmt.Errorf("NATS already has %s; stop all dispatchers, and restore into servers with an empty store_dir", name)
 		}
 	}
-	for _, name := range queue.DurableStreams() {
+	for _, name := range queue.DurableStreams(queue.MaxPartitions) {
 		head, saved := heads[name]
 		if !saved {
 			continue

@@ -17,10 +17,11 @@ import (
 
 func natsPermissionsCommand() *cobra.Command {
 	var (
-		path     string
-		names    []string
-		accounts bool
-		store    accountFlags
+		path       string
+		names      []string
+		accounts   bool
+		store      accountFlags
+		partitions int
 	)
 	cmd := &cobra.Command{
 		Use:   "nats-permissions",
@@ -34,6 +35,9 @@ func natsPermissionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := checkPartitions(partitions); err != nil {
+				return err
+			}
 			file, err := config.Load(path)
 			if err != nil {
 				return err
@@ -42,9 +46,9 @@ func natsPermissionsCommand() *cobra.Command {
 			if len(tenants) == 0 {
 				tenants = []string{"default"}
 			}
-			users := []natsUser{dispatcherUser(queue.DispatcherGrant(tenants))}
+			users := []natsUser{dispatcherUser(queue.DispatcherGrant(tenants, partitions))}
 			for _, tier := range tiers {
-				users = append(users, workerUser(tier))
+				users = append(users, workerUser(tier, partitions))
 			}
 			for _, tenant := range tenants {
 				if slices.ContainsFunc(users, func(u natsUser) bool { return u.User == tenant }) {
@@ -57,7 +61,7 @@ func natsPermissionsCommand() *cobra.Command {
 					return err
 				}
 				fmt.Fprint(cmd.ErrOrStderr(), accountsAdvice)
-				text = store.accounts(tiers, tenants)
+				text = store.accounts(tiers, tenants, partitions)
 			} else if store != (accountFlags{}) {
 				return errors.New("--max-store-mb and --replicas are for --accounts")
 			}
@@ -70,7 +74,15 @@ func natsPermissionsCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&accounts, "accounts", false, "give each tier an account, with its own streams, seats and share of the store")
 	cmd.Flags().Int64Var(&store.storeMB, "max-store-mb", 0, "with --accounts, each server's max_file_store, in MiB")
 	cmd.Flags().Int64Var(&store.replicas, "replicas", 0, "with --accounts, the copies of each stream: 3 on a cluster, else 1")
+	cmd.Flags().IntVar(&partitions, "partitions", 1, "the most partitions that a tier has, as dispatchers' --partitions says")
 	return cmd
+}
+
+func checkPartitions(count int) error {
+	if count < 1 || count > queue.MaxPartitions {
+		return fmt.Errorf("--partitions must be from 1 to %d", queue.MaxPartitions)
+	}
+	return nil
 }
 
 type natsUser struct {
@@ -81,8 +93,8 @@ type natsUser struct {
 
 func dispatcherUser(g queue.Grant) natsUser { return natsUser{g, "dispatcher"} }
 
-func workerUser(tier schema.Tier) natsUser {
-	g := queue.WorkerGrant(tier)
+func workerUser(tier schema.Tier, partitions int) natsUser {
+	g := queue.WorkerGrant(tier, partitions)
 	return natsUser{g, g.User}
 }
 

@@ -36,10 +36,11 @@ type Options struct {
 
 // Server is a running nats-server with JetStream. It starts anew after a failed write.
 type Server struct {
-	server atomic.Pointer[server.Server]
-	auth   *auth
-	log    hclog.Logger
-	dir    string
+	server  atomic.Pointer[server.Server]
+	auth    *auth
+	log     hclog.Logger
+	dir     string
+	staging staging
 	// address and limits are those of the first start, which later ones keep.
 	address *net.TCPAddr
 	limits  server.JetStreamConfig
@@ -178,6 +179,7 @@ func (s *Server) Close() {
 	s.stop()
 	s.watching.Wait()
 	shutDown(s.server.Load())
+	s.staging.remove()
 }
 
 // auth admits anyone until tenants have keys. From then on the user is a tenant

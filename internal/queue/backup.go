@@ -16,13 +16,25 @@ import (
 // transferTimeout bounds one step of a backup or a restore, in which NATS may read a whole stream.
 const transferTimeout = 5 * time.Minute
 
-// DurableStreams names every stream that a fleet may keep on disk.
-func DurableStreams() []string {
+// DurableStreams names every stream that a fleet may keep on disk, if no tier has more than so many partitions.
+func DurableStreams(partitions int) []string {
 	names := []string{poolsStream, imagesStream, notesStream}
 	for _, tier := range schema.Tiers() {
-		names = append(names, tierStreams(tier)...)
+		names = append(names, tierStreams(tier, partitions)...)
 	}
 	return names
+}
+
+// MostPartitions returns the highest count that any tier has.
+func (s Streams) MostPartitions(ctx context.Context) (most int, err error) {
+	for _, tier := range schema.Tiers() {
+		partitions, err := Retry(ctx, func() ([]partition, error) { return s.store.partitions(ctx, tier) })
+		if err != nil {
+			return 0, err
+		}
+		most = max(most, len(partitions))
+	}
+	return most, nil
 }
 
 // StreamHead describes the backup of a stream, in NATS's own terms.

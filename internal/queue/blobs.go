@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/internal/bulk"
-	"github.com/sandfleet/sandfleet/schema"
 )
 
 // Body is a request or a result on its way to the store.
@@ -31,19 +30,17 @@ type blob struct {
 	Slices int    `json:"slices"`
 }
 
-// blobs holds one tier's large requests, or its large results.
+// blobs holds one partition's large requests, or its large results.
 type blobs struct {
 	store        *store
 	stream, kind string
-	tier         schema.Tier
+	in           partition
 }
 
-func (s *store) inputs(tier schema.Tier) blobs { return blobs{s, inputsStream(tier), "inputs", tier} }
-func (s *store) outputs(tier schema.Tier) blobs {
-	return blobs{s, resultsStream(tier), "outputs", tier}
-}
+func (s *store) inputs(p partition) blobs  { return blobs{s, p.inputs(), "inputs", p} }
+func (s *store) outputs(p partition) blobs { return blobs{s, p.results(), "outputs", p} }
 
-func (s blobs) subject(b *blob, slice string) string { return subject(s.kind, s.tier, b.Name, slice) }
+func (s blobs) subject(b *blob, slice string) string { return s.in.subject(s.kind, b.Name, slice) }
 
 // put returns a small body as it is, and stores a large one as a blob. After
 // an error the blob names what was stored so far.
@@ -54,7 +51,7 @@ func (s blobs) put(ctx context.Context, body Body, options ...jetstream.PublishO
 		return slice, nil, err
 	}
 	if s.kind == "outputs" {
-		kept, err := s.store.results[s.tier].promise(ctx, body.Size)
+		kept, err := s.store.results[s.in.tier].promise(ctx, body.Size)
 		if err != nil {
 			return nil, nil, err
 		}

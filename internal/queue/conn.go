@@ -42,6 +42,13 @@ func (c *Conn) DiskProblem() error {
 	return nil
 }
 
+// stageInMemory makes a stream's next atomic batch cheaper, if the server is in this process.
+func (c *Conn) stageInMemory(stream string) {
+	if local, ok := c.nc.Opts.InProcessServer.(interface{ StageInMemory(string) }); ok {
+		local.StageInMemory(stream)
+	}
+}
+
 // sliceBytes is the most data that goes in one message. Half the server's limit
 // leaves room for headers, and for the base64 in which messages are read back.
 func (c *Conn) sliceBytes() int {

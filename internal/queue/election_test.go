@@ -15,10 +15,10 @@ import (
 func TestLanesAreListedWhileOneHasNoLeader(t *testing.T) {
 	hosttest.Long(t)
 	r, tier := newSnapshotRig(t, 3, 64<<20), schema.TierProcess
-	lanes, frail := r.dispatcher.Lanes, Lane{Pool{Tier: tier}, "frail"}
-	r.check(lanes.Open(t.Context(), Lane{Pool{Tier: tier}, "sound"}, 0))
+	lanes, frail := r.dispatcher.Lanes, Lane{Pool: Pool{Tier: tier}, Tenant: "frail"}
+	r.check(lanes.Open(t.Context(), Lane{Pool: Pool{Tier: tier}, Tenant: "sound"}, 0))
 	// With two copies, the loss of its leader leaves it electing for good.
-	_, err := r.dispatcher.Streams.store.js.CreateConsumer(t.Context(), jobsStream(tier), jetstream.ConsumerConfig{
+	_, err := r.dispatcher.Streams.store.js.CreateConsumer(t.Context(), firstPartition(tier).jobs(), jetstream.ConsumerConfig{
 		Durable: frail.consumer(), FilterSubject: frail.subject("*"), Replicas: 2, Metadata: map[string]string{"sandfleet.tenant": frail.Tenant},
 	})
 	r.check(err)
@@ -35,7 +35,7 @@ func TestLanesAreListedWhileOneHasNoLeader(t *testing.T) {
 	}
 	listsBoth()
 	r.stop(slices.IndexFunc(r.servers, func(s *server.Server) bool {
-		return s.JetStreamIsConsumerLeader(server.DEFAULT_GLOBAL_ACCOUNT, jobsStream(tier), frail.consumer())
+		return s.JetStreamIsConsumerLeader(server.DEFAULT_GLOBAL_ACCOUNT, firstPartition(tier).jobs(), frail.consumer())
 	}))
 	listsBoth()
 }

@@ -29,9 +29,11 @@ const (
 	Format5
 	// Format6 adds terminals, ports, watches, files' options, and sessions that narrow their network or pause on time.
 	Format6
+	// Format7 adds partitions beyond a tier's first.
+	Format7
 
 	// LatestFormat is the highest that this release reads.
-	LatestFormat = Format6
+	LatestFormat = Format7
 )
 
 // FormatOf returns the lowest format whose workers heed every field of a request.

@@ -39,7 +39,7 @@ func TestFormat1IsUnderstood(t *testing.T) {
 		t.Fatal(err)
 	}
 	req, err := Jobs{}.Request(t.Context(), job)
-	if lane := (Lane{Pool{schema.TierProcess, "data"}, "acme"}); err != nil || req.Code != "print(1)" ||
+	if lane := (Lane{Pool: Pool{schema.TierProcess, "data"}, Tenant: "acme"}); err != nil || req.Code != "print(1)" ||
 		job.Lane != lane || !job.Once || job.Deadline.Sub(job.Accepted) != 10*time.Minute {
 		t.Errorf("got %+v, %+v and %v", job, req, err)
 	}
@@ -51,12 +51,12 @@ func TestFormat1IsUnderstood(t *testing.T) {
 
 // Stored messages are found by these names, so they too are part of the format.
 func TestFormat1Names(t *testing.T) {
-	lane := Lane{Pool{schema.TierContainer, "a.b/c:1"}, "acme"}
+	lane := Lane{Pool: Pool{schema.TierContainer, "a.b/c:1"}, Tenant: "acme"}
 	for got, want := range map[string]string{
 		lane.subject("x"):                      "sandfleet.jobs.container._433292208602fdb8cb7a51a6a3603f3e.acme.x",
 		Lane{Tenant: "acme"}.consumer():        "acme__host",
 		NewJobID(lane.Tier, "acme", "the key"): "jk-9ded2c60d39786ac968289ca51bb4393",
-		resultsStream(lane.Tier):               "SANDFLEET_RESULTS_container",
+		lane.in().results():                    "SANDFLEET_RESULTS_container",
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -110,7 +110,7 @@ func FuzzStoredMessage(f *testing.F) {
 	f.Add(fixture(f, "large-result"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		job, err := decodeJob("sandfleet.jobs.process.data.acme.jp-1", 1, data)
-		if err != nil && !errors.Is(err, ErrFormat) || job.Ref() != (Ref{schema.TierProcess, "acme", "jp-1"}) {
+		if err != nil && !errors.Is(err, ErrFormat) || job.Ref() != (Ref{Tier: schema.TierProcess, Tenant: "acme", ID: "jp-1"}) {
 			t.Errorf("got %+v and %v", job, err)
 		}
 	})

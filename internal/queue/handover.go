@@ -18,8 +18,9 @@ const NoAnswerWithin = 10 * time.Millisecond
 // handover passes a lease on. The job itself is read from its stream, so that no
 // worker can make one up.
 type handover struct {
-	Seq uint64 `json:"seq"`
-	Ack string `json:"ack"`
+	Seq       uint64 `json:"seq"`
+	Ack       string `json:"ack"`
+	Partition int    `json:"partition,omitempty"`
 }
 
 // Taker is a worker's side of handovers on one tier.
@@ -38,7 +39,7 @@ func (w Workers) HandOver(ctx context.Context, d *Delivery, from string, wait ti
 	if err != nil || !instanceName.Match(taker) || string(taker) == from {
 		return false
 	}
-	answer, err := w.peers.request(context.WithoutCancel(ctx), tier, subject("questions", tier, string(taker)), pack(handover{d.Seq, d.ack}, nil), Lease/2)
+	answer, err := w.peers.request(context.WithoutCancel(ctx), tier, subject("questions", tier, string(taker)), pack(handover{d.Seq, d.ack, d.Lane.Partition}, nil), Lease/2)
 	return string(answer) != refused && !errors.Is(err, nats.ErrNoResponders)
 }
 
@@ -69,12 +70,13 @@ func (w Workers) OnHandOver(tier schema.Tier, instance string, taker Taker) erro
 func (w Workers) fetchHanded(tier schema.Tier, h handover) *Delivery {
 	ctx, cancel := context.WithTimeout(context.Background(), Heartbeat)
 	defer cancel()
-	job, err := storedJob(w.store.next(ctx, jobsStream(tier), subject("jobs", tier, anyToken, ">"), h.Seq))
+	in := partition{tier, h.Partition}
+	job, err := storedJob(w.store.next(ctx, in.jobs(), in.subject("jobs", anyToken, ">"), h.Seq))
 	if err != nil || job == nil || job.Seq != h.Seq || !strings.HasPrefix(h.Ack, "$JS.ACK.") {
 		return nil
 	}
 	meta, err := (&nats.Msg{Reply: h.Ack, Sub: &nats.Subscription{}}).Metadata()
-	if err != nil || meta.Stream != jobsStream(tier) || meta.Consumer != job.Lane.consumer() || meta.Sequence.Stream != job.Seq {
+	if err != nil || meta.Stream != in.jobs() || meta.Consumer != job.Lane.consumer() || meta.Sequence.Stream != job.Seq {
 		return nil
 	}
 	return &Delivery{Job: job, First: true, Handed: true, store: w.store, ack: h.Ack}

@@ -89,30 +89,22 @@ func (s Streams) Grace(failure error) time.Duration {
 func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	connection := s.store.Connections()
-	for name, kind := range map[string]string{jobsStream(tier): "jobs", inputsStream(tier): "inputs", resultsStream(tier): ""} {
-		stream, err := s.store.js.Stream(ctx, name)
-		if s.store.lostInAccount(err) {
-			continue
-		} else if err != nil {
-			return fmt.Errorf("%s does not answer, as when NATS has lost its majority or has turned JetStream off for a full disk: %w", name, err)
-		}
-		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
-			if info.Cluster == nil || info.Cluster.Leader == "" {
-				return fmt.Errorf("%s has no leader, as when NATS has lost its majority or has reached its max_file_store", name)
-			}
-		} else if kind != "" {
-			// A purge of nothing touches no file, and returns the error of an earlier write.
-			err := stream.Purge(ctx, jetstream.WithPurgeSubject(subject(kind, tier, probeToken)))
-			if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == codePurgeFailed {
-				return stuckStream{name, refusal.Description, connection}
-			}
-		}
+	_, partitioning, err := s.store.readFirstJobs(ctx, tier)
+	if err != nil && !s.store.lostInAccount(err) {
+		return silent(firstPartition(tier).jobs(), err)
+	}
+	partitions := partitionsOf(tier, partitioning.Count())
+	if _, err := onEach(partitions, func(p partition) (any, error) { return nil, s.checkPartition(ctx, p) }); err != nil {
+		return err
 	}
 	if _, doubted := s.store.doubted.LoadAndDelete(tier); !doubted {
 		return nil
 	}
-	for name, probe := range map[string]string{resultsStream(tier): subject("outputs", tier, probeToken), sessionsStream(tier): subject("sessions", tier, probeToken)} {
+	probes := map[string]string{sessionsStream(tier): subject("sessions", tier, probeToken)}
+	for _, p := range partitions {
+		probes[p.results()] = p.subject("outputs", probeToken)
+	}
+	for name, probe := range probes {
 		if _, err := s.store.js.Stream(ctx, name); s.store.lostInAccount(err) {
 			continue
 		}
@@ -123,4 +115,32 @@ func (s Streams) checkTier(ctx context.Context, tier schema.Tier) error {
 		}
 	}
 	return nil
+}
+
+func (s Streams) checkPartition(ctx context.Context, p partition) error {
+	connection := s.store.Connections()
+	for name, kind := range map[string]string{p.jobs(): "jobs", p.inputs(): "inputs", p.results(): ""} {
+		stream, err := s.store.js.Stream(ctx, name)
+		if s.store.lostInAccount(err) {
+			continue
+		} else if err != nil {
+			return silent(name, err)
+		}
+		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
+			if info.Cluster == nil || info.Cluster.Leader == "" {
+				return fmt.Errorf("%s has no leader, as when NATS has lost its majority or has reached its max_file_store", name)
+			}
+		} else if kind != "" {
+			// A purge of nothing touches no file, and returns the error of an earlier write.
+			err := stream.Purge(ctx, jetstream.WithPurgeSubject(p.subject(kind, probeToken)))
+			if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == codePurgeFailed {
+				return stuckStream{name, refusal.Description, connection}
+			}
+		}
+	}
+	return nil
+}
+
+func silent(stream string, err error) error {
+	return fmt.Errorf("%s does not answer, as when NATS has lost its majority or has turned JetStream off for a full disk: %w", stream, err)
 }

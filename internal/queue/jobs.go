@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 
 // ErrDuplicate means that a job with this id is already stored.
 var ErrDuplicate = errors.New("the job is already queued")
+
+var errRepartitioned = errors.New("the tier got more partitions while the job was being admitted")
 
 // Job is an accepted request, without the request's own bulk.
 type Job struct {
@@ -67,7 +70,9 @@ type Job struct {
 }
 
 // Ref names the job's execution.
-func (j *Job) Ref() Ref { return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID} }
+func (j *Job) Ref() Ref {
+	return Ref{Tier: j.Lane.Tier, Tenant: j.Lane.Tenant, ID: j.ID, Partition: j.Lane.Partition}
+}
 
 // RecordsFirstStart reports whether the job's first attempt is recorded before it
 // runs. For any other job, a delivery that lapsed counts as an attempt. That would
@@ -96,16 +101,19 @@ func (j Jobs) Enqueue(ctx context.Context, job *Job, request Body) (err error) {
 	// The blob is discarded when the job ends. This is for a crash before that.
 	orphaned := jetstream.WithMsgTTL(time.Until(job.Deadline) + 8*24*time.Hour)
 	job.Image = job.Lane.Image
-	job.body, job.Blob, err = j.store.inputs(job.Lane.Tier).put(ctx, request, orphaned)
+	job.body, job.Blob, err = j.store.inputs(job.Lane.in()).put(ctx, request, orphaned)
+	if err == nil && job.Digest != "" {
+		err = j.checkHome(ctx, job)
+	}
 	if err != nil {
 		j.discardRequest(job)
 		return err
 	}
-	first := jetstream.WithExpectLastSequencePerSubject(0)
+	first := following(0)
 	if job.Digest != "" {
-		first = jetstream.WithExpectLastSequenceForSubject(0, job.Ref().jobFilter())
+		first.Set(jetstream.ExpectedLastSubjSeqSubjHeader, job.Ref().jobFilter())
 	}
-	job.Seq, err = j.store.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Data: max(job.Format, Format1).pack(job, job.body)}, first)
+	job.Seq, err = j.store.publish(ctx, &nats.Msg{Subject: job.Lane.subject(job.ID), Header: first, Data: max(job.Format, Format1).pack(job, job.body)})
 	job.body = nil
 	if err != nil && !errors.Is(err, ErrUncertain) {
 		j.discardRequest(job)
@@ -116,9 +124,18 @@ func (j Jobs) Enqueue(ctx context.Context, job *Job, request Body) (err error) {
 	return err
 }
 
+// checkHome comes just before the write, so that growthTime need not cover all of a job's admission.
+func (j Jobs) checkHome(ctx context.Context, job *Job) error {
+	partitioning, err := Streams(j).Partitioning(ctx, job.Lane.Tier)
+	if home, changesIn := partitioning.Home(job.ID); err == nil && (home != job.Lane.Partition || changesIn > 0) {
+		return errRepartitioned
+	}
+	return err
+}
+
 // Request returns what the job is to run. For a large one it waits for room in the budget of ctx.
 func (j Jobs) Request(ctx context.Context, job *Job) (req schema.Request, err error) {
-	err = j.store.inputs(job.Lane.Tier).get(ctx, job.body, job.Blob, &req)
+	err = j.store.inputs(job.Lane.in()).get(ctx, job.body, job.Blob, &req)
 	return req, err
 }
 
@@ -126,18 +143,29 @@ func (j Jobs) Request(ctx context.Context, job *Job) (req schema.Request, err er
 // after its result was stored, and is never removed before.
 func (j Jobs) Find(ctx context.Context, ref Ref) (*Job, error) {
 	return storedJob(Retry(ctx, func() (*jetstream.RawStreamMsg, error) {
-		return j.store.last(ctx, jobsStream(ref.Tier), ref.jobFilter())
+		return j.store.last(ctx, ref.in().jobs(), ref.jobFilter())
 	}))
 }
 
 // Next returns a lane's first job after seq, or nil.
 func (j Jobs) Next(ctx context.Context, lane Lane, seq uint64) (*Job, error) {
-	return storedJob(j.store.next(ctx, jobsStream(lane.Tier), lane.subject("*"), seq+1))
+	return storedJob(j.store.next(ctx, lane.in().jobs(), lane.subject("*"), seq+1))
 }
 
-// Oldest returns a tier's first job on any lane, or nil.
-func (j Jobs) Oldest(ctx context.Context, tier schema.Tier) (*Job, error) {
-	return storedJob(j.store.next(ctx, jobsStream(tier), subject("jobs", tier, ">"), 1))
+// Oldest returns the first job in each of a tier's partitions that has one.
+func (j Jobs) Oldest(ctx context.Context, tier schema.Tier) ([]*Job, error) {
+	partitions, err := j.store.partitions(ctx, tier)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := onEach(partitions, func(p partition) (*Job, error) {
+		job, err := storedJob(j.store.next(ctx, p.jobs(), p.subject("jobs", ">"), 1))
+		if err != nil {
+			return nil, err
+		}
+		return job, nil
+	})
+	return slices.DeleteFunc(jobs, func(job *Job) bool { return job == nil }), err
 }
 
 // Move pins a stored job, and puts it at the end of its tenant's lane of AnyImage, which must
@@ -162,7 +190,7 @@ func (j Jobs) Withdraw(ctx context.Context, job *Job) {
 
 func (j Jobs) remove(ctx context.Context, job *Job) error {
 	_, err := Retry(ctx, func() (any, error) {
-		err := j.store.delete(ctx, jobsStream(job.Lane.Tier), job.Seq)
+		err := j.store.delete(ctx, job.Lane.in().jobs(), job.Seq)
 		if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 			return nil, nil // Someone else was first.
 		}
@@ -172,7 +200,7 @@ func (j Jobs) remove(ctx context.Context, job *Job) error {
 }
 
 // discardRequest frees the large request of a job that has a result.
-func (j Jobs) discardRequest(job *Job) { j.store.inputs(job.Lane.Tier).discard(job.Blob) }
+func (j Jobs) discardRequest(job *Job) { j.store.inputs(job.Lane.in()).discard(job.Blob) }
 
 func storedJob(msg *jetstream.RawStreamMsg, err error) (*Job, error) {
 	if msg == nil {
@@ -190,6 +218,6 @@ func decodeJob(subject string, seq uint64, data []byte) (*Job, error) {
 	job := &Job{ID: tokens[5], Seq: seq}
 	var err error
 	job.Format, job.body, err = unpackFormat(data, job)
-	job.Lane = Lane{Pool: Pool{Tier: schema.Tier(tokens[2]), Image: job.Image}, Tenant: tokens[4]}
+	job.Lane = Lane{Pool: Pool{Tier: schema.Tier(tokens[2]), Image: job.Image}, Tenant: tokens[4], Partition: partitionOfSubject(subject).number}
 	return job, err
 }

@@ -54,7 +54,7 @@ func (s Server) tryAsWorker(tiers []schema.Tier) error {
 				return err
 			}
 		}
-		pull := "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(tier) + "." + nobody
+		pull := "$JS.API.CONSUMER.MSG.NEXT." + firstPartition(tier).jobs() + "." + nobody
 		err := errors.Join(nc.Publish(pull, nil), nc.Publish(subject("replies", tier, nobody, "0"), nil), nc.FlushTimeout(requestTimeout))
 		if refusal := nc.LastError(); errors.Is(refusal, nats.ErrPermissionViolation) {
 			return fmt.Errorf("the worker's NATS user may not serve the %s tier (%w); log in as %s, with the rights that `sandfleet nats-permissions` prints", tier, refusal, workerUser(tier))

@@ -41,21 +41,24 @@ func (l Lanes) Open(ctx context.Context, lane Lane, maxRunning int) error {
 		config.MaxAckPending = maxRunning
 	}
 	_, err := Retry(ctx, func() (jetstream.Consumer, error) {
-		return onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (jetstream.Consumer, error) {
+		return onStream(ctx, l.store, lane.in().jobs(), func(ctx context.Context, s jetstream.Stream) (jetstream.Consumer, error) {
 			return s.CreateOrUpdateConsumer(ctx, config)
 		})
 	})
 	if err != nil {
 		return fmt.Errorf("open the tenant's queue: %w", err)
 	}
-	notice := LaneState{Lane: lane, MaxRunning: maxRunning}
-	return l.store.nc.Publish(subject("notices", lane.Tier, "lane"), pack(notice, nil))
+	notice, format := LaneState{Lane: lane, MaxRunning: maxRunning}, Format1
+	if lane.Partition > 0 {
+		format = Format7
+	}
+	return l.store.nc.Publish(subject("notices", lane.Tier, "lane"), format.pack(notice, nil))
 }
 
 // Close deletes a lane's consumer. The lane must have been trimmed of every job,
 // since the next Open delivers all that it finds.
 func (l Lanes) Close(ctx context.Context, lane Lane) error {
-	_, err := onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (any, error) {
+	_, err := onStream(ctx, l.store, lane.in().jobs(), func(ctx context.Context, s jetstream.Stream) (any, error) {
 		return nil, s.DeleteConsumer(ctx, lane.consumer())
 	})
 	return err
@@ -69,12 +72,12 @@ func (l Lanes) OnOpen(tier schema.Tier, opened func(LaneState)) error {
 // Get reads one lane.
 func (l Lanes) Get(ctx context.Context, lane Lane) (LaneState, error) {
 	return Retry(ctx, func() (LaneState, error) {
-		return onStream(ctx, l.store, jobsStream(lane.Tier), func(ctx context.Context, s jetstream.Stream) (LaneState, error) {
+		return onStream(ctx, l.store, lane.in().jobs(), func(ctx context.Context, s jetstream.Stream) (LaneState, error) {
 			consumer, err := s.Consumer(ctx, lane.consumer())
 			if err != nil {
 				return LaneState{}, err
 			}
-			return laneState(lane.Tier, consumer.CachedInfo()), nil
+			return laneState(lane.in(), consumer.CachedInfo()), nil
 		})
 	})
 }
@@ -83,9 +86,18 @@ func (l Lanes) Get(ctx context.Context, lane Lane) (LaneState, error) {
 const listTimeout = 4*time.Second + requestTimeout
 
 // List reads a tier's lanes. One that is electing a leader is given as it was last listed, if ever.
-// It turns the pages itself, since the client takes a page with one missing for a short one.
-func (l Lanes) List(ctx context.Context, tier schema.Tier) (lanes []LaneState, err error) {
-	known, _ := l.store.listed.Load(tier)
+func (l Lanes) List(ctx context.Context, tier schema.Tier) ([]LaneState, error) {
+	partitions, err := l.store.partitions(ctx, tier)
+	if err != nil {
+		return nil, err
+	}
+	lanes, err := onEach(partitions, func(p partition) ([]LaneState, error) { return l.list(ctx, p) })
+	return slices.Concat(lanes...), err
+}
+
+// list turns the pages itself, since the client takes a page with one missing for a short one.
+func (l Lanes) list(ctx context.Context, p partition) (lanes []LaneState, err error) {
+	known, _ := l.store.listed.Load(p)
 	before, _ := known.(map[string]LaneState)
 	now := map[string]LaneState{}
 	for offset, total := 0, 1; offset < total; {
@@ -94,14 +106,14 @@ func (l Lanes) List(ctx context.Context, tier schema.Tier) (lanes []LaneState, e
 			Consumers    []*jetstream.ConsumerInfo
 			Missing      []string
 		}
-		err := l.store.ask(ctx, "$JS.API.CONSUMER.LIST."+jobsStream(tier), listTimeout, map[string]int{"offset": offset}, &page)
+		err := l.store.ask(ctx, "$JS.API.CONSUMER.LIST."+p.jobs(), listTimeout, map[string]int{"offset": offset}, &page)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
 		for _, info := range page.Consumers {
-			if lane := laneState(tier, info); info.Name == lane.consumer() {
+			if lane := laneState(p, info); info.Name == lane.consumer() {
 				now[info.Name] = lane
 			}
 		}
@@ -112,17 +124,17 @@ func (l Lanes) List(ctx context.Context, tier schema.Tier) (lanes []LaneState, e
 		}
 		offset, total = offset+max(page.Limit, 1), page.Total
 	}
-	l.store.listed.Store(tier, now)
+	l.store.listed.Store(p, now)
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		lanes = append(lanes, now[name])
 	}
 	return lanes, nil
 }
 
-func laneState(tier schema.Tier, info *jetstream.ConsumerInfo) LaneState {
+func laneState(p partition, info *jetstream.ConsumerInfo) LaneState {
 	labels := info.Config.Metadata
 	return LaneState{
-		Lane:       Lane{Pool: Pool{Tier: tier, Image: labels["sandfleet.image"]}, Tenant: labels["sandfleet.tenant"]},
+		Lane:       Lane{Pool: Pool{Tier: p.tier, Image: labels["sandfleet.image"]}, Tenant: labels["sandfleet.tenant"], Partition: p.number},
 		MaxRunning: max(info.Config.MaxAckPending, 0),
 		Waiting:    int64(info.NumPending), Held: int64(info.NumAckPending),
 		Acked: info.AckFloor.Stream, Delivered: info.Delivered.Stream,
@@ -136,5 +148,5 @@ func (l Lanes) Trim(ctx context.Context, lane Lane, seq uint64) error {
 	if seq = min(seq, state.Acked); err != nil || seq == 0 {
 		return err // To the server, a purge up to 1 would be a purge of everything.
 	}
-	return l.store.purge(ctx, jobsStream(lane.Tier), jetstream.WithPurgeSubject(lane.subject("*")), jetstream.WithPurgeSequence(seq+1))
+	return l.store.purge(ctx, lane.in().jobs(), jetstream.WithPurgeSubject(lane.subject("*")), jetstream.WithPurgeSequence(seq+1))
 }

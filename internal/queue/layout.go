@@ -1,7 +1,7 @@
 // Package queue is all that dispatchers and workers share through NATS, and the
 // only package that knows streams, consumers and internal subjects.
 //
-// Everything that holds a tenant's data is partitioned by tier, so that a
+// Everything that holds a tenant's data is kept apart by tier, so that a
 // worker's credentials can be confined to one. Each tier has four streams:
 //
 //	SANDFLEET_JOBS_<tier>     sandfleet.jobs.<tier>.<image>.<tenant>.<id>
@@ -18,6 +18,9 @@
 //	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running
 //	                          sandfleet.seats._worker.<instance>    each worker's lease on its sessions
 //	                          sandfleet.seats._making.<id>          each build in progress
+//
+// A tier's first three streams are its first partition. Each further one has three more, with its
+// number after the kind, as in SANDFLEET_JOBS-2_<tier> and sandfleet.jobs-2.<tier>. Cells' results stay in the first.
 //
 // All images of the catalogue share the token _any, so they add no lanes.
 // Snapshots describes one more stream for each tier. A tier that has an account of
@@ -59,13 +62,13 @@ const (
 	seatsStream  = "SANDFLEET_SEATS"
 )
 
-func jobsStream(tier schema.Tier) string     { return "SANDFLEET_JOBS_" + string(tier) }
-func inputsStream(tier schema.Tier) string   { return "SANDFLEET_INPUTS_" + string(tier) }
-func resultsStream(tier schema.Tier) string  { return "SANDFLEET_RESULTS_" + string(tier) }
 func sessionsStream(tier schema.Tier) string { return "SANDFLEET_SESSIONS_" + string(tier) }
 
-func tierStreams(tier schema.Tier) []string {
-	return append(workStreams(tier), sessionsStream(tier), snapshotsStream(tier))
+func tierStreams(tier schema.Tier, partitions int) (names []string) {
+	for _, p := range partitionsOf(tier, partitions) {
+		names = append(names, p.streams()...)
+	}
+	return append(names, sessionsStream(tier), snapshotsStream(tier))
 }
 
 // subject joins tokens, none of which may be a caller's own text.
@@ -104,26 +107,34 @@ func (p Pool) Token() string {
 	return "_" + digest(p.Image)[:32]
 }
 
-// Lane is one tenant's queue for one pool. Workers take turns among lanes.
+// Lane is one tenant's queue for one pool, in one partition. Workers take turns among lanes.
 type Lane struct {
 	Pool
-	Tenant string
+	Tenant    string
+	Partition int `json:",omitempty"`
 }
 
-func (l Lane) subject(id string) string { return subject("jobs", l.Tier, l.Token(), l.Tenant, id) }
+func (l Lane) in() partition            { return partition{l.Tier, l.Partition} }
+func (l Lane) subject(id string) string { return l.in().subject("jobs", l.Token(), l.Tenant, id) }
 func (l Lane) consumer() string         { return l.Tenant + "_" + l.Token() }
 
 // Ref names one execution.
 type Ref struct {
-	Tier   schema.Tier `json:"tier"`
-	Tenant string      `json:"tenant"`
-	ID     string      `json:"id"`
+	Tier      schema.Tier `json:"tier"`
+	Tenant    string      `json:"tenant"`
+	ID        string      `json:"id"`
+	Partition int         `json:"partition,omitempty"`
 }
 
+func (r Ref) in() partition { return partition{r.Tier, r.Partition} }
+
+// subject is for what is sent and not stored, which all partitions share.
 func (r Ref) subject(kind string) string { return subject(kind, r.Tier, r.Tenant, r.ID) }
 
+func (r Ref) recordSubject() string { return r.in().subject("results", r.Tenant, r.ID) }
+
 // jobFilter matches the execution's job, whatever its image.
-func (r Ref) jobFilter() string { return subject("jobs", r.Tier, "*", r.Tenant, r.ID) }
+func (r Ref) jobFilter() string { return r.in().subject("jobs", "*", r.Tenant, r.ID) }
 
 func digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,10 +32,20 @@ func tierOfSubject(subject string) schema.Tier {
 	return schema.Tier(tier)
 }
 
-// kindOf returns the token that follows "sandfleet" in a subject, and the rest.
+// kindOf returns the token that follows "sandfleet" in a subject, less any partition's number, and the rest.
 func kindOf(subject string) (kind, rest string) {
 	kind, rest, _ = strings.Cut(strings.TrimPrefix(subject, "sandfleet."), ".")
+	kind, _, _ = strings.Cut(kind, "-")
 	return kind, rest
+}
+
+func partitionOfSubject(subject string) partition {
+	kind, _, _ := strings.Cut(strings.TrimPrefix(subject, "sandfleet."), ".")
+	p := firstPartition(tierOfSubject(subject))
+	if _, number, numbered := strings.Cut(kind, "-"); numbered {
+		p.number, _ = strconv.Atoi(number)
+	}
+	return p
 }
 
 func tierOfStream(name string) schema.Tier {

@@ -28,11 +28,12 @@ func TenantGrant(tenant string) Grant {
 	}
 }
 
-// DispatcherGrant covers the fleet's own streams and the tenants' inboxes.
-func DispatcherGrant(tenants []string) Grant {
+// DispatcherGrant covers the fleet's own streams and the tenants' inboxes. Like the grants
+// of a tier, it names each partition, since a stream's name takes no wildcard.
+func DispatcherGrant(tenants []string, partitions int) Grant {
 	g := FleetGrant(tenants)
 	for _, tier := range schema.Tiers() {
-		own := TierGrant(tier)
+		own := TierGrant(tier, partitions)
 		g.Publish, g.Subscribe = append(g.Publish, own.Publish...), append(g.Subscribe, own.Subscribe...)
 	}
 	// In a single account, one wildcard stands for all tiers.
@@ -59,17 +60,21 @@ func FleetGrant(tenants []string) Grant {
 }
 
 // TierGrant is the part of DispatcherGrant that belongs to one tier.
-func TierGrant(tier schema.Tier) Grant {
-	g, jobs := streamsGrant(tierUser(tier), tierStreams(tier)...), jobsStream(tier)
+func TierGrant(tier schema.Tier, partitions int) Grant {
+	g := streamsGrant(tierUser(tier), tierStreams(tier, partitions)...)
 	for _, kind := range heardKinds {
 		g.Subscribe = append(g.Subscribe, subject(kind, tier, ">"))
 	}
-	for _, kind := range []string{"jobs", "inputs", "results", "outputs", "sessions", "notices", "questions", "calls", "replies"} {
+	for _, kind := range []string{"sessions", "notices", "questions", "calls", "replies"} {
 		g.Publish = append(g.Publish, subject(kind, tier, ">"))
 	}
-	g.Publish = append(g.Publish,
-		"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.DELETE."+jobs+".*",
-		"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+inputsStream(tier))
+	for _, p := range partitionsOf(tier, partitions) {
+		jobs := p.jobs()
+		g.Publish = append(g.Publish,
+			p.subject("jobs", ">"), p.subject("inputs", ">"), p.subject("results", ">"), p.subject("outputs", ">"),
+			"$JS.API.CONSUMER.CREATE."+jobs+".>", "$JS.API.CONSUMER.INFO."+jobs+".*", "$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.DELETE."+jobs+".*",
+			"$JS.API.STREAM.MSG.DELETE."+jobs, "$JS.API.STREAM.PURGE."+jobs, "$JS.API.STREAM.PURGE."+p.inputs())
+	}
 	g.Publish = append(g.Publish, dispatcherSnapshotRights(tier)...)
 	slices.Sort(g.Publish)
 	g.Publish = slices.Compact(g.Publish)
@@ -93,24 +98,27 @@ func streamsGrant(user string, streams ...string) Grant {
 
 // WorkerGrant lets a worker take one tier's jobs and store their results. It
 // can create no job, stream or consumer.
-func WorkerGrant(tier schema.Tier) Grant {
-	jobs := jobsStream(tier)
+func WorkerGrant(tier schema.Tier, partitions int) Grant {
 	g := Grant{
 		User:      workerUser(tier),
 		Subscribe: []string{inbox(workerUser(tier)) + ".>", vacatedSubject("*")},
 		Publish: []string{
-			"$JS.API.CONSUMER.LIST." + jobs, "$JS.API.CONSUMER.MSG.NEXT." + jobs + ".*", "$JS.API.STREAM.MSG.GET." + jobs,
-			// The second form of an ack's subject has a domain and an account first.
-			"$JS.ACK." + jobs + ".*.*.*.*.*.*", "$JS.ACK.*.*." + jobs + ".>",
-			"$JS.API.STREAM.MSG.GET." + inputsStream(tier), "$JS.API.STREAM.PURGE." + inputsStream(tier),
-			"$JS.API.STREAM.MSG.GET." + resultsStream(tier), "$JS.API.STREAM.MSG.GET." + sessionsStream(tier),
-			"$JS.API.STREAM.MSG.DELETE." + seatsStream, seatSubject("*", "*"), vacatedSubject("*"),
+			"$JS.API.STREAM.INFO." + sessionsStream(tier), "$JS.API.STREAM.MSG.GET." + sessionsStream(tier),
+			"$JS.API.STREAM.INFO." + seatsStream, "$JS.API.STREAM.MSG.DELETE." + seatsStream, seatSubject("*", "*"), vacatedSubject("*"),
 		},
 	}
-	for _, stream := range []string{jobs, inputsStream(tier), resultsStream(tier), sessionsStream(tier), seatsStream} {
-		g.Publish = append(g.Publish, "$JS.API.STREAM.INFO."+stream)
+	for _, p := range partitionsOf(tier, partitions) {
+		jobs := p.jobs()
+		g.Publish = append(g.Publish,
+			"$JS.API.CONSUMER.LIST."+jobs, "$JS.API.CONSUMER.MSG.NEXT."+jobs+".*",
+			// The second form of an ack's subject has a domain and an account first.
+			"$JS.ACK."+jobs+".*.*.*.*.*.*", "$JS.ACK.*.*."+jobs+".>",
+			"$JS.API.STREAM.PURGE."+p.inputs(), p.subject("results", ">"), p.subject("outputs", ">"))
+		for _, stream := range p.streams() {
+			g.Publish = append(g.Publish, "$JS.API.STREAM.INFO."+stream, "$JS.API.STREAM.MSG.GET."+stream)
+		}
 	}
-	for _, kind := range []string{"results", "outputs", "sessions", "events", "reports", "questions", "replies", "reads"} {
+	for _, kind := range []string{"sessions", "events", "reports", "questions", "replies", "reads"} {
 		g.Publish = append(g.Publish, subject(kind, tier, ">"))
 	}
 	for _, kind := range []string{"notices", "questions", "calls", "replies"} {

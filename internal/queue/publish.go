@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,13 +43,12 @@ func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 		}
 		defer arrived()
 	}
-	options = append(options, jetstream.WithRetryAttempts(0))
 	var doubt error
 	for start := time.Now(); ; {
 		last := time.Since(start) > electionTimeout
-		ack, err := s.publishOnce(ctx, msg, kind != "seats", options)
+		seq, err := s.publishOnce(ctx, msg, kind != "seats", options)
 		if err == nil {
-			return ack.Sequence, nil
+			return seq, nil
 		}
 		refusal, answered := errors.AsType[*jetstream.APIError](err)
 		offline := errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrHeadersNotSupported)
@@ -85,13 +85,29 @@ func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 }
 
 // publishOnce spares a server in this process a write that would fail, and so break the stream.
-func (s *store) publishOnce(ctx context.Context, msg *nats.Msg, toDisk bool, options []jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (s *store) publishOnce(ctx context.Context, msg *nats.Msg, toDisk bool, options []jetstream.PublishOpt) (uint64, error) {
 	if toDisk {
 		if problem := s.DiskProblem(); problem != nil {
-			return nil, fmt.Errorf("%w: %w", errWithheld, problem)
+			return 0, fmt.Errorf("%w: %w", errWithheld, problem)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return s.js.PublishMsg(ctx, msg, options...)
+	if g := s.groupFor(msg); g != nil && len(options) == 0 {
+		return g.write(ctx, msg)
+	}
+	return s.writeAlone(ctx, msg, options...)
+}
+
+func (s *store) writeAlone(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+	ack, err := s.js.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}
+
+// following is the header of a write that needs seq to be the last on its subject. Unlike an option, it can go in a group.
+func following(seq uint64) nats.Header {
+	return nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(seq, 10)}}
 }

@@ -15,9 +15,16 @@ import (
 // a frozen worker has no pull left when its jobs are delivered again.
 const PullWait = 2 * time.Second
 
-var pullOne = fmt.Appendf(nil, `{"batch":1,"expires":%d}`, PullWait)
+var pullOne = pullRequest(1, PullWait)
 
-// Puller takes jobs from one lane, one for each Pull.
+// pollOne expires, rather than not waiting at all, so that an empty lane answers as it does to a Pull.
+var pollOne = pullRequest(1, 2*time.Millisecond)
+
+func pullRequest(jobs int, wait time.Duration) []byte {
+	return fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, jobs, wait)
+}
+
+// Puller takes jobs from one lane, as many as it is asked for.
 type Puller struct {
 	nc          *nats.Conn
 	next, inbox string
@@ -25,10 +32,10 @@ type Puller struct {
 	latest      atomic.Uint64
 }
 
-// Puller calls got once for each Pull: with a job, or with nil after PullWait.
+// Puller calls got with each job, and with nil if a pull has waited in vain for any that it asked for.
 // A pull that fails, as during an election, is never answered.
 func (l Lanes) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
-	p = &Puller{nc: l.store.nc.Conn, next: "$JS.API.CONSUMER.MSG.NEXT." + jobsStream(lane.Tier) + "." + lane.consumer(), inbox: l.store.nc.NewInbox() + "."}
+	p = &Puller{nc: l.store.nc.Conn, next: "$JS.API.CONSUMER.MSG.NEXT." + lane.in().jobs() + "." + lane.consumer(), inbox: l.store.nc.NewInbox() + "."}
 	p.sub, err = p.nc.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
 		if number, isStatus := strings.CutPrefix(msg.Subject, p.inbox); isStatus {
 			if msg.Header.Get("Status") == "408" && number == strconv.FormatUint(p.latest.Load(), 10) {
@@ -42,15 +49,23 @@ func (l Lanes) Puller(lane Lane, got func(*Delivery)) (p *Puller, err error) {
 		}
 		if job, err := decodeJob(msg.Subject, meta.Sequence.Stream, msg.Data); job != nil {
 			job.Lane = lane
-			got(&Delivery{Job: job, Err: err, First: meta.NumDelivered == 1, More: meta.NumPending > 0, store: l.store, ack: msg.Reply})
+			got(&Delivery{Job: job, Err: err, First: meta.NumDelivered == 1, Behind: int(meta.NumPending), store: l.store, ack: msg.Reply})
 		}
 	})
 	return p, err
 }
 
 // Pull asks for one job and returns at once.
-func (p *Puller) Pull() {
-	_ = p.nc.PublishRequest(p.next, p.inbox+strconv.FormatUint(p.latest.Add(1), 10), pullOne)
+func (p *Puller) Pull() { p.ask(pullOne) }
+
+// PullSeveral is Pull for jobs that were seen to wait. It gives up on those that do not come in time.
+func (p *Puller) PullSeveral(jobs int, within time.Duration) { p.ask(pullRequest(jobs, within)) }
+
+// Poll is Pull for a job that is there now.
+func (p *Puller) Poll() { p.ask(pollOne) }
+
+func (p *Puller) ask(request []byte) {
+	_ = p.nc.PublishRequest(p.next, p.inbox+strconv.FormatUint(p.latest.Add(1), 10), request)
 }
 
 // Close withdraws a waiting pull. A job that is on its way still arrives.
@@ -61,8 +76,10 @@ type Delivery struct {
 	*Job
 	// Err is an ErrFormat if only the job's Lane and ID are known.
 	Err error
-	// First is set if no worker had the job before, and More if others wait behind it.
-	First, More bool
+	// First is set if no worker had the job before.
+	First bool
+	// Behind counts the jobs that wait in its lane.
+	Behind int
 	// Handed is set if the worker that pulled it has passed it on.
 	Handed bool
 

@@ -38,7 +38,7 @@ func (s *store) shareResults(ctx context.Context, tiers []schema.Tier, whole ext
 		reserve := max(whole.limit/32/int64(len(tiers)), 1)
 		allowance := work + (whole.limit/16*15-whole.used)/int64(len(tiers))
 		step := max(reserve/4, 1)
-		if err := s.label(ctx, resultsStream(tier), max(allowance, 0)/step*step, reserve); err != nil {
+		if err := s.label(ctx, firstPartition(tier).results(), max(allowance, 0)/step*step, reserve); err != nil {
 			return err
 		}
 	}
@@ -146,18 +146,12 @@ func (r *resultRoom) measure(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Heartbeat)
 	defer cancel()
-	var bytes int64
-	for i, name := range workStreams(r.tier) {
-		stream, err := r.store.js.Stream(ctx, name)
-		if err != nil {
-			r.at = time.Now().Add(Heartbeat)
-			return
-		}
-		info := stream.CachedInfo()
-		if bytes += int64(info.State.Bytes); i == 0 {
-			r.allowance, _ = strconv.ParseInt(info.Config.Metadata[allowanceKey], 10, 64)
-			r.reserve, _ = strconv.ParseInt(info.Config.Metadata[reserveKey], 10, 64)
-		}
+	bytes, labels, err := r.store.measureWork(ctx, r.tier)
+	if err != nil {
+		r.at = time.Now().Add(Heartbeat)
+		return
 	}
+	r.allowance, _ = strconv.ParseInt(labels[allowanceKey], 10, 64)
+	r.reserve, _ = strconv.ParseInt(labels[reserveKey], 10, 64)
 	r.measured, r.added, r.at = bytes, r.arriving, time.Now()
 }

@@ -96,7 +96,7 @@ type Results struct{ store *store }
 // Record returns an execution's record, which may be Unrecorded.
 func (r Results) Record(ctx context.Context, ref Ref) (Record, error) {
 	msg, err := Retry(ctx, func() (*jetstream.RawStreamMsg, error) {
-		return r.store.last(ctx, resultsStream(ref.Tier), ref.subject("results"))
+		return r.store.last(ctx, ref.in().results(), ref.recordSubject())
 	})
 	if msg == nil {
 		return Record{}, err
@@ -112,7 +112,7 @@ func decodeRecord(seq uint64, data []byte) (record Record, err error) {
 
 // Read returns the result that a Done record holds.
 func (r Results) Read(ctx context.Context, ref Ref, record Record) (result schema.Result, err error) {
-	err = r.store.outputs(ref.Tier).get(ctx, record.body, record.Blob, &result)
+	err = r.store.outputs(ref.in()).get(ctx, record.body, record.Blob, &result)
 	return result, err
 }
 
@@ -121,7 +121,7 @@ func (r Results) Open(ctx context.Context, ref Ref, record Record) (*Large, erro
 	if record.Blob == nil {
 		return nil, nil
 	}
-	return r.store.outputs(ref.Tier).open(ctx, record.Blob)
+	return r.store.outputs(ref.in()).open(ctx, record.Blob)
 }
 
 // Prepare returns the Done record that holds a result, ready for Replace.
@@ -131,7 +131,7 @@ func (r Results) Prepare(ctx context.Context, ref Ref, digest string, result sch
 		return Record{}, err
 	}
 	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16), size: whole.Size}
-	record.body, record.Blob, err = r.store.outputs(ref.Tier).put(ctx, whole)
+	record.body, record.Blob, err = r.store.outputs(ref.in()).put(ctx, whole)
 	if record.Blob != nil {
 		record.Timing = result.Timing
 	}
@@ -145,16 +145,16 @@ func (r Results) Replace(ctx context.Context, ref Ref, old, next Record) (now Re
 	if old.State == Done {
 		return old, old.Nonce == next.Nonce, nil
 	}
-	msg := &nats.Msg{Subject: ref.subject("results")}
+	msg := &nats.Msg{Subject: ref.recordSubject(), Header: following(old.seq)}
 	if next.State != Done {
 		next.Nonce = randomHex(16)
 	}
 	if next.State != Done && !ref.Cell() {
 		// It must outlast the job, however briefly results are kept.
-		msg.Header = nats.Header{jetstream.MsgTTLHeader: {"never"}}
+		msg.Header.Set(jetstream.MsgTTLHeader, "never")
 	}
 	msg.Data = pack(next, next.body)
-	next.seq, err = r.store.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(old.seq))
+	next.seq, err = r.store.publish(ctx, msg)
 	if errors.Is(err, errConflict) {
 		now, err = r.Record(ctx, ref)
 		return now, err == nil && now.Nonce == next.Nonce, err

@@ -32,7 +32,7 @@ type snapshotRig struct {
 func newSnapshotRig(t *testing.T, servers int, maxBytes int64) *snapshotRig {
 	r := &snapshotRig{t: t, storage: Storage{ResultTTL: time.Hour, MaxBytes: maxBytes}, servers: make([]*server.Server, servers)}
 	var users []*server.User
-	for _, g := range []Grant{DispatcherGrant(nil), WorkerGrant(schema.TierProcess), WorkerGrant(schema.TierMicroVM)} {
+	for _, g := range []Grant{DispatcherGrant(nil, 3), WorkerGrant(schema.TierProcess, 3), WorkerGrant(schema.TierMicroVM, 3)} {
 		users = append(users, &server.User{Username: g.User, Password: "secret", Permissions: &server.Permissions{
 			Publish: &server.SubjectPermission{Allow: g.Publish}, Subscribe: &server.SubjectPermission{Allow: g.Subscribe},
 		}})

@@ -167,7 +167,7 @@ func TestSnapshotsLeaveJobsTheirSpace(t *testing.T) {
 		}
 	}
 	r.expect(weakScope, "0", snapshottest.Noise(0, 1<<20))
-	inputs := r.dispatcher.Streams.store.inputs(schema.TierProcess)
+	inputs := r.dispatcher.Streams.store.inputs(firstPartition(schema.TierProcess))
 	_, requests, err := inputs.put(ctx, bodyOf(limit/2))
 	if err != nil {
 		t.Fatalf("jobs did not get the other half: %v", err)

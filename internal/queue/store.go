@@ -18,9 +18,11 @@ import (
 // store reads and writes JetStream's streams.
 type store struct {
 	*Conn
-	js      jetStreams
-	handles sync.Map // a stream's name to its jetstream.Stream
-	listed  sync.Map // a tier to its lanes as they were last listed, by consumer
+	js            jetStreams
+	handles       sync.Map // a stream's name to its jetstream.Stream
+	listed        sync.Map // a partition to its lanes as they were last listed, by consumer
+	groups        sync.Map // a stream's name to its *group
+	partitionings sync.Map // a tier to its readPartitioning
 
 	snapshots *Snapshots
 	capacity  capacity

@@ -96,7 +96,7 @@ func (t *Tally) Write() {
 func (t *Tally) write(fresh map[string]int64) error {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	stream, err := t.store.stream(ctx, resultsStream(t.tier))
+	stream, err := t.store.stream(ctx, firstPartition(t.tier).results())
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (t *Tally) write(fresh map[string]int64) error {
 
 // Sheets visits those of a tier that were written after a sequence number, and returns the number of the last.
 func (r Results) Sheets(ctx context.Context, tier schema.Tier, after uint64, visit func(Sheet)) (uint64, error) {
-	return r.store.scan(ctx, resultsStream(tier), subject("results", tier, sheetsTenant, "*"), after, func(msg *jetstream.RawStreamMsg) error {
+	return r.store.scan(ctx, firstPartition(tier).results(), subject("results", tier, sheetsTenant, "*"), after, func(msg *jetstream.RawStreamMsg) error {
 		sheet := Sheet{Name: sheetName(tier, msg.Subject), Seq: msg.Sequence, Written: msg.Time, Account: r.store.Account(tier)}
 		_, err := unpack(msg.Data, &sheet)
 		if err == nil {

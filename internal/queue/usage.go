@@ -21,11 +21,6 @@ type usage struct {
 // extent has a limit of zero if none is known.
 type extent struct{ used, limit int64 }
 
-// workStreams are those that can grow quickly. The results come first.
-func workStreams(tier schema.Tier) []string {
-	return []string{resultsStream(tier), jobsStream(tier), inputsStream(tier)}
-}
-
 // Usage returns the bytes that one replica of the tiers' streams takes, and NATS's
 // limit on that, which is zero if it is unknown.
 func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier) (used, limit int64, err error) {
@@ -63,14 +58,8 @@ func (s Streams) Usage(ctx context.Context, storage Storage, tiers []schema.Tier
 }
 
 func (s Streams) measure(ctx context.Context, tier schema.Tier) (work, rest int64, err error) {
-	for _, name := range workStreams(tier) {
-		stream, err := s.store.js.Stream(ctx, name)
-		if s.store.lostInAccount(err) {
-			continue
-		} else if err != nil {
-			return 0, 0, err
-		}
-		work += int64(stream.CachedInfo().State.Bytes)
+	if work, _, err = s.store.measureWork(ctx, tier); err != nil {
+		return 0, 0, err
 	}
 	// A dispatcher of an earlier release makes a tier without these streams.
 	for _, name := range []string{snapshotsStream(tier), sessionsStream(tier)} {
@@ -82,6 +71,33 @@ func (s Streams) measure(ctx context.Context, tier schema.Tier) (work, rest int6
 		}
 	}
 	return work, rest, nil
+}
+
+// measureWork returns what a tier's jobs and results take, and the metadata of its first results.
+func (s *store) measureWork(ctx context.Context, tier schema.Tier) (bytes int64, labels map[string]string, err error) {
+	partitions, err := s.partitions(ctx, tier)
+	if err != nil {
+		return 0, nil, err
+	}
+	sizes, err := onEach(partitions, func(p partition) (size int64, _ error) {
+		for _, name := range p.streams() {
+			stream, err := s.js.Stream(ctx, name)
+			if s.lostInAccount(err) {
+				continue
+			} else if err != nil {
+				return 0, err
+			}
+			s.noteGroups(stream.CachedInfo().Config)
+			if size += int64(stream.CachedInfo().State.Bytes); name == firstPartition(tier).results() {
+				labels = stream.CachedInfo().Config.Metadata
+			}
+		}
+		return size, nil
+	})
+	for _, size := range sizes {
+		bytes += size
+	}
+	return bytes, labels, err
 }
 
 // extent measures the store's account, whose total also has others' streams. On a cluster

@@ -41,8 +41,9 @@ type cluster struct {
 	network                       *network
 	servers, dispatchers, workers []*node
 	// passwords is keyed by NATS user. A tenant's is also its API key.
-	passwords map[string]string
-	storeMB   int
+	passwords  map[string]string
+	storeMB    int
+	partitions int
 	// noisyMB is the noisy tenant's part of that.
 	noisyMB  int
 	sessions int
@@ -51,8 +52,11 @@ type cluster struct {
 	turns    map[string]*int
 }
 
-func newCluster(l *launch.Launcher, isolated bool, storeMB, noisyMB, sessions int) (c *cluster, err error) {
-	c = &cluster{launcher: l, storeMB: storeMB, noisyMB: noisyMB, sessions: sessions, turns: map[string]*int{worker: new(0), dispatcher: new(0)}}
+func newCluster(l *launch.Launcher, isolated bool, storeMB, noisyMB, sessions, partitions int) (c *cluster, err error) {
+	c = &cluster{
+		launcher: l, storeMB: storeMB, noisyMB: noisyMB, sessions: sessions, partitions: partitions,
+		turns: map[string]*int{worker: new(0), dispatcher: new(0)},
+	}
 	if c.network, err = newNetwork(l, isolated); err != nil {
 		return nil, err
 	}

@@ -71,7 +71,8 @@ func (c *cluster) configure() error {
 	if err := c.write(policyFile, []byte(policy)); err != nil {
 		return err
 	}
-	printer := exec.Command(c.launcher.Sandfleet, "nats-permissions", "--config", c.launcher.Path(policyFile), "--tiers", "process")
+	printer := exec.Command(c.launcher.Sandfleet, "nats-permissions", "--config", c.launcher.Path(policyFile), "--tiers", "process",
+		"--partitions", strconv.Itoa(c.partitions))
 	printer.Stderr = os.Stderr
 	permissions, err := printer.Output()
 	if err != nil {
@@ -87,7 +88,7 @@ func (c *cluster) configure() error {
 	collectEvery := 2*time.Second + time.Duration(c.sessions)*250*time.Millisecond
 	for _, n := range c.dispatchers {
 		c.connect(n, dispatcher, "--listen", n.address, "--replicas", "3", "--max-store-mb", strconv.Itoa(c.storeMB),
-			"--collect-every", collectEvery.String())
+			"--partitions", strconv.Itoa(c.partitions), "--collect-every", collectEvery.String())
 	}
 	for _, n := range c.workers {
 		c.connect(n, workerUser, "--name", n.name, "--data-dir", c.launcher.Path(n.name), "--tiers", "process",

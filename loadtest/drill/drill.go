@@ -35,7 +35,7 @@ func (d *drill) say(format string, args ...any) {
 }
 
 func (d *drill) run(ctx context.Context, l *launch.Launcher, isolated bool) (err error) {
-	if d.cluster, err = newCluster(l, isolated, d.storeMB(), d.noisyMB(), d.sessions); err != nil {
+	if d.cluster, err = newCluster(l, isolated, d.storeMB(), d.noisyMB(), d.sessions, d.partitions); err != nil {
 		return err
 	}
 	if d.ledger, err = newLedger(d.cluster); err != nil {

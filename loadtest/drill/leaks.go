@@ -133,7 +133,11 @@ func (d *drill) queueIsEmpty(ctx context.Context) error {
 			return fmt.Errorf("%d jobs wait and %d run", tier.Backlog, tier.Running)
 		}
 	}
-	return d.cluster.streamIsEmpty(ctx, "SANDFLEET_JOBS_process")
+	err = d.cluster.streamIsEmpty(ctx, "SANDFLEET_JOBS_process")
+	for n := 1; n < d.cluster.partitions && err == nil; n++ {
+		err = d.cluster.streamIsEmpty(ctx, fmt.Sprintf("SANDFLEET_JOBS-%d_process", n))
+	}
+	return err
 }
 
 // storeIsEmpty asks the fleet and each replica about sessions and their snapshots.

@@ -23,6 +23,7 @@ type options struct {
 	jobs, faults   int
 	rate           float64
 	sessions       int
+	partitions     int
 	interval, calm time.Duration
 	short          bool
 	stages         []stage
@@ -71,6 +72,7 @@ func parse(args []string) (o options, err error) {
 	flags.DurationVar(&o.calm, "calm", 0, "how long the load runs undisturbed before each fault")
 	flags.IntVar(&o.sessions, "sessions", 0, "keep this many sessions busy; with no fault named, 30 faults strike workers, under fewer jobs")
 	flags.DurationVar(&o.interval, "snapshot-every", 0, "the sessions' snapshot_every_ms (default 500ms for each session, and at least 2s)")
+	flags.IntVar(&o.partitions, "partitions", 1, "the dispatchers' --partitions")
 	flags.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a drill that passes")
 	o.programs.Flags(flags)
 	flags.Usage = func() {

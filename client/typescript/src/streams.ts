@@ -32,8 +32,7 @@ export async function* events<Answer>(
   }
 }
 
-/** Yields the events in one answer. */
-export async function* parse<Answer>(body: AsyncIterable<Buffer>): AsyncGenerator<EventOf<Answer>> {
+async function* parse<Answer>(body: AsyncIterable<Buffer>): AsyncGenerator<EventOf<Answer>> {
   const ready: string[] = [];
   const parser = createParser({ onEvent: ({ data }) => ready.push(data) });
   const decoder = new TextDecoder();

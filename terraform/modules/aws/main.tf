@@ -59,6 +59,7 @@ module "hosts" {
   otlp_endpoint   = var.otlp_endpoint
   drain_seconds   = var.drain_seconds
   store_gb        = floor(var.nats.disk_gb * 0.7)
+  partitions      = var.nats.partitions
   blob_store      = "s3://${aws_s3_bucket.snapshots.id}?region=${local.region}"
   dispatcher_port = local.dispatcher_port
   port_domain     = var.port_domain == null ? null : "https://${var.port_domain}"

@@ -88,10 +88,11 @@ variable "port_zone" {
 }
 
 variable "nats" {
-  description = "The NATS servers. client_cidrs may connect to them directly, as tenants."
+  description = "The NATS servers. client_cidrs may connect to them directly, as tenants. partitions is that of the hosts module."
   type = object({
     instance_type = optional(string, "m7i.large")
     disk_gb       = optional(number, 100)
+    partitions    = optional(number, 1)
     client_cidrs  = optional(list(string), [])
   })
   default = {}

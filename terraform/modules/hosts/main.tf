@@ -41,6 +41,7 @@ locals {
         ROLE=${host.role}
         SERVICE=sandfleet-${host.kind}.service
         NATS_URLS=${local.nats_urls}
+        PARTITIONS=${var.partitions}
         DISK=${host.disk}
         PACKAGES=(${join(" ", ["ca-certificates", "curl", "jq"], host.packages, local.extras[name].packages)})
         UNITS=(${join(" ", local.units[name], local.extras[name].units)})

@@ -71,7 +71,7 @@ locals {
         format("SANDFLEET_FLAGS=%s\n", join(" ", local.shared_flags, [
           "--listen ${var.bind_address}:${var.dispatcher_port}",
           "--tls-cert ${local.secrets}/cert.pem --tls-key ${local.secrets}/key.pem",
-          "--replicas 3 --max-store-mb ${var.store_gb * 1024}",
+          "--replicas 3 --partitions ${var.partitions} --max-store-mb ${var.store_gb * 1024}",
           # The strongest tier is the default even before one of its workers has started.
           "--default-tier ${local.tiers[0]}",
           "--default-image ${join(",", [for tier in local.tiers : "${tier}=${var.workers[tier].images[0]}"])}",

@@ -28,6 +28,17 @@ variable "store_gb" {
   }
 }
 
+variable "partitions" {
+  description = "The parts of each tier's queue, which the NATS servers lead apart. It can be raised, but a tier keeps those that it has."
+  type        = number
+  default     = 1
+
+  validation {
+    condition     = var.partitions >= 1 && var.partitions <= 32 && floor(var.partitions) == var.partitions
+    error_message = "Give a whole number from 1 to 32."
+  }
+}
+
 variable "blob_store" {
   description = "The s3:// URL of a bucket for snapshots. Unset, they are kept in NATS, and may take half of store_gb. Hosts log in with the file aws-credentials of their secret, or else with their instance's role."
   type        = string
