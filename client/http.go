@@ -59,11 +59,12 @@ func (t *httpTransport) do(ctx context.Context, c call) ([]byte, error) {
 	if c.emit != nil {
 		return t.readEvents(resp.Body, c.emit)
 	}
-	data, err := io.ReadAll(resp.Body)
-	if err != nil {
+	// A stated length spares the copies of a growing buffer, but is believed only so far.
+	data := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), 1<<20)+bytes.MinRead))
+	if _, err := data.ReadFrom(resp.Body); err != nil {
 		return nil, t.broken(err)
 	}
-	return data, nil
+	return data.Bytes(), nil
 }
 
 func (t *httpTransport) read(ctx context.Context, c call, want schema.FileType, w io.Writer) error {

@@ -71,17 +71,23 @@ func (c call) route() (method, path string) {
 	if c.op == wire.OpLayerPut && c.layer.Digest == "" {
 		route.method, route.path = "POST", "/v1/layers"
 	}
-	path = route.path
-	for name, value := range map[string]string{
-		"{id}": c.id, "{path}": c.path, "{name}": c.image.Name, "{digest}": c.layer.Digest,
-		"{pid}": strconv.Itoa(c.item.PID), "{watch}": c.item.Watch, "{connection}": c.item.Connection, "{context}": c.item.Context,
-	} {
-		path = strings.Replace(path, name, wire.Segment(value), 1)
+	if path = route.path; strings.Contains(path, "{") {
+		path = c.fill(path)
 	}
 	if query := c.query(); len(query) > 0 {
 		path += "?" + query.Encode()
 	}
 	return route.method, path
+}
+
+func (c call) fill(path string) string {
+	for _, part := range [...][2]string{
+		{"{id}", c.id}, {"{path}", c.path}, {"{name}", c.image.Name}, {"{digest}", c.layer.Digest},
+		{"{pid}", strconv.Itoa(c.item.PID)}, {"{watch}", c.item.Watch}, {"{connection}", c.item.Connection}, {"{context}", c.item.Context},
+	} {
+		path = strings.Replace(path, part[0], wire.Segment(part[1]), 1)
+	}
+	return path
 }
 
 func (c call) query() url.Values {
@@ -92,9 +98,9 @@ func (c call) query() url.Values {
 	if c.reading.WaitMS != 0 {
 		query.Set("wait_ms", strconv.FormatInt(c.reading.WaitMS, 10))
 	}
-	for name, value := range map[string]string{"user": string(c.user), "tier": string(c.layer.Tier), "mode": c.file.Mode, "from": c.reading.From} {
-		if value != "" {
-			query.Set(name, value)
+	for _, pair := range [...][2]string{{"user", string(c.user)}, {"tier", string(c.layer.Tier)}, {"mode", c.file.Mode}, {"from", c.reading.From}} {
+		if pair[1] != "" {
+			query.Set(pair[0], pair[1])
 		}
 	}
 	for key, value := range c.file.Metadata {

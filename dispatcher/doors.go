@@ -23,7 +23,6 @@ import (
 	"github.com/sandfleet/sandfleet/dispatcher/internal/natsapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/portapi"
 	"github.com/sandfleet/sandfleet/internal/budget"
-	"github.com/sandfleet/sandfleet/internal/queue"
 )
 
 // routes mounts every front door that speaks HTTP. stop ends the work that they do between calls.
@@ -51,6 +50,9 @@ func budgeted(memory *budget.Budget, next http.Handler) http.Handler {
 // idleTimeout must outlast that of a load balancer in front, which answers 502 if it
 // sends a request down a connection that is just being closed. AWS allows up to 4,000 s.
 const idleTimeout = 4200 * time.Second
+
+// lastWords is how long the calls that a drain cuts short have to say so. The largest batch needs seconds.
+const lastWords = 5 * time.Second
 
 // doors is the HTTP listener and the NATS subscriptions.
 type doors struct {
@@ -146,7 +148,7 @@ func (ds *doors) close(ctx context.Context) {
 	if ds.http.Shutdown(ctx) != nil {
 		// Callers who still wait get a refusal rather than a broken connection.
 		ds.hangUp(errors.New("it is shutting down"))
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), queue.Heartbeat)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 		defer cancel()
 		_ = ds.http.Shutdown(grace)
 		_ = ds.http.Close()

@@ -6,11 +6,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
@@ -316,5 +322,71 @@ func TestDrainTellsABatchsCallerOfEachJob(t *testing.T) {
 		if again := runBatch(t, c, b); again[0].ID != results[0].ID || again[1].Status != schema.StatusCanceled || again[2].Status != schema.StatusOK {
 			t.Errorf("a repeat gave %+v", again)
 		}
+	}
+}
+
+// Results that are stored while a dispatcher has no connection wake nobody.
+func TestBatchFindsResultsThatItDidNotHearOf(t *testing.T) {
+	t.Parallel()
+	bus := fleettest.Server(t, &server.Options{})
+	direct := connect(t, fleettest.Dispatcher(t, bus.ClientURL()).URL)
+	fleettest.Worker(t, bus.ClientURL()).Stop()
+	before := connections(t, bus)
+	deaf := fleettest.Dispatcher(t, bus.ClientURL())
+	c, b := connect(t, deaf.URL), counting(50)
+	b.IdempotencyKey = "unheard"
+	answer := make(chan []schema.BatchResult, 1)
+	go func() { results, _ := c.RunBatch(t.Context(), b); answer <- results }()
+	for i := range b.Executions {
+		awaitAccepted(t, c, memberID(b, i))
+	}
+	deaf.Signal(syscall.SIGSTOP)
+	defer deaf.Signal(syscall.SIGCONT)
+	for _, id := range connections(t, bus) {
+		if !slices.Contains(before, id) {
+			check(t, bus.DisconnectClientByID(id))
+		}
+	}
+	fleettest.Worker(t, bus.ClientURL())
+	for i := range b.Executions {
+		expect(t, direct, memberID(b, i), schema.StatusOK)
+	}
+	deaf.Signal(syscall.SIGCONT)
+	expectCounted(t, <-answer, 50)
+}
+
+func connections(t *testing.T, bus *server.Server) (ids []uint64) {
+	t.Helper()
+	all, err := bus.Connz(nil)
+	check(t, err)
+	for _, conn := range all.Conns {
+		ids = append(ids, conn.Cid)
+	}
+	return ids
+}
+
+func TestBatchRetriesOnlyTheJobsThatLackAnAnswer(t *testing.T) {
+	t.Parallel()
+	fleet := fleettest.Dev(t)
+	sizes := make(chan int, 8)
+	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var b schema.Batch
+		body, _ := io.ReadAll(r.Body)
+		_ = json.Unmarshal(body, &b)
+		_, events := send(t, "POST", fleet.URL+r.URL.Path, string(body), "Accept", r.Header.Get("Accept"))
+		if sizes <- len(b.Executions); len(sizes) == 1 {
+			events = regexp.MustCompile(`data: .*\n`).FindString(events)
+		}
+		_, _ = io.WriteString(w, events)
+	}))
+	defer relay.Close()
+	b := schema.Batch{Executions: []schema.Request{python("print(0)"), python("print(1)"), {Code: "1", Language: "tcl"}}, Concurrency: 1}
+	var got []schema.BatchResult
+	check(t, connect(t, relay.URL, client.WithRetries(1)).StreamBatch(t.Context(), b, func(_ int, res schema.BatchResult) { got = append(got, res) }))
+	if len(got) != 3 || len(sizes) != 2 || <-sizes != 3 || <-sizes != 2 || got[2].Error == nil || got[2].Error.Field != "executions[2].language" {
+		t.Fatalf("got %+v", got)
+	}
+	if expectCounted(t, got[:2], 2); got[1].TraceID != got[0].TraceID {
+		t.Error("the second job was run again, in the trace of the second try")
 	}
 }

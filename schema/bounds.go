@@ -155,6 +155,11 @@ func member(field, key string) string {
 	if !namePattern.MatchString(key) || len(key) > maxNameBytes {
 		key = quote(key)
 	}
+	return join(field, key)
+}
+
+// join is member for a key that is one of this package's.
+func join(field, key string) string {
 	if field == "" {
 		return key
 	}

@@ -135,7 +135,7 @@ func (r *reader) decodeStruct(field string, v reflect.Value) *Error {
 			return nil
 		}
 		set |= 1 << i
-		return r.decode(member(field, key), key, v.FieldByIndex(known[i].index))
+		return r.decode(join(field, key), key, v.FieldByIndex(known[i].index))
 	})
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"net/http"
 
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
@@ -24,7 +23,7 @@ func execute(c *call) error {
 		return err
 	}
 	req, err := parseBody(c, inPlace[schema.Request])
-	if err = cmp.Or(err, req.Validate()); err != nil {
+	if err != nil {
 		return err
 	}
 	if c.wait == nil || *c.wait {

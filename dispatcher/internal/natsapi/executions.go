@@ -16,7 +16,7 @@ func enqueue(c *call, wait bool) (any, error) {
 		schema.Request
 		Wait *bool `json:"wait,omitempty"`
 	}](c)
-	if err = cmp.Or(err, body.Validate()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if *cmp.Or(body.Wait, &wait) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
@@ -17,10 +18,24 @@ func WriteJSON(w http.ResponseWriter, status int, v any) error {
 	if err != nil {
 		return err
 	}
-	SetContent(w, "application/json", body.Size())
-	w.WriteHeader(status)
-	_, _ = body.WriteTo(w) // It fails only for a caller who is gone.
+	// Measuring a body encodes its long strings, so a small one is kept from that pass.
+	var small head
+	size, _ := body.WriteTo(&small)
+	SetContent(w, "application/json", size)
+	if w.WriteHeader(status); int64(len(small)) == size {
+		_, _ = w.Write(small) // It fails only for a caller who is gone.
+	} else {
+		_, _ = body.WriteTo(w)
+	}
 	return nil
+}
+
+// head keeps as much of what is written as any call may hold.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), budget.Free-len(*h))]...)
+	return len(p), nil
 }
 
 // SetContent describes a body. A length of zero is left for the server to find.
