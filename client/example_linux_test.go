@@ -30,7 +30,7 @@ func Example() {
 	// invalid_request language
 }
 
-func ExampleClient_Run_batch() {
+func ExampleClient_Run_cases() {
 	fleet := must(client.New(""))
 	defer fleet.Close()
 
@@ -44,6 +44,23 @@ func ExampleClient_Run_batch() {
 	// Output:
 	// ok "3\n"
 	// error ""
+}
+
+func ExampleClient_RunBatch() {
+	fleet := must(client.New(""))
+	defer fleet.Close()
+
+	batch := schema.Batch{Executions: []schema.Request{{Code: "print(1)"}, {Code: "puts 2", Language: "tcl"}}}
+	for _, result := range must(fleet.RunBatch(context.Background(), batch)) {
+		if result.Error != nil {
+			fmt.Println(result.Error.Code, result.Error.Field)
+		} else {
+			fmt.Print(result.Stdout)
+		}
+	}
+	// Output:
+	// 1
+	// invalid_request executions[1].language
 }
 
 func ExampleClient_Stream() {

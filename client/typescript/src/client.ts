@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 
+import { answers, inOrder, type BatchAnswer } from "./batches.js";
 import { call, pairs, type Call } from "./calls.js";
 import { Endpoint, type ClientOptions } from "./endpoint.js";
 import { Session } from "./session.js";
@@ -47,6 +48,21 @@ export class Client {
         await cancel().catch(() => {});
       }
     }
+  }
+
+  /** Runs many jobs in one call, and returns their results in order. An invalid job throws, and none runs. Any other refusal takes the place of its job's result. */
+  async runBatch(batch: api.Batch, options?: api.CallOptions): Promise<BatchAnswer[]> {
+    return inOrder(answers(this.#fleet, batch, true, options));
+  }
+
+  /** Queues many jobs in one call. Each result holds the id to `wait` for. */
+  async submitBatch(batch: api.Batch, options?: api.CallOptions): Promise<BatchAnswer[]> {
+    return inOrder(answers(this.#fleet, batch, false, options));
+  }
+
+  /** Yields the index and the answer of each job as it ends. After leaving early or aborting, only queued jobs go on. */
+  streamBatch(batch: api.Batch, options?: api.CallOptions): AsyncGenerator<[number, BatchAnswer], void> {
+    return answers(this.#fleet, batch, true, options);
   }
 
   /** Returns an execution's result, or its status if it has not ended. */

@@ -10,6 +10,8 @@ export class SandfleetError extends Error {
   line?: number;
   /** The end of what a failed step of a build printed. */
   output?: string;
+  /** In a batch, that of a job that was accepted nonetheless. */
+  id?: string;
   /** How many seconds the fleet asked the caller to stay away. */
   retryAfter?: number;
 

@@ -32,7 +32,8 @@ export async function* events<Answer>(
   }
 }
 
-async function* parse<Answer>(body: AsyncIterable<Buffer>): AsyncGenerator<EventOf<Answer>> {
+/** Yields the events in one answer. */
+export async function* parse<Answer>(body: AsyncIterable<Buffer>): AsyncGenerator<EventOf<Answer>> {
   const ready: string[] = [];
   const parser = createParser({ onEvent: ({ data }) => ready.push(data) });
   const decoder = new TextDecoder();

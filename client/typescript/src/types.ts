@@ -4,6 +4,8 @@ type Schemas = components["schemas"];
 
 /** A job or a cell. It has `code`, or a `command` in its place. */
 export type Request = Schemas["Request"] & ({ code: string } | { command: string[] });
+/** Many jobs for one call. */
+export type Batch = Omit<Schemas["Batch"], "executions"> & { executions: readonly Request[] };
 export type Case = Schemas["Case"];
 export type Checker = Schemas["Checker"];
 export type InputFile = Schemas["InputFile"];

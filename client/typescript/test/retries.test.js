@@ -41,6 +41,15 @@ test("a broken stream still ends with the result", async (t) => {
   assert("once\n".startsWith(events.map((event) => event.text).join("")));
 });
 
+test("a broken batch sends again only the jobs that lack a result, and runs each once", async (t) => {
+  const [client, answers] = await relay(t, (response, answer) => response.end(answer.split("\n\n").find((event) => event.includes("data:")) + "\n\n"));
+  const random = { code: "import random; print(random.random())" };
+  const results = await client.runBatch({ executions: [random, random, random] });
+  assert.deepEqual(answers.map((answer) => answer.match(/^event: result/gm).length), [3, 2]);
+  assert.equal(new Set(results.map(({ stdout }) => stdout)).size, 3);
+  for (const { stdout } of results) assert(answers[0].includes(JSON.stringify(stdout)));
+});
+
 for (const [name, make] of Object.entries({
   "a cell": (client) => client.attach("none").run({ code: "1" }),
   "a new session": (client) => client.session({ image: "none" }),

@@ -82,11 +82,11 @@ def submit(job: Call[Result]) -> Call[Result]:
     return replace(job, path=job.path + "?wait=false")
 
 
-def jobs(items: Iterable[str | Job], shared: Mapping[str, Any], concurrency: int) -> list[Json]:
-    """Return the arguments of `run` for each item of a map."""
+def jobs(items: Iterable[str | Job], shared: Mapping[str, Any], concurrency: int | None) -> list[Json]:
+    """Return the arguments of `run` for each item of a map or a batch."""
     if isinstance(items, (str, Mapping)):
-        raise TypeError("map takes a list of programs; use run for one")
-    if concurrency < 1:
+        raise TypeError("map and batches take a list of programs; use run for one")
+    if concurrency is not None and concurrency < 1:
         raise ValueError(f"concurrency is {concurrency}; use 1 or more")
     return [{**shared, **({"code": item} if isinstance(item, str) else item)} for item in items]
 

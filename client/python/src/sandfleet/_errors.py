@@ -8,10 +8,12 @@ from typing import Any
 class SandfleetError(Exception):
     """A call failed. `field` names the part of the request at fault, and `retry_after` is in seconds.
 
-    `line` is the one at fault in a Dockerfile, and `output` the end of what its step printed.
+    `line` is the one at fault in a Dockerfile, and `output` the end of what its step printed. In a batch, `id`
+    is that of a job that was accepted nonetheless.
     """
 
     code = ""
+    id: str | None = None
     line: int | None = None
     output: str | None = None
 

@@ -41,7 +41,7 @@ class _Input(TypedDict, total=False):
 
 
 class Case(_Input, total=False):
-    """One input of a batch, and the output that is right."""
+    """One input of a program, and the output that is right."""
 
     expected: str | bytes
 
@@ -92,7 +92,7 @@ class JobOptions(_ProgramOptions, total=False):
 
 
 class Job(JobOptions, total=False):
-    """One item of a `map`: `code` or a `command`, with options of its own."""
+    """One item of a `map` or a batch: `code` or a `command`, with options of its own."""
 
     code: str
 

@@ -113,14 +113,14 @@ class Endpoint:
         return max(min(error.retry_after or 0, 30), 0.1 * (1 << min(tries, 6))) * random.uniform(1, 1.5)
 
 
-def _event_bodies(pending: bytearray, chunk: bytes) -> Iterator[Json]:
-    """Yield the events that chunk completes, and keep the rest of it in pending. A refusal is raised."""
+def event_bodies(pending: bytearray, chunk: bytes) -> Iterator[Json]:
+    """Yield the events that chunk completes, and keep the rest of it in pending. The call's refusal is raised."""
     pending += chunk
     if b"\n" not in chunk:
         return
     *lines, pending[:] = pending.split(b"\n")
     for body in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
-        if "error" in body:
+        if "error" in body and "index" not in body:
             raise refusal(body["error"])
         yield body
 
@@ -134,7 +134,7 @@ class ImageReader:
         self._pending = bytearray()
 
     def feed(self, chunk: bytes) -> Image | None:
-        for body in _event_bodies(self._pending, chunk):
+        for body in event_bodies(self._pending, chunk):
             self.begun = True
             if "result" in body:
                 return decode(Image, body["result"])
@@ -162,7 +162,7 @@ class EventReader:
         self._pending.clear()
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
-        for body in _event_bodies(self._pending, chunk):
+        for body in event_bodies(self._pending, chunk):
             event = decode(Event, body)
             self.id, self.finished = event.id, event.result is not None
             if self.finished or not self._muted:

@@ -12,10 +12,12 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from .. import _calls, _errors, _folder, _options, _protocol
+from .. import _batches, _calls, _errors, _folder, _options, _protocol
+from .._batches import Answer, Batch
 from .._calls import Call
 from .._descriptions import Image, Layer, SessionInfo, Snapshot
 from .._errors import SandfleetError
+from .._map import Item, Plan, passing
 from .._options import Job, JobOptions, Tier
 from .._results import Event, Result
 from .session import AsyncSession
@@ -78,18 +80,25 @@ class AsyncClient:
     ) -> Any:
         work = _calls.jobs(jobs, options, concurrency)
         results: list[Result | SandfleetError | None] = [None] * len(work)
-        remaining = enumerate(work)
+        failures: list[Exception] = []
 
-        async def drain() -> None:
-            for index, job in remaining:
-                try:
-                    results[index] = await self.run(**job)
-                except SandfleetError as error:
-                    if not return_errors:
-                        raise
-                    results[index] = error
+        def settle(index: int, answer: Result | Exception) -> None:
+            if isinstance(answer, Result) or return_errors and isinstance(answer, SandfleetError):
+                results[index] = answer
+            else:
+                failures.append(answer)
+                plan.stopped = True
 
-        tasks = [asyncio.create_task(drain()) for _ in range(min(concurrency, len(work)))]
+        async def lane() -> None:
+            while items := plan.part():
+                await self._map_part(plan, items, 1)
+            if failures:
+                raise failures[0]
+
+        plan = Plan(work, concurrency, self._endpoint.retries > 0, settle)
+        if (items := plan.whole()) and not failures:
+            await self._map_part(plan, items, concurrency)
+        tasks = [asyncio.create_task(lane()) for _ in range(max(plan.lanes(), 1))]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -97,6 +106,61 @@ class AsyncClient:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         return results
+
+    async def _map_part(self, plan: Plan, items: list[Item], concurrency: int) -> None:
+        batch = plan.batch(items, concurrency)
+        try:
+            if len(items) == 1:
+                plan.settle(items[0].index, await self._send(items[0].call, items[0].tries))
+                return
+            call = batch.begin()
+            try:
+                async with self._open(call, events=True) as response:
+                    async for chunk in response.aiter_bytes():
+                        for index, answer in batch.feed(chunk):
+                            plan.settle(index, answer)
+                        if plan.stopped:
+                            return
+                batch.end()
+            except SandfleetError as error:
+                if batch.left and passing(error):
+                    await asyncio.sleep(self._endpoint.pause(call, error, 0))
+                plan.take_back(items, batch, error, whole=concurrency > 1)
+        except Exception as error:
+            plan.fail(batch, error)
+
+    async def run_batch(
+        self, jobs: Iterable[str | Job], *, concurrency: int | None = None, **options: Unpack[JobOptions]
+    ) -> list[Answer]:
+        return _batches.in_order([pair async for pair in self.stream_batch(jobs, concurrency=concurrency, **options)])
+
+    def stream_batch(
+        self, jobs: Iterable[str | Job], *, concurrency: int | None = None, **options: Unpack[JobOptions]
+    ) -> AsyncGenerator[tuple[int, Answer], None]:
+        return self._batch(_batches.batch(jobs, options, concurrency, wait=True, keyed=self._endpoint.retries > 0))
+
+    async def submit_batch(self, jobs: Iterable[str | Job], **options: Unpack[JobOptions]) -> list[Answer]:
+        batch = _batches.batch(jobs, options, None, wait=False, keyed=self._endpoint.retries > 0)
+        return _batches.in_order([pair async for pair in self._batch(batch)])
+
+    async def _batch(self, batch: Batch) -> AsyncGenerator[tuple[int, Answer], None]:
+        tries = itertools.count()
+        while batch.left:
+            call = batch.begin()
+            try:
+                async with self._open(call, events=batch.wait) as response:
+                    async for chunk in response.aiter_bytes():
+                        for pair in batch.feed(chunk):
+                            yield pair
+                batch.end()
+            except SandfleetError as error:
+                try:
+                    await asyncio.sleep(self._endpoint.pause(call, error, next(tries)) if batch.left else 0)
+                except SandfleetError:
+                    if batch.untouched():
+                        raise
+                    for pair in batch.rest(error):
+                        yield pair
 
     async def result(self, id: str) -> Result:
         return await self._send(_calls.result(id, wait=False))
@@ -200,8 +264,8 @@ class AsyncClient:
             await response.aread()
         return self._endpoint.answer(call, response)
 
-    async def _send(self, call: Call[T]) -> T:
-        tries = itertools.count()
+    async def _send(self, call: Call[T], tried: int = 0) -> T:
+        tries = itertools.count(tried)
         while True:
             try:
                 return await self._once(call)

@@ -6,19 +6,20 @@ import ssl
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
-from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from .. import _calls, _folder
+from .. import _batches, _calls, _folder
+from .._batches import Answer, Batch
 from .._calls import Call
 from .._descriptions import Image, Layer, SessionInfo, Snapshot
 from .._errors import NotFound, SandfleetError
+from .._map import Item, Plan, passing
 from .._options import Content, ImageOptions, Job, JobOptions, Json, SessionOptions, Tier, chunks
 from .._protocol import Endpoint, EventReader, ImageReader, cut_short, destination
 from .._results import Event, Result
@@ -94,25 +95,96 @@ class Client:
     def map(
         self, jobs: Iterable[str | Job], *, concurrency: int = 16, return_errors: bool = False, **options: Any
     ) -> Any:
-        """Run many programs at once, and return their results in order.
+        """Run many programs at once, and return their results in order. They travel in batches if the fleet has those.
 
         A refusal is raised, or with `return_errors` takes the place of its result.
         """
+        work = _calls.jobs(jobs, options, concurrency)
+        answers: list[Future[Result | SandfleetError]] = [Future() for _ in work]
 
-        def attempt(job: Json) -> Result | SandfleetError:
-            try:
-                return self.run(**job)
-            except SandfleetError as error:
-                if return_errors:
-                    return error
-                raise
+        def settle(index: int, answer: Result | Exception) -> None:
+            if isinstance(answer, Result) or return_errors and isinstance(answer, SandfleetError):
+                answers[index].set_result(answer)
+            else:
+                answers[index].set_exception(answer)
 
-        work = [partial(copy_context().run, attempt, job) for job in _calls.jobs(jobs, options, concurrency)]
-        pool = ThreadPoolExecutor(concurrency)
+        def lane() -> None:
+            while items := plan.part():
+                self._map_part(plan, items, 1)
+
+        def start() -> None:
+            if items := plan.whole():
+                self._map_part(plan, items, concurrency)
+            for _ in range(plan.lanes()):
+                pool.submit(copy_context().run, lane)
+
+        plan, pool = Plan(work, concurrency, self._endpoint.retries > 0, settle), ThreadPoolExecutor(concurrency)
         try:
-            return list(pool.map(lambda start: start(), work))
+            pool.submit(copy_context().run, start)
+            return [answer.result() for answer in answers]
         finally:
+            plan.stopped = True
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _map_part(self, plan: Plan, items: list[Item], concurrency: int) -> None:
+        batch = plan.batch(items, concurrency)
+        try:
+            if len(items) == 1:
+                plan.settle(items[0].index, self._send(items[0].call, items[0].tries))
+                return
+            call = batch.begin()
+            try:
+                with self._open(call, events=True) as response:
+                    for chunk in response.iter_bytes():
+                        for index, answer in batch.feed(chunk):
+                            plan.settle(index, answer)
+                        if plan.stopped:
+                            return
+                batch.end()
+            except SandfleetError as error:
+                if batch.left and passing(error):
+                    time.sleep(self._endpoint.pause(call, error, 0))
+                plan.take_back(items, batch, error, whole=concurrency > 1)
+        except Exception as error:
+            plan.fail(batch, error)
+
+    def run_batch(
+        self, jobs: Iterable[str | Job], *, concurrency: int | None = None, **options: Unpack[JobOptions]
+    ) -> list[Answer]:
+        """Run many programs in one call, and return their results in order.
+
+        An invalid job raises, and none runs. Any other refusal takes the place of its job's result. Without a
+        `concurrency` all are queued at once. An `idempotency_key` among the options is that of the whole.
+        """
+        return _batches.in_order(self.stream_batch(jobs, concurrency=concurrency, **options))
+
+    def stream_batch(
+        self, jobs: Iterable[str | Job], *, concurrency: int | None = None, **options: Unpack[JobOptions]
+    ) -> Generator[tuple[int, Answer], None, None]:
+        """Yield the index and the answer of each job as it ends. If you leave early, only queued jobs go on."""
+        return self._batch(_batches.batch(jobs, options, concurrency, wait=True, keyed=self._endpoint.retries > 0))
+
+    def submit_batch(self, jobs: Iterable[str | Job], **options: Unpack[JobOptions]) -> list[Answer]:
+        """Queue many programs in one call. Each result holds the id to `wait` for."""
+        batch = _batches.batch(jobs, options, None, wait=False, keyed=self._endpoint.retries > 0)
+        return _batches.in_order(self._batch(batch))
+
+    def _batch(self, batch: Batch) -> Generator[tuple[int, Answer], None, None]:
+        tries = itertools.count()
+        while batch.left:
+            call = batch.begin()
+            try:
+                with self._open(call, events=batch.wait) as response:
+                    for chunk in response.iter_bytes():
+                        yield from batch.feed(chunk)
+                batch.end()
+            except SandfleetError as error:
+                try:
+                    time.sleep(self._endpoint.pause(call, error, next(tries)) if batch.left else 0)
+                except SandfleetError:
+                    if batch.untouched():
+                        raise
+                    yield from batch.rest(error)
 
     def result(self, id: str) -> Result:
         """Return an execution's result, or its status if it has not ended."""
@@ -233,8 +305,8 @@ class Client:
             response.read()
         return self._endpoint.answer(call, response)
 
-    def _send(self, call: Call[T]) -> T:
-        tries = itertools.count()
+    def _send(self, call: Call[T], tried: int = 0) -> T:
+        tries = itertools.count(tried)
         while True:
             try:
                 return self._once(call)
