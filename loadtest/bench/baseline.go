@@ -24,7 +24,7 @@ type launcher func(ctx context.Context, dir string, argv, env []string) *exec.Cm
 
 // target runs each request as `python3 main.py` in a new folder, and answers
 // as a fleet would, so that one judge checks both sides.
-func (r *root) target(launch launcher) drive.Target {
+func (r *root) target(launch launcher, n needs) drive.Target {
 	return func(ctx context.Context, body json.RawMessage) (json.RawMessage, error) {
 		var request schema.Request
 		if err := json.Unmarshal(body, &request); err != nil {
@@ -44,7 +44,7 @@ func (r *root) target(launch launcher) drive.Target {
 		for name, value := range request.Env {
 			env = append(env, name+"="+value)
 		}
-		command := launch(ctx, filepath.Join(r.inside, filepath.Base(dir)), append([]string{r.python, "main.py"}, request.Args...), env)
+		command := launch(ctx, filepath.Join(r.inside, filepath.Base(dir)), append([]string{r.quickest(n), "main.py"}, request.Args...), env)
 		return outcome(command, request.Stdin)
 	}
 }
@@ -61,7 +61,11 @@ func outcome(command *exec.Cmd, stdin string) (json.RawMessage, error) {
 	} else if err != nil {
 		status = schema.StatusError
 	}
-	return json.Marshal(schema.Outcome{Status: status, ExitCode: new(command.ProcessState.ExitCode()), Stdout: stdout.String(), Stderr: stderr.String()})
+	ended := command.ProcessState
+	return json.Marshal(schema.Outcome{
+		Status: status, ExitCode: new(ended.ExitCode()), Stdout: stdout.String(), Stderr: stderr.String(),
+		Usage: schema.Usage{CPUMS: (ended.UserTime() + ended.SystemTime()).Seconds() * 1000},
+	})
 }
 
 // bare is the interpreter with no protection at all.

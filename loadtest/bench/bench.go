@@ -27,10 +27,10 @@ type bench struct {
 	// corpora holds the cases of each path that a flag named.
 	corpora map[string][]workload.Case
 
-	devs      map[devKey]*fleet
-	fleets    []*fleet
-	imageRoot *root
-	problems  []error
+	devs                map[devKey]*fleet
+	fleets              []*fleet
+	hostRoot, imageRoot *root
+	problems            []error
 	// busy counts the times that the machine did not come to rest, of rests.
 	busy, rests int
 }

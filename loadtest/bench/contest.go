@@ -29,7 +29,7 @@ type contender struct {
 }
 
 // contenders returns the tier's fleet and then the named baselines, all set to run the same cases.
-func (b *bench) contenders(ctx context.Context, tier schema.Tier, cases []workload.Case, baselines ...string) ([]*contender, error) {
+func (b *bench) contenders(ctx context.Context, tier schema.Tier, n needs, cases []workload.Case, baselines ...string) ([]*contender, error) {
 	root, err := b.rootOf(ctx, tier)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (b *bench) contenders(ctx context.Context, tier schema.Tier, cases []worklo
 			}
 			command = root.ctrRun(socket)
 		}
-		all = append(all, &contender{name: name, target: root.target(command), cases: cases})
+		all = append(all, &contender{name: name, target: root.target(command, n), cases: cases})
 	}
 	return all, nil
 }

@@ -23,25 +23,30 @@ var rivals = map[schema.Tier][]string{
 	schema.TierMicroVM:   {bare},
 }
 
+// walled is rivals less ctr run, for work that the start of a container would swamp.
+func walled(tier schema.Tier) []string {
+	return slices.DeleteFunc(slices.Clone(rivals[tier]), func(name string) bool { return name == ctrRun })
+}
+
 func (b *bench) print(ctx context.Context) error {
-	return b.latency(ctx, "print", builtin("trivial"), tierTargets{
-		schema.TierProcess:   {bare: atMost(0.33)},
+	return b.latency(ctx, "print", standardLibrary, builtin("trivial"), tierTargets{
+		schema.TierProcess:   {bare: atMost(0.25)},
 		schema.TierContainer: {ctrRun: atMost(0.1)},
 	})
 }
 
 func (b *bench) pandas(ctx context.Context) error {
-	return b.latency(ctx, "pandas", builtin("pandas"), tierTargets{
-		schema.TierProcess:   {bare: atMost(0.05)},
+	return b.latency(ctx, "pandas", packages, builtin("pandas"), tierTargets{
+		schema.TierProcess:   {bare: atMost(0.025)},
 		schema.TierContainer: {bare: atMost(0.1), ctrRun: atMost(0.1)},
 	})
 }
 
-func (b *bench) latency(ctx context.Context, name string, cases []workload.Case, targets tierTargets) error {
+func (b *bench) latency(ctx context.Context, name string, n needs, cases []workload.Case, targets tierTargets) error {
 	byTier := make([][]*contender, len(b.tiers))
 	for i, tier := range b.tiers {
 		var err error
-		if byTier[i], err = b.contenders(ctx, tier, cases, rivals[tier]...); err != nil {
+		if byTier[i], err = b.contenders(ctx, tier, n, cases, rivals[tier]...); err != nil {
 			return err
 		}
 	}
@@ -64,7 +69,7 @@ func (b *bench) cell(ctx context.Context) error {
 }
 
 func (b *bench) cellOn(ctx context.Context, tier schema.Tier) error {
-	all, err := b.contenders(ctx, tier, printing("nothing", schema.Request{}, ""), bare)
+	all, err := b.contenders(ctx, tier, standardLibrary, printing("nothing", schema.Request{}, ""), bare)
 	if err != nil {
 		return err
 	}
@@ -106,7 +111,7 @@ func (b *bench) cases(ctx context.Context) error {
 	}
 	targets := tierTargets{schema.TierProcess: {bare: atLeast(3)}}
 	for _, tier := range b.tiers {
-		all, err := b.contenders(ctx, tier, singles, bare)
+		all, err := b.contenders(ctx, tier, standardLibrary, singles, bare)
 		if err != nil {
 			return err
 		}

@@ -31,6 +31,7 @@ type measure struct {
 var measures = []measure{
 	{name: "print", run: (*bench).print, about: "latency of a trivial program"},
 	{name: "pandas", run: (*bench).pandas, about: "latency of a small pandas program"},
+	{name: "output", run: (*bench).output, about: "processor time of a program that prints 400,000 lines"},
 	{name: "cell", run: (*bench).cell, about: "round trip of an empty cell in a session"},
 	{name: "cases", run: (*bench).cases, about: "one job of 100 cases against 100 starts"},
 	{name: "compiled", run: (*bench).compiled, about: "C++, Java, Go and Rust against their plain toolchains, and 100 cases against exec"},

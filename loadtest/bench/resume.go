@@ -65,7 +65,7 @@ func (p prepared) timeCopies(ctx context.Context, what string, rounds, copies in
 	ways := map[string]func() (float64, error){
 		sandfleet: ours,
 		bare: func() (float64, error) {
-			_, took, err := load(ctx, root.target(root.bare), cold, drive.Shape{Concurrency: b.concurrency, Jobs: copies})
+			_, took, err := load(ctx, root.target(root.bare, packages), cold, drive.Shape{Concurrency: b.concurrency, Jobs: copies})
 			return took.Seconds() * 1000, err
 		},
 		newSession: func() (float64, error) { return p.timeNewSessions(ctx, copies) },

@@ -18,7 +18,7 @@ import (
 // root is the file system of a tier's programs, so that its baselines run the
 // same interpreter with the same libraries.
 type root struct {
-	python string
+	name, python string
 	// image is the unpacked image, and chroot a view of it with /dev, /proc and
 	// the scratch folder mounted. Both are empty for the host's own root.
 	image, chroot string
@@ -31,15 +31,23 @@ func (b *bench) rootOf(ctx context.Context, tier schema.Tier) (r *root, err erro
 	if err := os.MkdirAll(scratch, 0o755); err != nil {
 		return nil, err
 	}
+	made := &b.imageRoot
 	if tier == schema.TierProcess {
-		return &root{python: b.python, scratch: scratch, inside: scratch}, nil
+		made = &b.hostRoot
 	}
-	if b.imageRoot == nil {
-		if b.imageRoot, err = b.mountImage(ctx, b.image, scratch); err != nil {
-			return nil, fmt.Errorf("image %s: %w", b.image, err)
-		}
+	if *made != nil {
+		return *made, nil
 	}
-	return b.imageRoot, nil
+	if tier == schema.TierProcess {
+		r = &root{name: "host", python: b.python, scratch: scratch, inside: scratch}
+	} else if r, err = b.mountImage(ctx, b.image, scratch); err != nil {
+		return nil, fmt.Errorf("image %s: %w", b.image, err)
+	}
+	if err := r.makeEnvironments(ctx); err != nil {
+		return nil, err
+	}
+	*made = r
+	return r, nil
 }
 
 // mountImage keeps its mounts in a namespace of their own, so that they end
@@ -79,8 +87,8 @@ func (b *bench) mountImage(ctx context.Context, name, scratch string) (*root, er
 		return nil, err
 	}
 	return &root{
-		python: image.Manifest.Languages[schema.Python],
-		image:  dir, chroot: fmt.Sprintf("/proc/%d/root%s", holder.PID(), dir),
+		name: "image", python: image.Manifest.Languages[schema.Python],
+		image: dir, chroot: fmt.Sprintf("/proc/%d/root%s", holder.PID(), dir),
 		scratch: scratch, inside: "/tmp",
 	}, nil
 }

@@ -14,7 +14,8 @@ import (
 
 // race is a throughput measure. Every contender runs the same jobs.
 type race struct {
-	name string
+	name  string
+	needs needs
 	// rounds holds the cases of each round.
 	rounds [][]workload.Case
 	// warmUp names built-in workloads that load what the cases will need.
@@ -23,9 +24,9 @@ type race struct {
 }
 
 func (b *bench) humanEval(ctx context.Context) error {
-	name, cases, want := b.corpus(b.humanEvalPath, atLeast(1.5), "trivial=190", "cpu=10")
+	name, cases, want := b.corpus(b.humanEvalPath, atLeast(2), "trivial=190", "cpu=10")
 	for _, tier := range b.tiersOf("humaneval", schema.TierProcess, schema.TierMicroVM) {
-		r := race{name: name, rounds: slices.Repeat([][]workload.Case{cases}, 4), warmUp: []string{"trivial"}, baselines: rivals[tier]}
+		r := race{name: name, needs: standardLibrary, rounds: slices.Repeat([][]workload.Case{cases}, 4), warmUp: []string{"trivial"}, baselines: rivals[tier]}
 		if err := b.race(ctx, tier, r, want); err != nil {
 			return err
 		}
@@ -34,13 +35,14 @@ func (b *bench) humanEval(ctx context.Context) error {
 }
 
 func (b *bench) ds1000(ctx context.Context) error {
-	name, cases, want := b.corpus(b.ds1000Path, atLeast(4.5), "pandas=40", "plot=20")
+	name, cases, want := b.corpus(b.ds1000Path, atLeast(7), "pandas=40", "plot=20")
 	// One pass takes the baseline long enough, so each round has a part of it.
-	r := race{name: name, warmUp: []string{"pandas", "plot"}, baselines: []string{bare}}
+	r := race{name: name, needs: packages, warmUp: []string{"pandas", "plot"}}
 	for part, parts := 0, min(2, len(cases)); part < parts; part++ {
 		r.rounds = append(r.rounds, workload.Every(cases, part, parts))
 	}
 	for _, tier := range b.tiersOf("ds1000", schema.TierProcess, schema.TierMicroVM) {
+		r.baselines = rivals[tier]
 		if err := b.race(ctx, tier, r, want); err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ func (b *bench) ds1000(ctx context.Context) error {
 }
 
 func (b *bench) ctr(ctx context.Context) error {
-	r := race{name: "print", rounds: slices.Repeat([][]workload.Case{builtin("trivial=40")}, 4), warmUp: []string{"trivial"}, baselines: []string{ctrRun}}
+	r := race{name: "print", needs: standardLibrary, rounds: slices.Repeat([][]workload.Case{builtin("trivial=40")}, 4), warmUp: []string{"trivial"}, baselines: []string{ctrRun}}
 	if len(b.tiersOf("ctr", schema.TierContainer)) == 0 {
 		return nil
 	}
@@ -66,7 +68,7 @@ func (b *bench) corpus(path string, want target, standIn ...string) (string, []w
 }
 
 func (b *bench) race(ctx context.Context, tier schema.Tier, r race, targets tierTargets) error {
-	all, err := b.contenders(ctx, tier, nil, r.baselines...)
+	all, err := b.contenders(ctx, tier, r.needs, nil, r.baselines...)
 	if err != nil {
 		return err
 	}

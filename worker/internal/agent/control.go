@@ -26,6 +26,8 @@ const (
 	controlCell   = 'c' // to a kernel: see cellFrame
 	controlBegun  = 'b' // from it: an interrupt will now reach the cell
 	controlDone   = 'd' // from it: the cell's exit code
+	controlBuffer = 'm' // from it: it wants a buffer; to it: with the memory attached
+	controlFull   = 'f' // from it: the buffer has no more room
 )
 
 // published are the frames that become events.
@@ -102,6 +104,12 @@ func (p *process) listen() {
 			case p.notices <- notice{kind == controlDone, int32(code)}:
 			default:
 			}
+		case err == nil && kind == controlBuffer:
+			p.shareBuffer()
+		case err == nil && kind == controlFull:
+			p.mu.Lock()
+			p.passBuffer()
+			p.mu.Unlock()
 		default:
 			return
 		}

@@ -36,6 +36,9 @@ type process struct {
 	// mu orders everything that is sent to sink.
 	mu   sync.Mutex
 	sink func(pb.Event_Kind, []byte)
+	// buffer is nil until the process asks for one, and once it is closed.
+	buffer *buffer
+	closed bool
 }
 
 // Prepare has a fork of the template wait for the next program. One that waits
@@ -184,6 +187,9 @@ func (p *process) startReading() {
 
 // drain passes on all that the process has written so far.
 func (p *process) drain() {
+	p.mu.Lock()
+	p.passBuffer()
+	p.mu.Unlock()
 	p.stdout.drain()
 	p.stderr.drain()
 }
@@ -201,13 +207,16 @@ func (p *process) alive() bool {
 func (p *process) attach(sink func(pb.Event_Kind, []byte)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.passBuffer()
 	p.sink = sink
+	p.watchBuffer()
 }
 
 func (p *process) close() {
 	for _, file := range []*os.File{p.stdin, p.control, p.stdout.file, p.stderr.file} {
 		_ = file.Close()
 	}
+	p.closeBuffer()
 }
 
 // discard kills a process that runs no program, and waits until it has gone.

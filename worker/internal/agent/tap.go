@@ -50,7 +50,16 @@ func (t *tap) pass(fd uintptr) int {
 	defer chunks.Put(chunk)
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
-	n, err := unix.Read(int(fd), chunk[:])
+	into := chunk[:]
+	if t.p.buffer != nil {
+		// What is in the pipe now was written after all that is in the buffer now. Of later bytes that is not known.
+		waiting, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		if t.p.passBuffer(); waiting == 0 && !hasEnded(fd) {
+			return -1
+		}
+		into = into[:min(waiting, len(into))]
+	}
+	n, err := unix.Read(int(fd), into)
 	if errors.Is(err, unix.EIO) { // the end of a terminal
 		return 0
 	}
@@ -58,6 +67,13 @@ func (t *tap) pass(fd uintptr) int {
 		t.p.sink(t.kind, slices.Clone(chunk[:n]))
 	}
 	return n
+}
+
+// hasEnded reports whether a pipe is empty and has no writer.
+func hasEnded(pipe uintptr) bool {
+	fds := []unix.PollFd{{Fd: int32(pipe), Events: unix.POLLIN}}
+	_, _ = unix.Poll(fds, 0) // Only one that finds nothing is interrupted.
+	return fds[0].Revents&(unix.POLLIN|unix.POLLHUP) == unix.POLLHUP
 }
 
 // drain passes on all that has been written so far, however fast more arrives.

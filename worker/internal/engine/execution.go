@@ -63,6 +63,7 @@ func (x execution) program(mode pb.Program_Mode) *pb.Program {
 	}
 	if len(req.Command) == 0 {
 		program.Language = string(cmp.Or(req.Language, schema.Python))
+		program.Cold = program.Cold || mode == pb.Program_SCRIPT && boundsMemory(req)
 	}
 	return program
 }

@@ -17,6 +17,10 @@ func TestTemplateFollowsImports(t *testing.T) {
 		{schema.Request{Code: "from scipy import stats"}, forkserver.Data},
 		{schema.Request{Code: "import lib", Files: []schema.InputFile{{Path: "lib.py", Text: "import pandas"}}}, forkserver.Data},
 		{schema.Request{Code: "import os\nos.environ['OMP_NUM_THREADS'] = '2'\nimport numpy"}, forkserver.Plain},
+		{schema.Request{Code: "import numpy\nsetrlimit(resource.RLIMIT_STACK, (-1, -1))"}, forkserver.Data},
+		{schema.Request{Code: "import numpy\nsetrlimit(9, (1, 1))"}, forkserver.Plain},
+		{schema.Request{Code: "import numpy\nprlimit(0, kind, (1, 1))"}, forkserver.Plain},
+		{schema.Request{Code: "import numpy", Files: []schema.InputFile{{Path: "guard.py", Text: "setrlimit(RLIMIT_DATA, x)"}}}, forkserver.Plain},
 		{schema.Request{Code: "import numpy", Warm: new(false)}, forkserver.Plain},
 		{schema.Request{Code: "python3 -c 'import numpy'", Language: schema.Bash}, forkserver.Plain},
 	} {

@@ -55,7 +55,7 @@ func Write(dir string) error {
 // Command returns the arguments that start a module of the Python sources. Its
 // main function returns only in a fork, with what that fork is to run.
 func Command(rt languages.Runtime, module string) []string {
-	start := "import sys; sys.path[0] = '" + Dir + "'; from _sandfleet." + module + " import main; main()()"
+	start := "import sys; sys.path[0] = '" + Dir + "'; from _sandfleet.start import start; start('" + module + "')"
 	return append([]string{rt.Languages[schema.Python], "-c", start}, rt.Preload...)
 }
 

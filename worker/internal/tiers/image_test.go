@@ -81,7 +81,7 @@ func TestOneImportedImageGivesTheSameResultOnEveryTier(t *testing.T) {
 
 	request := schema.Request{Limits: schema.Limits{TimeoutMS: 600_000}, Code: `
 import os, sys
-warm = "tabulate" in sys.modules
+warm = bool(sys.modules["_sandfleet.preloaded"].get("tabulate"))
 import tabulate
 print(warm, tabulate.__version__)
 print(tabulate.tabulate([[6, 7]], "ab", os.environ["STYLE"]))`}

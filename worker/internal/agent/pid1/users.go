@@ -40,7 +40,7 @@ func (w *wall) Owner(root bool) (uid, gid int) {
 	case SharedIDs:
 		return inside(root), inside(root)
 	default:
-		return w.uid, w.gid
+		return os.Getuid(), os.Getgid() // each copy of a checkpoint has its own
 	}
 }
 

@@ -21,7 +21,6 @@ import (
 // wall is the agent.Wall, and the agent.Spawner, of process 1.
 type wall struct {
 	Config
-	uid, gid       int
 	userNS, rootNS int
 	filter         *unix.SockFprog
 	sampler        *meter.Sampler
@@ -42,7 +41,7 @@ type wall struct {
 }
 
 func newWall(config Config) (*wall, error) {
-	w := &wall{Config: config, uid: os.Getuid(), gid: os.Getgid(), waiting: map[int]chan<- agent.Death{}}
+	w := &wall{Config: config, waiting: map[int]chan<- agent.Death{}}
 	for _, fd := range config.Cgroup {
 		unix.CloseOnExec(fd)
 	}

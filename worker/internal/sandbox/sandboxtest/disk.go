@@ -50,7 +50,7 @@ func (r rig) disks(t *testing.T) {
 		check{name: "WarmPythonWritesToIt", stdout: "True user\n", request: withDisk(python(`
 import getpass, pandas, sys
 pandas.Series([1]).to_csv("/var/tmp/one.csv")
-print("matplotlib.pyplot" in sys.modules, getpass.getuser())`))},
+print(bool(sys.modules["_sandfleet.preloaded"].get("matplotlib.pyplot")), getpass.getuser())`))},
 		check{
 			name: "OneQuota", status: schema.StatusError, stdout: "/home/user\n/var/tmp\n", stderr: "No space left",
 			request: limited(withDisk(bash("for d in ~ /var/tmp /tmp; do head -c 3900K /dev/zero >$d/f || exit; echo $d; done")), schema.Limits{DiskMB: 8}),

@@ -45,6 +45,10 @@ func (p pair) memory(t *testing.T) {
 	}
 	n := p.here.open(t, schema.SessionRequest{Limits: memoryLimits})
 	check{}.verify(t, n.run(t, python(holdMemory)))
+	printsMuch := func(t *testing.T, n notebook) {
+		check{stdout: numbers(20_000)}.verify(t, withoutDots(n.run(t, schema.Request{Code: burst + "burst(20_000)", Context: "prints"})))
+	}
+	printsMuch(t, n)
 	check{}.verify(t, n.run(t, javascript("globalThis.kept = 5; undefined")))
 	pid, err := n.Start(t.Context(), session.Command{Argv: []string{"sh", "-c", "id -u; cat"}, Stdin: true, User: schema.Root})
 	must(t, err)
@@ -60,6 +64,8 @@ func (p pair) memory(t *testing.T) {
 
 	moved := p.there.resume(t, memoryLimits, nil, p.there.origin(t, p.here.pause(t, n), true), true)
 	moved.checkAll(t, check{name: "Moved", request: python(useMemory), stdout: memoryWorks, also: keepsState(true)})
+	printsMuch(t, moved)
+	must(t, moved.DeleteContext(t.Context(), "prints"))
 	back := p.here.resume(t, memoryLimits, nil, p.here.origin(t, p.there.pause(t, moved), true), true)
 	back.checkAll(t,
 		check{name: "MovedBack", request: python(useMemory), stdout: memoryWorks},

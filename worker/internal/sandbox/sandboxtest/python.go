@@ -23,6 +23,9 @@ func (r rig) python(t *testing.T) {
 		check{name: "OwnModuleShadowsAPreloadedOne", stdout: "mine\n", request: schema.Request{
 			Code: "import random; print(random.NAME)", Files: []schema.InputFile{{Path: "random.py", Text: "NAME = 'mine'"}},
 		}},
+		check{name: "AnAddressSpaceLimitHasNoTemplateInIt", stdout: "10000000.0\n", request: python(`
+import resource; resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
+import numpy; print(numpy.ones(10**7).sum())`)},
 		check{name: "StartupVariablesApply", stdout: "0 XYZ False\n", request: schema.Request{
 			Code: "import os, sys, time; print(sys.flags.hash_randomization, time.tzname[0], 'PYTHONPATH' in os.environ)",
 			Env:  map[string]string{"PYTHONHASHSEED": "0", "TZ": "XYZ-3"},
@@ -84,6 +87,49 @@ print([name for name in sys.modules if name.startswith(("IPython", "traitlets", 
       [name for name in ("display", "get_ipython", "__IPYTHON__", "ps1") if hasattr(builtins, name) or hasattr(sys, name)],
       [entry for entry in warnings.filters if "IPython" in repr(entry)], sys.getrecursionlimit(), linecache.checkcache.__module__)`),
 	},
+	{
+		name: "TheStackIsTheProgramsOwn", stdout: "1 1 None False\n1\n", request: python(`
+import atexit, inspect, sys, traceback
+print(len(inspect.stack()), len(traceback.extract_stack()), sys.exc_info()[0], hasattr(sys, "last_value"))
+atexit.register(lambda: print(len(inspect.stack())))`),
+	},
+	{
+		name: "ModulesWrittenMeanwhileWin", stdout: "[] 1 2 3 4 0.5\n", request: python(`
+import os, sys
+print([name for name in ("random", "json", "heapq", "ctypes") if name in sys.modules], end=" ")
+os.mkdir("json"); os.mkdir("lib")
+for n, path in enumerate(("random.py", "json/__init__.py", "lib/heapq.py", "copy.py"), 1):
+    with open(path, "w") as file: file.write(f"mine = {n}")
+import random, json
+sys.path.insert(0, "lib")
+import heapq, importlib, fractions
+print(random.mine, json.mine, heapq.mine, importlib.import_module("copy").mine, float(fractions.Fraction(1, 2)))`),
+	},
+	{
+		name: "AlsoOverDataLibraries", stdout: "3 mine\n", request: python(`
+from numpy.linalg import norm
+with open("pandas.py", "w") as file: file.write("NAME = 'mine'")
+import pandas; print(int(norm([3])), pandas.NAME)`),
+	},
+	{
+		name: "AFinderCanRefuseAnImport", status: schema.StatusError, stderr: "ImportError: no random", request: python(`
+import sys
+class Guard:
+    def find_spec(self, name, *_):
+        if name == "random": raise ImportError("no random")
+sys.meta_path.insert(0, Guard())
+import random`),
+	},
+	{
+		name: "ProfilersAndTracersMayStayOn", status: schema.StatusError, stdout: "True\n", stderr: "ZeroDivisionError", request: python(`
+import cProfile, pstats, sys
+profile = cProfile.Profile(); profile.enable(); sorted([]); profile.disable()
+print(pstats.Stats(profile).total_calls < 5)
+def trace(*_): return trace
+sys.settrace(trace); sys.setprofile(trace)
+1 / 0`),
+	},
+	{name: "AMissingModule", request: python("import absent"), status: schema.StatusError, stderr: "import absent\nModuleNotFoundError"},
 	{name: "SyntaxError", request: python("print('never')\nif"), status: schema.StatusError, stderr: "SyntaxError"},
 	{name: "ExitWithAMessage", request: python("raise SystemExit('why')"), status: schema.StatusError, stderr: "why\n", also: exitsWith(1)},
 	{name: "ExitWithAHugeNumber", request: python("raise SystemExit(1 << 70)"), status: schema.StatusError, also: exitsWith(255)},

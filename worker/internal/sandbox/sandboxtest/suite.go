@@ -86,7 +86,8 @@ func Run(t *testing.T, s Subject) {
 		name string
 		run  func(*testing.T)
 	}{
-		{"Python", r.long(r.python)}, {"Streams", r.long(r.streams)}, {"Files", r.long(r.files)}, {"Verdicts", r.verdicts},
+		{"Python", r.long(r.python)}, {"Streams", r.long(r.streams)}, {"Printing", r.long(r.printing)},
+		{"Files", r.long(r.files)}, {"Verdicts", r.verdicts},
 		{"Walls", r.walls}, {"Outputs", r.long(r.outputs)}, {"Cases", r.long(r.cases)}, {"Egress", r.egress},
 		{"Cells", r.long(r.cells)}, {"Interrupts", r.long(r.interrupts)}, {"SessionFiles", r.long(r.sessionFiles)},
 		{"Commands", r.long(r.commands)}, {"Starts", r.long(r.starts)}, {"Disks", r.long(r.disks)}, {"SessionDisks", r.long(r.sessionDisks)},

@@ -14,7 +14,7 @@ import sys
 import time
 import warnings
 
-from . import HOME, plots
+from . import HOME, output, plots, preloaded
 
 _STANDARD = (
     *("bisect", "collections", "copy", "datetime", "functools", "hashlib", "heapq", "itertools"),
@@ -31,6 +31,7 @@ def warm_up(modules: list[str], shared: bool) -> None:
     """Import modules, and common standard ones if many sandboxes will share the cost."""
     del sys.path[0]
     plots.watch_imports()
+    output.install()
     for name in _STANDARD if shared else ():
         importlib.import_module(name)
     if modules:
@@ -45,7 +46,7 @@ def warm_up(modules: list[str], shared: bool) -> None:
 def is_stale() -> bool:
     """Say whether anything has been installed, changed or removed where this interpreter's modules came from."""
     # Asking a module for an attribute could run its code.
-    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(sys))
+    files = (vars(module).get("__file__") for module in preloaded.every() if type(module) is type(sys))
     folders = (path for path in sys.path if not path.startswith(HOME) and os.path.isdir(path))
     try:
         return any(

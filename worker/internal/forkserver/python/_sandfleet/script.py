@@ -8,15 +8,19 @@ import os
 import signal
 import sys
 import types
+from _functools import partial  # type: ignore[import-not-found]
+from _weakref import ref
 
 from . import HOME, report, shutdown, wire
+from .frames import unseen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
 _PATH = f"{HOME}/main.py"
-_first_main = sys.modules["__main__"]  # its frame is still running
+_watchers: list[object] = []
 
 
 def new_main() -> None:
@@ -25,21 +29,29 @@ def new_main() -> None:
     vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=_PATH, __cached__=None)
 
 
+@unseen
 def run() -> NoReturn:
     wire.publisher = os.getpid()
     preloaded = len(sys.modules)
     status, failure = 0, None
     try:
-        exec(_compile(), vars(sys.modules["__main__"]))
+        _untraced_after(partial(exec, _compile(), vars(sys.modules["__main__"])))()
     except BaseException as error:
         failure = error
-    sys.settrace(None)
-    sys.setprofile(None)
     # Handled out here, so that hooks do not run with an exception in progress.
     if failure is not None:
         status = report.exit_status(failure) if isinstance(failure, SystemExit) else _uncaught(failure)
         del failure
     shutdown.finish(status, preloaded)
+
+
+def _untraced_after(call: Callable[[], object]) -> Callable[[], object]:
+    """Have tracing and profiling end as the call is dropped, with no Python code in between.
+
+    That is before its exception reaches an unseen frame, of which a tracer could not be told.
+    """
+    _watchers[:] = (ref(call, partial(next, map(switch, [None]))) for switch in (sys.settrace, sys.setprofile))
+    return call
 
 
 def _compile() -> types.CodeType:

@@ -1,11 +1,12 @@
 """Makes a copy of an interpreter draw other random numbers than its siblings."""
 
 import os
-import sys
+
+from . import preloaded
 
 
 def reseed() -> None:
-    if random := sys.modules.get("random"):
+    if random := preloaded.get("random"):
         random.seed(int.from_bytes(os.urandom(32), "big"))
-    if numpy_random := sys.modules.get("numpy.random"):
+    if numpy_random := preloaded.get("numpy.random"):
         numpy_random.seed(memoryview(os.urandom(32)).cast("I").tolist())

@@ -17,6 +17,7 @@ import types
 from os import _exit, closerange, getpid, kill  # by name, since a program may replace them
 
 from . import libc, report, wire
+from .frames import unseen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _KEPT = (types.ModuleType, types.FunctionType, type, str, int, float)
 last_in_sandbox = False
 
 
+@unseen
 def finish(status: int, preloaded: int) -> NoReturn:
     """Exit with a status, or by a signal if it is negative."""
     try:

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from . import HOME, preload, script, shutdown, wire
+from . import HOME, preload, preloaded, script, shutdown, wire
 from .seeds import reseed
 
 TYPE_CHECKING = False
@@ -91,6 +91,7 @@ def _start(mode: str, argv: list[str], warm: bool) -> Callable[[], object]:
         vars(sys)["orig_argv"] = argv
         return script.run
     if warm:
+        preloaded.show_all()
         from . import kernel
 
         return kernel.serve
@@ -121,7 +122,7 @@ def _shadowed(folder: str) -> bool:
         module, _, ending = name.partition(".")
         if name in ("matplotlibrc", ".local", ".config"):
             return True
-        if module in sys.modules and (
+        if preloaded.get(module) and (
             ending.endswith(("py", "pyc", "so")) or os.path.exists(f"{folder}/{name}/__init__.py")
         ):
             return True

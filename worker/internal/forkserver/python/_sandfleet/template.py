@@ -14,7 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from . import enter, libc, preload, spare, wire
+from . import enter, libc, preload, preloaded, spare, wire
 from .channel import Channel, close_all
 
 # Python rewrites a function's code after a few calls, which no fork should have to copy.
@@ -32,11 +32,14 @@ def main() -> Callable[[], object]:
 def _warm_up(modules: list[str], shared: bool) -> None:
     preload.warm_up(modules, shared)
     if shared or modules:  # a small template with one fork would never earn this back
-        from . import heap
+        from . import heap, shared_buffer  # noqa: F401
 
+        preloaded.hide()
         for _ in range(_UNTIL_SPECIALISED):
             spare.rehearse()
         heap.settle()
+    else:
+        preloaded.hide()
     gc.freeze()
 
 

@@ -16,6 +16,7 @@ LARGEST = 16 << 20
 
 READY, RESEED, START, CELL, BEGUN, DONE = b"r", b"z", b"s", b"c", b"b", b"d"
 OUTPUT, VALUE, EXCEPTION, OVERSIZED = b"O", b"V", b"X", b"L"
+BUFFER, FULL = b"m", b"f"
 
 lock = _thread.allocate_lock()
 # The process that may publish, or 0 while nobody listens. Its forks may not.
@@ -25,7 +26,7 @@ sender = 0
 interrupted = False
 
 
-def write(fd: int, data: bytes) -> None:
+def write(fd: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
         view = view[write_some(fd, view) :]
@@ -48,7 +49,29 @@ def _read(size: int) -> bytes:
 
 def receive() -> tuple[bytes, bytes]:
     head = _read(5)
+    while head[:1] == BUFFER:  # an answer that came too late
+        head = _read(5)
     return head[:1], _read(int.from_bytes(head[1:], "big"))
+
+
+def is_connected() -> bool:
+    """Say whether the socket is still there. The program may have closed it, and reused its number."""
+    try:
+        return fstat(FD).st_mode & 0o170000 == 0o140000
+    except OSError as error:
+        if error.errno is None:  # a signal handler's TimeoutError
+            raise
+        return False
+
+
+def ring(kind: bytes) -> None:
+    """Send a frame that has no answer, if that can be done at once."""
+    if not lock.locked() and is_connected():
+        with lock:
+            try:  # noqa: SIM105
+                send(kind)
+            except ConnectionError:
+                pass
 
 
 def publish(kind: bytes, payload: bytes) -> None:
@@ -61,8 +84,7 @@ def publish(kind: bytes, payload: bytes) -> None:
     with lock:
         sender = _thread.get_ident()
         try:
-            # The program may have closed the socket, and reused its number.
-            if publisher and fstat(FD).st_mode & 0o170000 == 0o140000:
+            if publisher and is_connected():
                 send(kind, payload)
                 receive()
         except (OSError, EOFError):

@@ -31,11 +31,12 @@ def _run_the_real_one() -> None:
 
 _restore_path()
 sys.path.insert(0, os.path.dirname(_HERE))
-from _sandfleet import plots, report, wire  # noqa: E402
+from _sandfleet import output, plots, report, wire  # noqa: E402
 
 del sys.path[0]
 os.set_inheritable(wire.FD, False)
 wire.publisher = os.getpid()
 plots.watch_imports()
+output.install()
 atexit.register(_report)
 _run_the_real_one()

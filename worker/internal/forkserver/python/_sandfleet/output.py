@@ -1,0 +1,84 @@
+"""Makes printing cheap, with nothing held back.
+
+Standard output starts unbuffered, so each write is a system call. A program that
+makes many goes over to a buffer which the agent can see (shared_buffer.py), for as
+long as nothing else can be writing to the same pipe.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import io
+import sys
+from os import getpid  # by name, since a program may replace it
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .shared_buffer import SharedBuffer
+
+# This many writes go straight to the pipe before each try of the buffer.
+_DIRECT = 128
+
+_raw: Any = None
+_left = _DIRECT
+_buffer: SharedBuffer | None = None
+
+
+def install() -> None:
+    global _raw
+    if type(sys.stdout.buffer) is io.FileIO:  # or the request has asked for Python's own buffer
+        _raw = sys.stdout.buffer
+        _raw.write = write
+
+
+def write(data: Any, /) -> int | None:
+    global _left
+    try:
+        if _left <= 0:
+            if _buffer is not None and _raw.write is _buffer.write:  # the program has kept this function
+                return _buffer.write(data)
+            _left = _DIRECT  # also for whatever prints during the try
+            if buffer := _usable_buffer():
+                _left, _raw.write = 0, buffer.write
+                return buffer.write(data)
+        _left -= 1
+        return io.FileIO.write(_raw, data)
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # as if this were the file's own method
+        raise
+
+
+def _usable_buffer() -> SharedBuffer | None:
+    global _buffer
+    if wire.publisher != getpid() or _raw.closed:
+        return None
+    if _buffer is None:
+        _buffer = _make_buffer()
+        if _buffer is None:
+            return None
+        _raw.flush = _pause
+    return _buffer if _buffer.is_next() else None
+
+
+def _make_buffer() -> SharedBuffer | None:
+    global _left
+    # What a signal handler raises is the program's, and must not be caught here.
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+    try:
+        from . import shared_buffer
+
+        return shared_buffer.request(_pause)
+    except Exception:
+        _left = sys.maxsize
+        return None
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+def _pause() -> None:
+    """Have the next write look whether something else has come between."""
+    _raw.write = write
