@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,26 +25,24 @@ func (b *bench) output(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		cpu := map[*contender][]float64{}
 		err = b.interleave(b.count(rounds), all, func(c *contender, _ int) error {
-			_, _, err := load(ctx, c.scoringCPU, c.cases, drive.Shape{Concurrency: 1, Jobs: 1})
+			latency, _, err := load(ctx, func(ctx context.Context, request json.RawMessage) (json.RawMessage, error) {
+				answer, err := c.target(ctx, request)
+				var result struct{ Usage schema.Usage }
+				err = cmp.Or(err, json.Unmarshal(answer, &result))
+				cpu[c] = append(cpu[c], result.Usage.CPUMS)
+				return answer, err
+			}, c.cases, drive.Shape{Concurrency: 1, Jobs: 1})
+			c.scores = append(c.scores, latency...)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		b.compareAll(fmt.Sprintf("%s, 400,000 lines, CPU, median", tier), "ms", all, (*contender).median, targets[tier])
+		// bubblewrap does not pass on its program's processor time.
+		b.compareAll(fmt.Sprintf("%s, 400,000 lines, CPU, median", tier), "ms", all[:2], func(c *contender) float64 { return median(cpu[c]) }, targets[tier])
+		b.compareAll(fmt.Sprintf("%s, 400,000 lines, latency, median", tier), "ms", all, (*contender).median, nil)
 	}
 	return nil
-}
-
-// scoringCPU is the contender's target, and scores the processor time of each program.
-func (c *contender) scoringCPU(ctx context.Context, request json.RawMessage) (json.RawMessage, error) {
-	answer, err := c.target(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	var result struct{ Usage schema.Usage }
-	err = json.Unmarshal(answer, &result)
-	c.scores = append(c.scores, result.Usage.CPUMS)
-	return answer, err
 }

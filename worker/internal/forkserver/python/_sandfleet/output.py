@@ -39,7 +39,7 @@ def write(data: Any, /) -> int | None:
     global _left
     try:
         if _left <= 0:
-            if _buffer is not None and _raw.write is _buffer.write:  # the program has kept this function
+            if _buffer is not None and _raw.write == _buffer.write:  # the program has kept this function
                 return _buffer.write(data)
             _left = _DIRECT  # also for whatever prints during the try
             if buffer := _usable_buffer():
@@ -48,7 +48,8 @@ def write(data: Any, /) -> int | None:
         _left -= 1
         return io.FileIO.write(_raw, data)
     except BaseException as error:
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # as if this were the file's own method
+        # As if this were the file's own method.
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
 
 

@@ -38,7 +38,7 @@ def track() -> None:
             _needs.setdefault(_package(globals.get("__name__", "")), set()).add(_package(name))
         return _import(name, globals, locals, fromlist, level)
 
-    builtins.__import__ = noting  # type: ignore[assignment]
+    builtins.__import__ = noting
 
 
 def hide() -> None:

@@ -6,7 +6,7 @@ whatever becomes of the process. The layout is in the agent's buffer.go.
 
 from __future__ import annotations
 
-# A cold interpreter loads this late. By then the program may have replaced what os has, and its folder may hold a struct.py.
+# A cold interpreter loads this late. By then the program may have changed os, or written a struct.py.
 import _ctypes
 import _socket
 import io
@@ -44,9 +44,9 @@ class SharedBuffer:
         self._address, self._head = address, _words(address, _HEAD // 8)
         self._unread = (_Word * 1)()
         self._may_have_children = True
-        self._raw: Any = io.FileIO(1, "w", closefd=False)
-        self._raw.write = self._overflow
-        self._model = io.BufferedWriter(self._raw, 7)  # owns the lock and the reference that its copy uses
+        raw = io.FileIO(1, "w", closefd=False)
+        vars(raw)["write"] = self._overflow
+        self._model = io.BufferedWriter(raw, 7)  # owns the lock and the reference that its copy uses
         self._head[_WRITER : _WRITER + _WORDS] = _words(id(self._model), _WORDS)
         self._head[_WRITER] = 1 << 30  # references, so that it is never freed
         self._head[_ADDRESS], self._head[_SIZE] = address + _HEAD, _ROOM
