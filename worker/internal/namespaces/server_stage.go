@@ -1,6 +1,7 @@
 package namespaces
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"runtime"
@@ -53,7 +54,9 @@ func becomeServer() error {
 		return err
 	}
 	argv := forkserver.Command(plan.Image.Runtime, "server")
-	err = syscall.Exec(argv[0], argv, append(languages.Settings(plan.Image.Runtime.Environ(false)), "SANDFLEET_FILTER="+hex.EncodeToString(last)))
+	env := plan.Image.Runtime.Environ(false)
+	env["LD_BIND_NOW"] = cmp.Or(env["LD_BIND_NOW"], "template") // or each fork would look up the symbols that it is first to use
+	err = syscall.Exec(argv[0], argv, append(languages.Settings(env), "SANDFLEET_FILTER="+hex.EncodeToString(last)))
 	return fmt.Errorf("start %s: %w", argv[0], err)
 }
 

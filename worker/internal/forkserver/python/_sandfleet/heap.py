@@ -7,16 +7,20 @@ import gc
 import os
 import re
 import sys
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
 
 # A row of the allocator's statistics: class, size, pools, blocks in use, blocks free.
 _SIZE_CLASS = re.compile(rb"^ +\d+ +(\d+) +\d+ +\d+ +(\d+)$", re.MULTILINE)
 
 
-def settle() -> None:
+def settle(run_by_forks: Iterable[ModuleType]) -> None:
     gc.collect()
     # The collector never scans frozen objects, so it never writes to their pages.
     gc.freeze()
     _plug_holes()
+    _plug_malloc()
+    _look_up_names(run_by_forks)
 
 
 def _plug_holes() -> None:
@@ -30,6 +34,28 @@ def _plug_holes() -> None:
     for size, free in [(int(size), int(free)) for size, free in _SIZE_CLASS.findall(_statistics())]:
         for _ in range(free):
             allocate(size)
+
+
+def _plug_malloc() -> None:
+    """Do the same for the C library's heap, if it is glibc's. A hole is used before the top, whose size is then unchanged."""
+    library = ctypes.CDLL(None)
+    if not hasattr(library, "mallinfo2"):
+        return
+    library.mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": [("sizes", ctypes.c_size_t * 10)]})
+    library.malloc_trim(0)
+    for size in (4096, 512, 24):
+        top = library.mallinfo2().sizes[9]
+        while library.mallinfo2().sizes[9] == top:
+            for _ in range(64):
+                library.malloc(size)
+
+
+def _look_up_names(modules: Iterable[ModuleType]) -> None:
+    """Fill Python's cache of attributes for code that only a fork can run. Each miss there writes to three pages."""
+    for module in modules:
+        for function in vars(module).values():
+            for name in function.__code__.co_names if isinstance(function, FunctionType) else ():
+                getattr(module, name, None)
 
 
 def _statistics() -> bytes:

@@ -15,6 +15,9 @@ setns, unshare, prctl, capset, fflush = _libc.setns, _libc.unshare, _libc.prctl,
 _clone, _pause, syscall, _mount = _libc.clone, _libc.pause, _libc.syscall, _libc.mount
 prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
 
+# This one keeps the interpreter's lock, and runs none of its handlers.
+bare_fork = ctypes.PyDLL(None, use_errno=True).fork
+
 _SHARE_MEMORY_AND_FILES, _SIGCHLD = 0x100 | 0x400, 17
 _PIDFD_SEND_SIGNAL, _SIGKILL = 424, 9
 _stack = ctypes.create_string_buffer(1 << 14)

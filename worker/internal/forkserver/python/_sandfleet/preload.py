@@ -30,6 +30,8 @@ _began = time.time() - 0.02
 def warm_up(modules: list[str], shared: bool) -> None:
     """Import modules, and common standard ones if many sandboxes will share the cost."""
     del sys.path[0]
+    if os.environ.get("LD_BIND_NOW") == "template":
+        del os.environ["LD_BIND_NOW"]
     plots.watch_imports()
     output.install()
     for name in _STANDARD if shared else ():

@@ -54,7 +54,6 @@ def wait(limit_processes: bool) -> Callable[[], object]:
     os.setsid()
     os.chdir("/")
     _die_first()
-    script.new_main()
     rehearse()
     kind = wire.RESEED
     while kind == wire.RESEED:

@@ -14,7 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from . import enter, libc, preload, preloaded, spare, wire
+from . import enter, libc, output, preload, preloaded, script, seeds, shutdown, spare, wire
 from .channel import Channel, close_all
 
 # Python rewrites a function's code after a few calls, which no fork should have to copy.
@@ -31,13 +31,16 @@ def main() -> Callable[[], object]:
 
 def _warm_up(modules: list[str], shared: bool) -> None:
     preload.warm_up(modules, shared)
+    script.new_main()
     if shared or modules:  # a small template with one fork would never earn this back
-        from . import heap, shared_buffer  # noqa: F401
+        from . import heap, huge_code, shared_buffer  # noqa: F401
 
+        if not modules:  # a fork of the other may be saved with a session, and would then store that code
+            huge_code.remap()
         preloaded.hide()
         for _ in range(_UNTIL_SPECIALISED):
             spare.rehearse()
-        heap.settle()
+        heap.settle([sys.modules[__name__], enter, libc, output, preloaded, script, seeds, shutdown, spare, wire])
     else:
         preloaded.hide()
     gc.freeze()
@@ -46,6 +49,8 @@ def _warm_up(modules: list[str], shared: bool) -> None:
 def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
     """Be a shared template. Returns only in a sandbox."""
     _warm_up(modules, shared=True)
+    # Python's own fork mends what other threads held, and a template has none. Libraries may have handlers for it.
+    fork = os.fork if modules or preloaded.get("threading") else libc.bare_fork
     poller = select.poll()
     poller.register(channel.fd, select.POLLIN)
     children: dict[int, tuple[int, bytes]] = {}  # by pidfd: the pid, and the call that waits for it
@@ -71,7 +76,7 @@ def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
                     poller.register(fd, select.POLLIN)
             try:
                 libc.check(libc.setns(fds[0], libc.NEWPID), "enter the pid namespace")
-                pid = os.fork()
+                pid = libc.check(fork(), "fork")
             except OSError as error:
                 channel.refuse(call, error)
             else:
