@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
@@ -249,7 +250,7 @@ func TestBatchMeetsThePolicyAndTheQueuesCap(t *testing.T) {
 	t.Parallel()
 	bus := fleettest.NATS(t)
 	policy := fleettest.PolicyFile(t, tenantBlock("a", "max_queued = 3\nmax_limits { timeout_ms = 60000 }")+tenantBlock("b", "max_queued = 3"))
-	url, worker := fleettest.Dispatcher(t, bus, "--config", policy).URL, fleettest.Worker(t, bus)
+	url, worker := fleettest.Dispatcher(t, bus, "--config", policy, "--partitions", "2").URL, fleettest.Worker(t, bus)
 	c := connect(t, url, client.WithAPIKey("a-key"))
 
 	b := counting(20)
@@ -388,5 +389,28 @@ func TestBatchRetriesOnlyTheJobsThatLackAnAnswer(t *testing.T) {
 	}
 	if expectCounted(t, got[:2], 2); got[1].TraceID != got[0].TraceID {
 		t.Error("the second job was run again, in the trace of the second try")
+	}
+}
+
+func TestBatchIsOneTraceWithASpanForEachJob(t *testing.T) {
+	t.Parallel()
+	var got receiver
+	otlp := httptest.NewServer(&got)
+	defer otlp.Close()
+	fleet := fleettest.DevWithEnv(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + otlp.URL})
+	const caller = "00f067aa0ba902b7"
+	trace := strings.Repeat("c3", 16)
+	send(t, "POST", fleet.URL+"/v1/batches", `{"executions": [{"code": "1"}, {"code": "2"}]}`, "traceparent", "00-"+trace+"-"+caller+"-01")
+	fleet.Stop()
+
+	got.mu.Lock()
+	defer got.mu.Unlock()
+	for _, want := range []string{"admit", "attempt/run", "reply"} {
+		if path := got.lineage(trace, caller, want[strings.LastIndex(want, "/")+1:]); path != "/batch/execution/"+want {
+			t.Errorf("the span %s is at %q", want, path)
+		}
+	}
+	if jobs := slices.DeleteFunc(got.spans, func(s *tracepb.Span) bool { return s.Name != "execution" }); len(jobs) != 2 {
+		t.Errorf("got %d spans of jobs", len(jobs))
 	}
 }
