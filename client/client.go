@@ -26,6 +26,8 @@ import (
 type Client struct {
 	transport transport
 	retries   int
+	// tenant is the one that For named.
+	tenant string
 }
 
 // transport carries calls to a dispatcher. It does not retry.
@@ -51,10 +53,10 @@ type call struct {
 	file    schema.FileOptions
 	item    item
 	reading schema.Reading
-	// labels filter a list.
-	labels map[string]string
-	image  wire.ImageTarget
-	layer  wire.LayerTarget
+	// query filters a list, and image also names a worker.
+	query wire.Query
+	image wire.ImageTarget
+	layer wire.LayerTarget
 	// body is a JSON object, and content the bytes of a file.
 	body    []byte
 	content io.Reader

@@ -43,7 +43,7 @@ func (c *Client) StreamImage(ctx context.Context, req schema.ImageRequest, emit 
 
 // Images lists those that the caller may run, in order of name.
 func (c *Client) Images(ctx context.Context) ([]schema.Image, error) {
-	list, err := ask[wire.ImageList](ctx, c, call{op: wire.OpImageList, repeatable: true})
+	list, err := ask[wire.ImageList](ctx, c, call{op: wire.OpImageList, query: wire.Query{Tenant: c.tenant}, repeatable: true})
 	return list.Images, err
 }
 
@@ -53,7 +53,7 @@ func (c *Client) Image(ctx context.Context, name string) (schema.Image, error) {
 	if err := target.Check(); err != nil {
 		return schema.Image{}, err
 	}
-	return ask[schema.Image](ctx, c, call{op: wire.OpImageGet, image: target, repeatable: true})
+	return ask[schema.Image](ctx, c, call{op: wire.OpImageGet, image: target, query: wire.Query{Tenant: c.tenant}, repeatable: true})
 }
 
 // DeleteImage deletes a name. Accepted jobs, sessions and snapshots keep their image.
@@ -62,7 +62,7 @@ func (c *Client) DeleteImage(ctx context.Context, name string) error {
 	if err := target.Check(); err != nil {
 		return err
 	}
-	_, err := c.do(ctx, call{op: wire.OpImageDelete, image: target})
+	_, err := c.do(ctx, call{op: wire.OpImageDelete, image: target, query: wire.Query{Tenant: c.tenant}})
 	return err
 }
 
@@ -72,5 +72,5 @@ func (c *Client) ExportImage(ctx context.Context, name string, w io.Writer) erro
 	if err := target.Check(); err != nil {
 		return err
 	}
-	return c.transport.download(ctx, call{op: wire.OpImageExport, image: target}, w)
+	return c.transport.download(ctx, call{op: wire.OpImageExport, image: target, query: wire.Query{Tenant: c.tenant}}, w)
 }

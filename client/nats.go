@@ -110,12 +110,12 @@ func envelope(c call, offset int64) []byte {
 		User   schema.User `json:"user,omitempty"`
 		Wait   bool        `json:"wait,omitempty"`
 		Offset int64       `json:"offset,omitempty"`
-		wire.SessionFilter
+		wire.Query
 		wire.ImageTarget
 		wire.LayerTarget
 		item
 		schema.Reading
-	}{c.id, c.path, c.user, c.wait, offset, wire.SessionFilter{Labels: c.labels}, c.image, c.layer, c.item, c.reading})
+	}{c.id, c.path, c.user, c.wait, offset, c.query, c.image, c.layer, c.item, c.reading})
 	if len(bytes.TrimSpace(c.body)) <= len("{}") {
 		return head
 	}

@@ -63,6 +63,16 @@ var routes = map[wire.Op]struct{ method, path string }{
 	wire.OpImageExport: {"GET", "/v1/images/{name}/archive"},
 	wire.OpLayerGet:    {"GET", "/v1/layers/{digest}"},
 	wire.OpLayerPut:    {"PUT", "/v1/layers/{digest}"},
+	wire.OpImageLog:    {"GET", "/v1/build-logs/{name}"},
+
+	wire.OpExecutionList:  {"GET", "/v1/executions"},
+	wire.OpExecutionGet:   {"GET", "/v1/executions/{id}/details"},
+	wire.OpCaller:         {"GET", "/v1/caller"},
+	wire.OpUsage:          {"GET", "/v1/usage"},
+	wire.OpActivity:       {"GET", "/v1/fleet/activity"},
+	wire.OpWorkerCordon:   {"POST", "/v1/workers/{name}/cordon"},
+	wire.OpWorkerUncordon: {"POST", "/v1/workers/{name}/uncordon"},
+	wire.OpWorkerDrain:    {"POST", "/v1/workers/{name}/drain"},
 }
 
 // route returns the call's HTTP method, and its path with the query.
@@ -74,7 +84,7 @@ func (c call) route() (method, path string) {
 	if path = route.path; strings.Contains(path, "{") {
 		path = c.fill(path)
 	}
-	if query := c.query(); len(query) > 0 {
+	if query := c.parameters(); len(query) > 0 {
 		path += "?" + query.Encode()
 	}
 	return route.method, path
@@ -90,15 +100,21 @@ func (c call) fill(path string) string {
 	return path
 }
 
-func (c call) query() url.Values {
+func (c call) parameters() url.Values {
 	query := url.Values{}
 	if c.wait || c.submit {
 		query.Set("wait", strconv.FormatBool(c.wait))
 	}
-	if c.reading.WaitMS != 0 {
-		query.Set("wait_ms", strconv.FormatInt(c.reading.WaitMS, 10))
+	for i, number := range [...]int64{c.reading.WaitMS, c.query.Limit, c.query.WindowMS} {
+		if number != 0 {
+			query.Set([...]string{"wait_ms", "limit", "window_ms"}[i], strconv.FormatInt(number, 10))
+		}
 	}
-	for _, pair := range [...][2]string{{"user", string(c.user)}, {"tier", string(c.layer.Tier)}, {"mode", c.file.Mode}, {"from", c.reading.From}} {
+	for _, pair := range [...][2]string{
+		{"user", string(c.user)}, {"tier", string(c.layer.Tier)}, {"mode", c.file.Mode}, {"from", c.reading.From},
+		{"tenant", c.query.Tenant}, {"status", strings.Join(c.query.Status, ",")}, {"session", c.query.Session},
+		{"since", c.query.Since}, {"until", c.query.Until}, {"cursor", c.query.Cursor},
+	} {
 		if pair[1] != "" {
 			query.Set(pair[0], pair[1])
 		}
@@ -106,7 +122,7 @@ func (c call) query() url.Values {
 	for key, value := range c.file.Metadata {
 		query.Add("metadata", key+"="+value)
 	}
-	for key, value := range c.labels {
+	for key, value := range c.query.Labels {
 		query.Add("label", key+"="+value)
 	}
 	return query

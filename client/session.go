@@ -39,7 +39,7 @@ func (c *Client) Sessions(ctx context.Context) ([]schema.Session, error) {
 
 // FindSessions lists the sessions that have all of the labels.
 func (c *Client) FindSessions(ctx context.Context, labels map[string]string) ([]schema.Session, error) {
-	list, err := ask[wire.SessionList](ctx, c, call{op: wire.OpSessionList, labels: labels, repeatable: true})
+	list, err := ask[wire.SessionList](ctx, c, call{op: wire.OpSessionList, query: wire.Query{Tenant: c.tenant, Labels: labels}, repeatable: true})
 	return list.Sessions, err
 }
 

@@ -49,7 +49,7 @@ func (s *Session) Rollback(ctx context.Context, snapshot string) (schema.Session
 
 // Snapshots lists the tenant's snapshots, oldest first.
 func (c *Client) Snapshots(ctx context.Context) ([]schema.Snapshot, error) {
-	list, err := ask[wire.SnapshotList](ctx, c, call{op: wire.OpSnapshotList, repeatable: true})
+	list, err := ask[wire.SnapshotList](ctx, c, call{op: wire.OpSnapshotList, query: wire.Query{Tenant: c.tenant}, repeatable: true})
 	return list.Snapshots, err
 }
 

@@ -80,6 +80,8 @@ type Dispatcher struct {
 	doors     *doors
 	ledger    *ledger
 	keeper    *keeper
+	bills     bills
+	openings  openings
 	backend   snapshot.Backend
 	snapshots *snapshot.Store
 	copying   singleflight.Group
@@ -121,6 +123,7 @@ func Start(o Options) (_ *Dispatcher, err error) {
 		return nil, err
 	}
 	d.ledger = &ledger{records: map[string]queue.SessionRecord{}}
+	d.bills.byName, d.openings.byTenant = map[billName]queue.Bill{}, map[string]int{}
 	d.keeper = newKeeper(d)
 	d.roster = newRoster(d.queue)
 	d.served = newServed(d.queue, d.roster, o)
@@ -152,6 +155,8 @@ func Start(o Options) (_ *Dispatcher, err error) {
 		d.every(queue.Heartbeat, func(ctx context.Context) { d.keepDefaultWarm(ctx, tier) })
 	}
 	d.every(queue.Heartbeat, d.keeper.tend)
+	d.every(activityStep, d.sampleActivity)
+	d.every(indexEvery, d.followHistory)
 	d.every(cmp.Or(o.CollectEvery, DefaultCollectEvery), newCollector(d).collect)
 	return d, nil
 }
@@ -210,6 +215,9 @@ func (d *Dispatcher) Stop(ctx context.Context) {
 func (d *Dispatcher) close() {
 	d.end()
 	d.background.Wait()
+	for _, tally := range d.tallies {
+		tally.Bills.Write()
+	}
 	d.meters.close()
 	d.queue.Close()
 }

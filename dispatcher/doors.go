@@ -30,8 +30,8 @@ func routes(g gate, domain door.PortDomain, metrics http.Handler, log hclog.Logg
 	mux := http.NewServeMux()
 	httpapi.Register(mux, g, log.Named("http"))
 	mcpapi.Register(mux, g, log.Named("mcp"))
-	e2b := e2bapi.Register(mux, g, log.Named("e2b"))
-	fusionapi.Register(mux, g, log.Named("fusion"))
+	e2b := e2bapi.Register(mux, foreignGate{g}, log.Named("e2b"))
+	fusionapi.Register(mux, foreignGate{g}, log.Named("fusion"))
 	if metrics != nil {
 		mux.Handle("GET /metrics", httpapi.Keyed(g.checkMetrics, metrics))
 	}

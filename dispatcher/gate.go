@@ -36,6 +36,20 @@ func (g gate) enter(rules *policy.Tenant, err error) (door.Tenant, error) {
 type tenant struct {
 	d     *Dispatcher
 	rules *policy.Tenant
+	sees  sight
+	// fits has lifetimes lowered to the policy's cap, and not refused.
+	fits bool
+}
+
+// foreignGate is for the doors of others' protocols, which choose lifetimes that their callers never see.
+type foreignGate struct{ gate }
+
+func (g foreignGate) ByKey(key string) (door.Tenant, error) {
+	rules, err := g.d.policy.Load().ByKey(key)
+	if err != nil {
+		return g.enter(nil, err)
+	}
+	return tenant{d: g.d, rules: rules, fits: true}, nil
 }
 
 func (t tenant) Name() string             { return t.rules.Name }

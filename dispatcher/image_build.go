@@ -129,11 +129,11 @@ func (s buildSite) Open(ctx context.Context, base build.Base, from snapshot.Mani
 		Tier: s.req.Tier, Image: cmp.Or(base.Name, s.req.Name), Snapshot: from.ID, Network: s.req.Network, Limits: s.req.Limits, Labels: map[string]string{"build": s.req.Name},
 		Lifetimes: schema.Lifetimes{IdleTimeoutMS: buildIdleTime.Milliseconds(), LifetimeMS: maxBuildTime.Milliseconds()},
 	}, queue.Pin{Owner: base.Owner, Digest: base.Digest})
-	if err = cmp.Or(err, s.t.checkSessions(ctx, 1)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	p.from = saved.Summary(from)
-	info, err := s.t.open(context.WithoutCancel(ctx), p) // or nobody would know what to delete
+	info, err := s.t.openOne(context.WithoutCancel(ctx), p) // or nobody would know what to delete
 	if err != nil {
 		return nil, err
 	}

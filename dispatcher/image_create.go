@@ -55,12 +55,16 @@ func (t tenant) CreateImage(ctx context.Context, req schema.ImageRequest, emit f
 		})
 		defer log.Close()
 
-		m, err := t.makeImage(ctx, req, log.Push)
-		if err != nil {
-			return schema.Image{}, imageRefusal(err)
+		kept := &buildLog{began: time.Now()}
+		m, err := t.makeImage(ctx, req, func(e schema.Event) {
+			kept.add(e)
+			log.Push(e)
+		})
+		var entry queue.Entry
+		if err == nil {
+			entry, err = t.nameImage(ctx, req, m)
 		}
-		entry, err := t.nameImage(ctx, req, m)
-		if err != nil {
+		if t.keepLog(ctx, req, kept, entry, imageRefusal(err)); err != nil {
 			return schema.Image{}, imageRefusal(err)
 		}
 		image := describeEntry(entry)
@@ -69,14 +73,21 @@ func (t tenant) CreateImage(ctx context.Context, req schema.ImageRequest, emit f
 	})
 }
 
+func (t tenant) maxImages() int {
+	if t.rules.FleetWide {
+		return maxFleetImages
+	}
+	return cmp.Or(t.rules.MaxImages, defaultMaxImages)
+}
+
 func (t tenant) checkRoomFor(ctx context.Context, name string) error {
 	names, err := t.d.names(ctx)
 	if err != nil {
 		return err
 	}
-	most, rule := cmp.Or(t.rules.MaxImages, defaultMaxImages), "the tenant's max_images"
+	most, rule := t.maxImages(), "the tenant's max_images"
 	if t.rules.FleetWide {
-		most, rule = maxFleetImages, "the most that a fleet may have"
+		rule = "the most that a fleet may have"
 	}
 	if _, replaces := names.find(name, t.owner()); !replaces && names.count(t.owner()) >= most {
 		return schema.Errorf(schema.CodeStoreFull, "there are %d images already, which is %s; delete some", most, rule)

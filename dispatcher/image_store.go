@@ -131,7 +131,7 @@ func (t tenant) share(ctx context.Context, pool queue.Pool, digest string) (queu
 		if e.Format < queue.Format4 || digest != "" && e.Digests[pool.Image] != digest {
 			continue
 		}
-		pin, err := t.client(queue.SessionRef{Tier: pool.Tier, Tenant: t.Name(), Instance: e.Instance}).ShareImage(ctx, pool.Image)
+		pin, err := t.d.clientOf(queue.SessionRef{Tier: pool.Tier, Tenant: t.Name(), Instance: e.Instance}).ShareImage(ctx, pool.Image)
 		if err == nil {
 			return queue.Pin{Owner: imagestore.Fleet, Digest: pin, Trusted: t.d.roster.startedWith(pool.Tier, pin)}, nil
 		}

@@ -15,13 +15,13 @@ import (
 )
 
 func describeEntry(e queue.Entry) schema.Image {
-	scope := schema.ScopeTenant
+	scope, owner := schema.ScopeTenant, e.Owner
 	if e.Owner == imagestore.Fleet {
-		scope = schema.ScopeFleet
+		scope, owner = schema.ScopeFleet, ""
 	}
 	return schema.Image{
 		Name: e.Name, Digest: e.Digest, Scope: scope, Languages: e.Languages, WorkDir: e.WorkDir, SizeBytes: e.SizeBytes,
-		Source: e.Source, Warm: e.Trusted, Labels: e.Labels, CreatedAt: e.CreatedAt,
+		Source: e.Source, Warm: e.Trusted, Labels: e.Labels, CreatedAt: e.CreatedAt, Tenant: owner,
 	}
 }
 
@@ -49,7 +49,7 @@ func (t tenant) workersImages() (map[string]schema.Image, map[string]schema.Tier
 
 func (t tenant) ListImages(ctx context.Context) ([]schema.Image, error) {
 	names, err := t.d.names(ctx)
-	if err != nil {
+	if err != nil || t.sees == noWork {
 		return nil, t.d.refuse(ctx, err)
 	}
 	images, _ := t.workersImages()
@@ -60,7 +60,18 @@ func (t tenant) ListImages(ctx context.Context) ([]schema.Image, error) {
 	for _, e := range names.of(t.Name()) {
 		images[e.Name] = describeEntry(e)
 	}
-	return slices.SortedFunc(maps.Values(images), func(a, b schema.Image) int { return cmp.Compare(a.Name, b.Name) }), nil
+	list := slices.Collect(maps.Values(images))
+	if t.sees == allWork {
+		names.each(func(e queue.Entry) {
+			if e.Owner != imagestore.Fleet {
+				list = append(list, describeEntry(e))
+			}
+		})
+	}
+	slices.SortFunc(list, func(a, b schema.Image) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Tenant, b.Tenant))
+	})
+	return list, nil
 }
 
 func (t tenant) GetImage(ctx context.Context, name string) (schema.Image, error) {
@@ -113,6 +124,7 @@ func (t tenant) DeleteImage(ctx context.Context, name string) error {
 		}
 		if err = t.d.queue.Catalogue.Put(ctx, queue.Entry{Name: entry.Name, Pin: queue.Pin{Owner: entry.Owner}}); err == nil {
 			t.actOnImage(telemetry.ActDeleteImage, entry)
+			_ = t.d.queue.Catalogue.PutLog(ctx, entry.Owner, entry.Name, nil) // Nobody can read one that is left.
 		}
 		return nil, err
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -48,8 +49,9 @@ func (s inside) Exec(ctx context.Context, req schema.Request, emit func(schema.E
 		return result, err
 	}
 	telemetry.Label(span, "id", cell.ID, "tenant", s.Ref.Tenant, "tier", string(s.Ref.Tier))
+	began := time.Now()
 	if result, err = s.RunCell(ctx, cell, emit); errors.Is(err, errInterrupted) {
-		return s.concludeCell(ctx, cell)
+		return s.concludeCell(ctx, cell, began)
 	}
 	if result.Restored != nil && ctx.Err() == nil {
 		s.delivered(ctx, cell.ID)
@@ -81,15 +83,19 @@ func (s inside) delivered(ctx context.Context, cell string) {
 
 // concludeCell gives a result to a cell that was in flight when its worker or its
 // sandbox failed, unless it has one.
-func (s inside) concludeCell(ctx context.Context, cell relay.Cell) (schema.Result, error) {
+func (s inside) concludeCell(ctx context.Context, cell relay.Cell, began time.Time) (schema.Result, error) {
 	d, e := s.t.d, execution{ref: queue.Ref{Tier: s.Ref.Tier, Tenant: s.Ref.Tenant, ID: cell.ID}}
 	result := queue.InFlight(e.ref)
 	result.TraceID = telemetry.TraceID(ctx)
-	lost, err := d.queue.Results.Prepare(ctx, e.ref, cell.Digest, result)
+	info, _ := s.t.GetSession(ctx, s.Ref.ID) // Lists can do without its labels.
+	about := queue.AboutCell(info, cell.Request)
+	about.Accepted, about.Session = began, s.Ref.ID
+	lost, err := d.queue.Results.Prepare(ctx, e.ref, cell.Digest, about, result)
 	for err == nil && !e.done() {
 		var won bool
 		if e.record, won, err = d.queue.Results.Replace(ctx, e.ref, e.record, lost); won {
 			d.roster.count(e.ref.Tier, result.Status)
+			d.tallies[e.ref.Tier].Add(e.ref.Tenant, lost)
 			telemetry.Audit{Tenant: s.Ref.Tenant, User: cell.Request.User, CodeSHA256: telemetry.CodeDigest(cell.Request), Session: s.Ref.ID}.Write(d.o.Audit, result)
 		}
 	}

@@ -38,6 +38,12 @@ func (l *ledger) owner(id string) string {
 	return l.records[id].Owner
 }
 
+func (l *ledger) tenant(id string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.records[id].Ref.Tenant
+}
+
 func (l *ledger) snapshot(id string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -45,14 +51,20 @@ func (l *ledger) snapshot(id string) string {
 }
 
 func (l *ledger) find(matches func(queue.SessionRecord) bool) (found []queue.SessionRef) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, record := range l.records {
+	l.each(func(record queue.SessionRecord) {
 		if matches(record) {
 			found = append(found, record.Ref)
 		}
-	}
+	})
 	return found
+}
+
+func (l *ledger) each(visit func(queue.SessionRecord)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, record := range l.records {
+		visit(record)
+	}
 }
 
 const mostTokenBytes = 128

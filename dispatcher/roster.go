@@ -45,6 +45,7 @@ type roster struct {
 	silence time.Duration
 	// heard is sent for each report, and news for one that changes a pool.
 	heard, news broadcast
+	activity    activity
 
 	mu      sync.Mutex
 	entries map[entryKey]entry
@@ -84,7 +85,10 @@ func (r *roster) add(report queue.Report) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	key := entryKey{report.Instance, report.Tier}
-	old := r.entries[key]
+	old, known := r.entries[key]
+	if known { // The first report has all that the worker ever did.
+		r.activity.add(old.Report, report)
+	}
 	r.entries[key] = entry{report, time.Now()}
 	if r.ended[report.Tier] == nil {
 		r.ended[report.Tier] = map[schema.Status]int64{}
@@ -205,6 +209,7 @@ func (r *roster) count(tier schema.Tier, status schema.Status) {
 		r.ended[tier] = map[schema.Status]int64{}
 	}
 	r.ended[tier][status]++
+	r.activity.count(status)
 }
 
 // actTotals returns how often each act was done to sessions.

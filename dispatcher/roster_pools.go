@@ -93,7 +93,8 @@ func (r *roster) languages(pool queue.Pool) (sets []schema.LanguageSet) {
 func (r *roster) problem(tier schema.Tier) string {
 	problem := "no worker has reported"
 	for _, e := range r.live() {
-		if e.Tier != tier || e.Status.Draining {
+		// A cordoned worker counts, or a balancer could cut off the call that uncordons it.
+		if e.Tier != tier || e.Status.Draining && !e.Status.Cordoned {
 			continue
 		}
 		pools := e.pools()

@@ -41,23 +41,23 @@ func (t tenant) ForkAs(ctx context.Context, id string, req schema.ForkRequest, a
 		if err != nil {
 			return nil, err
 		}
-		if err := t.checkSessions(ctx, max(req.Count, 1)); err != nil {
-			return nil, err
-		}
-		ref, saving, err := t.admitSaving(ctx, id, schema.SnapshotRequest{})
-		if err != nil {
-			return nil, err
-		}
-		saving.Private, saving.KeepsEgress, saving.TTL = true, true, forkTTL
-		m, err := t.save(ctx, ref, saving)
-		if err != nil {
-			return nil, err
-		}
-		defer t.d.discard(ctx, ref, m.ID)
-		p.from, p.Request.Snapshot, p.Restored = saved.Summary(m), m.ID, m.Restored
-		forks, err := t.openAll(ctx, p, max(req.Count, 1), adjust)
+		p.ForkedFrom, p.Ancestor = id, info.Snapshot
+		forks, err := t.withinSessions(ctx, max(req.Count, 1), func() ([]schema.Session, error) {
+			ref, saving, err := t.admitSaving(ctx, id, schema.SnapshotRequest{})
+			if err != nil {
+				return nil, err
+			}
+			saving.Private, saving.KeepsEgress, saving.TTL = true, true, forkTTL
+			m, err := t.save(ctx, ref, saving)
+			if err != nil {
+				return nil, err
+			}
+			defer t.d.discard(ctx, ref, m.ID)
+			p.from, p.Request.Snapshot, p.Restored = saved.Summary(m), m.ID, m.Restored
+			return t.openAll(ctx, p, max(req.Count, 1), adjust)
+		})
 		if err == nil {
-			t.d.act(telemetry.ActFork, ref.Tenant, ref.Tier, "session", id, "snapshot", m.ID, "count", len(forks))
+			t.d.act(telemetry.ActFork, t.Name(), info.Tier, "session", id, "snapshot", p.from.ID, "count", len(forks))
 		}
 		return forks, err
 	})
@@ -84,15 +84,20 @@ func (t tenant) openAll(ctx context.Context, p placement, count int, adjust func
 	if err == nil {
 		return made, nil
 	}
+	t.deleteAll(lasting, made)
+	return nil, err
+}
+
+// deleteAll undoes a call that failed after it had made sessions.
+func (t tenant) deleteAll(ctx context.Context, made []schema.Session) {
 	var deleting errgroup.Group
 	deleting.SetLimit(parallelForks)
 	for _, info := range made {
 		if info.ID != "" {
-			deleting.Go(func() error { return t.DeleteSession(lasting, info.ID) })
+			deleting.Go(func() error { return t.DeleteSession(ctx, info.ID) })
 		}
 	}
 	if err := deleting.Wait(); err != nil {
-		t.d.log.Warn("could not delete a copy that a failed fork had made", "tenant", t.Name(), "error", err)
+		t.d.log.Warn("could not delete a session that a failed call had made", "tenant", t.Name(), "error", err)
 	}
-	return nil, err
 }

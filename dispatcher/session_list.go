@@ -16,6 +16,9 @@ func (t tenant) ListSessions(ctx context.Context) ([]schema.Session, error) {
 	if !t.d.queue.Connected() {
 		return nil, unavailable("the dispatcher cannot reach NATS; try again")
 	}
+	if t.sees == noWork {
+		return []schema.Session{}, nil
+	}
 	unrecorded, err1 := t.listUnrecorded(ctx)
 	recorded, err2 := t.listRecorded(ctx)
 	all := append(append([]schema.Session{}, unrecorded...), recorded...)
@@ -28,8 +31,12 @@ func (t tenant) listRecorded(ctx context.Context) (list []schema.Session, err er
 	if err != nil {
 		return nil, err
 	}
+	whose := t.Name()
+	if t.sees == allWork {
+		whose = "*"
+	}
 	for _, tier := range tiers {
-		records, err := t.d.queue.Sessions.List(ctx, tier, t.Name())
+		records, err := t.d.queue.Sessions.List(ctx, tier, whose)
 		if err != nil {
 			return nil, err
 		}
@@ -64,11 +71,22 @@ func (t tenant) listUnrecorded(ctx context.Context) ([]schema.Session, error) {
 		}
 		return e.Status.Sessions == 0 && time.Since(e.at) < 100*time.Millisecond
 	})
+	if len(workers) == 0 {
+		return nil, nil
+	}
+	names, err := t.seen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return gather(t.d, names, func(each tenant) ([]schema.Session, error) { return each.unrecordedOn(ctx, workers) })
+}
+
+func (t tenant) unrecordedOn(ctx context.Context, workers []entry) ([]schema.Session, error) {
 	lists, failures := make([][]schema.Session, len(workers)), make([]error, len(workers))
 	var asking sync.WaitGroup
 	for i, e := range workers {
 		asking.Go(func() {
-			lists[i], failures[i] = t.client(queue.SessionRef{Tier: e.Tier, Tenant: t.Name(), Instance: e.Instance}).Sessions(ctx)
+			lists[i], failures[i] = t.d.clientOf(queue.SessionRef{Tier: e.Tier, Tenant: t.Name(), Instance: e.Instance}).Sessions(ctx)
 			if wire.HasCode(failures[i], schema.CodeSessionLost) {
 				failures[i] = nil
 			}
@@ -78,7 +96,7 @@ func (t tenant) listUnrecorded(ctx context.Context) ([]schema.Session, error) {
 	var list []schema.Session
 	for _, info := range slices.Concat(lists...) {
 		if !(queue.SessionRef{ID: info.ID}).Recorded() {
-			list = append(list, withState(info))
+			list = append(list, t.withState(info))
 		}
 	}
 	return list, cmp.Or(failures...)

@@ -58,7 +58,7 @@ func (t tenant) ResumeSession(ctx context.Context, id string) (schema.Session, e
 		info, err := visit(ctx, t, id, relay.Client.Get,
 			func(record queue.SessionRecord) (schema.Session, error) { return t.wake(ctx, record, queue.Saved{}) })
 		info.MemoryKept = cmp.Or(info.MemoryKept, new(true)) // It was never paused.
-		return withState(info), err
+		return t.withState(info), err
 	})
 }
 
@@ -72,6 +72,9 @@ func (t tenant) wakeForCall(ctx context.Context, record queue.SessionRecord) err
 
 // readmit holds a session that needs another sandbox to the policy as it is now.
 func (t tenant) readmit(ctx context.Context, record queue.SessionRecord) (placement, error) {
+	if err := t.rules.CheckAge(time.Since(record.Info.CreatedAt)); err != nil {
+		return placement{}, err
+	}
 	p, err := t.admitSession(ctx, requestLike(record.Info), basis{record.Ref.Tier, record.Saved.ImageDigest, record.Pin})
 	p.from = record.Saved
 	return p, err
@@ -113,7 +116,7 @@ func (t tenant) wake(ctx context.Context, record queue.SessionRecord, instead qu
 func (t tenant) resume(ctx context.Context, record queue.SessionRecord, p placement, hosts []entry) (schema.Session, error) {
 	refusal := t.noHost(p)
 	for _, host := range hosts {
-		c := t.client(record.Ref)
+		c := t.d.clientOf(record.Ref)
 		c.Ref.Instance, p.Epoch = host.Instance, record.Epoch
 		info, err := c.Resume(ctx, p.Opening)
 		if _, absent := errors.AsType[*relay.Absent](err); absent {

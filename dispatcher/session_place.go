@@ -61,7 +61,7 @@ func (t tenant) admitOn(ctx context.Context, asked schema.SessionRequest, find f
 		return p, err
 	}
 	p.Request.Image, p.Pin, p.defaultDisk = p.name, p.pin, asked.Limits.DiskMB == 0
-	p.MaxRunning, p.AllowRoot = t.rules.MaxRunning, t.rules.AllowsRoot(p.pool.Tier)
+	p.MaxRunning, p.MostLifetimeMS, p.AllowRoot = t.rules.MaxRunning, t.rules.MaxSessionLifetimeMS, t.rules.AllowsRoot(p.pool.Tier)
 	if r := p.Request; r.OnIdle == schema.IdlePause || r.SnapshotEveryMS > 0 || r.PauseAfterMS > 0 {
 		p.Quota, err = t.quota(ctx, p.pool.Tier)
 	}
@@ -131,6 +131,9 @@ func (t tenant) noHost(p placement) error {
 
 // open makes a session, if the store has room for its record.
 func (t tenant) open(ctx context.Context, p placement) (info schema.Session, err error) {
+	if most := p.MostLifetimeMS; most > 0 { // A worker of an earlier release heeds only this.
+		p.Request.LifetimeMS = min(cmp.Or(p.Request.LifetimeMS, max(schema.DefaultLifetimeMS, p.Request.IdleTimeoutMS)), most)
+	}
 	kept, err := wire.Marshal([]any{p.Request.Metadata, p.Request.Labels})
 	if err != nil {
 		return info, err
@@ -157,7 +160,7 @@ func (t tenant) offer(ctx context.Context, p placement) (schema.Session, error) 
 			offer.Request.Limits.DiskMB = min(offer.Request.Limits.DiskMB, schema.DefaultLimits().DiskMB)
 		}
 		ref := queue.NewSession(p.pool.Tier, t.Name(), host.Instance, host.Format)
-		info, err := t.client(ref).Open(ctx, offer)
+		info, err := t.d.clientOf(ref).Open(ctx, offer)
 		if absent, ok := errors.AsType[*relay.Absent](err); ok && absent.Begun && ref.Recorded() {
 			go func() { _ = t.DeleteSession(t.d.life, ref.ID) }() // If it was made, nobody knows its id.
 		}
@@ -167,7 +170,7 @@ func (t tenant) offer(ctx context.Context, p placement) (schema.Session, error) 
 				refusal = err
 			}
 		case !wire.HasCode(err, schema.CodeSessionLost):
-			return withState(info), err
+			return t.withState(info), err
 		}
 	}
 	return schema.Session{}, refusal
@@ -206,7 +209,7 @@ func (d *Dispatcher) hosts(p placement) []entry {
 	hosts := d.roster.offering(p.pool)
 	needed := min(p.Request.Limits.MemoryMB, mostSessionMB(hosts))
 	hosts = slices.DeleteFunc(hosts, func(e entry) bool {
-		return e.Status.Draining || e.Format < p.format() || e.SessionMB > 0 && e.SessionMB < needed
+		return e.Status.Draining || e.Status.Cordoned || e.Format < p.format() || e.SessionMB > 0 && e.SessionMB < needed
 	})
 	for _, suits := range []func(entry) bool{p.keepsImage, p.keepsMemory} {
 		if slices.ContainsFunc(hosts, func(e entry) bool { return suits(e) && !p.broken(e) }) {

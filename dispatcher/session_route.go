@@ -24,8 +24,8 @@ var (
 // whenAsleep answers a call to a session that no worker has, or returns errChanged.
 type whenAsleep func(context.Context, queue.SessionRecord) error
 
-func (t tenant) client(ref queue.SessionRef) relay.Client {
-	return relay.Client{Calls: t.d.queue.Calls, Ref: ref, Gone: func(instance string) bool { return t.d.roster.gone(instance, ref.Tier) }}
+func (d *Dispatcher) clientOf(ref queue.SessionRef) relay.Client {
+	return relay.Client{Calls: d.queue.Calls, Ref: ref, Gone: func(instance string) bool { return d.roster.gone(instance, ref.Tier) }}
 }
 
 // reach returns a client that follows the session. One with no record stays on the
@@ -35,7 +35,7 @@ func (t tenant) reach(id string, asleep whenAsleep) relay.Client {
 	if !ok {
 		return relay.Client{Err: relay.NoSession(id)}
 	}
-	c := t.client(ref)
+	c := t.d.clientOf(ref)
 	if ref.Recorded() {
 		c.Route = func(ctx context.Context, try func(instance string) error) error {
 			return t.route(ctx, ref, try, asleep)

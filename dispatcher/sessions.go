@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -26,6 +27,9 @@ func (t tenant) CreateSession(ctx context.Context, req schema.SessionRequest) (s
 		if err = req.Validate(); err == nil && req.Ports.Public {
 			err = t.rules.CheckPublicPorts()
 		}
+		if err == nil && !t.fits {
+			err = t.rules.CheckLifetime(req.LifetimeMS, 0)
+		}
 		switch {
 		case err != nil:
 			return info, err
@@ -48,21 +52,18 @@ func (t tenant) create(ctx context.Context, req schema.SessionRequest) (info sch
 	if p.from, err = t.bring(ctx, from, p.pool.Tier); err != nil {
 		return info, err
 	}
-	if err := t.checkSessions(ctx, 1); err != nil {
-		return info, err
-	}
-	return t.open(ctx, p)
+	return t.openOne(ctx, p)
 }
 
 func (t tenant) GetSession(ctx context.Context, id string) (schema.Session, error) {
 	info, err := visit(ctx, t, id, relay.Client.Get, func(record queue.SessionRecord) (schema.Session, error) { return record.Session(), nil })
-	return withState(info), err
+	return t.withState(info), err
 }
 
 // withState fills in what a worker of an earlier release leaves out.
-func withState(info schema.Session) schema.Session {
+func (t tenant) withState(info schema.Session) schema.Session {
 	if info.ID != "" {
-		info.State = cmp.Or(info.State, schema.SessionRunning)
+		info.State, info.Tenant = cmp.Or(info.State, schema.SessionRunning), t.Name()
 	}
 	return info
 }
@@ -70,6 +71,17 @@ func withState(info schema.Session) schema.Session {
 func (t tenant) ExtendSession(ctx context.Context, id string, to schema.Lifetimes) (schema.Session, error) {
 	if err := to.Validate(); err != nil {
 		return schema.Session{}, err
+	}
+	if to.LifetimeMS > 0 && t.rules.MaxSessionLifetimeMS > 0 {
+		info, err := t.GetSession(ctx, id)
+		age := time.Since(info.CreatedAt)
+		if err == nil && !t.fits {
+			err = t.d.refuse(ctx, t.rules.CheckLifetime(to.LifetimeMS, age))
+		}
+		if err != nil {
+			return schema.Session{}, err
+		}
+		to.LifetimeMS = min(to.LifetimeMS, t.rules.LifetimeLeftMS(age))
 	}
 	var saving relay.Saving
 	if to.PauseAfterMS > 0 {
@@ -83,14 +95,14 @@ func (t tenant) ExtendSession(ctx context.Context, id string, to schema.Lifetime
 	}
 	info, err := visit(ctx, t, id,
 		func(c relay.Client, ctx context.Context) (schema.Session, error) {
-			return c.Extend(ctx, to, saving.Quota)
+			return c.Extend(ctx, to, saving.Quota, t.rules.MaxSessionLifetimeMS)
 		},
 		func(record queue.SessionRecord) (schema.Session, error) {
 			next := record.Amend(record.Saved)
-			next.Info = queue.Extended(next.Info, to)
+			next.Info = queue.Capped(queue.Extended(next.Info, to), t.rules.MaxSessionLifetimeMS)
 			return next.Session(), t.d.rewrite(ctx, record, next)
 		})
-	return withState(info), err
+	return t.withState(info), err
 }
 
 func (t tenant) DeleteSession(ctx context.Context, id string) error {

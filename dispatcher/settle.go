@@ -66,7 +66,7 @@ func (d *Dispatcher) conclude(ctx context.Context, e *execution, status schema.S
 	}
 	// A result that is stored must be followed by the job's removal.
 	ctx = context.WithoutCancel(ctx)
-	record, err := d.queue.Results.Prepare(ctx, e.ref, e.job.Digest, result)
+	record, err := d.queue.Results.Prepare(ctx, e.ref, e.job.Digest, e.job.AboutUnread(), result)
 	if err != nil {
 		return err
 	}

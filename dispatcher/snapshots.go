@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -77,7 +78,16 @@ func (t tenant) saveAsleep(ctx context.Context, record queue.SessionRecord, savi
 
 func (t tenant) ListSnapshots(ctx context.Context) ([]schema.Snapshot, error) {
 	tiers, err := t.d.allTiers(ctx)
-	list := []schema.Snapshot{}
+	if err != nil {
+		return nil, t.d.refuse(ctx, err)
+	}
+	names, err1 := t.seen(ctx)
+	list, err2 := gather(t.d, names, func(each tenant) ([]schema.Snapshot, error) { return each.snapshotsOn(ctx, tiers) })
+	slices.SortStableFunc(list, func(a, b schema.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return append([]schema.Snapshot{}, list...), t.d.refuse(ctx, cmp.Or(err1, err2))
+}
+
+func (t tenant) snapshotsOn(ctx context.Context, tiers []schema.Tier) (list []schema.Snapshot, err error) {
 	for i := 0; i < len(tiers) && err == nil; i++ {
 		var all []snapshot.Manifest
 		all, err = t.d.snapshots.List(ctx, t.scope(tiers[i]))
@@ -87,8 +97,7 @@ func (t tenant) ListSnapshots(ctx context.Context) ([]schema.Snapshot, error) {
 			}
 		}
 	}
-	slices.SortStableFunc(list, func(a, b schema.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	return list, t.d.refuse(ctx, err)
+	return list, err
 }
 
 func (t tenant) GetSnapshot(ctx context.Context, id string) (schema.Snapshot, error) {
@@ -109,10 +118,14 @@ func (t tenant) findSnapshot(ctx context.Context, id string) (snapshot.Manifest,
 	return m, err
 }
 
+func unreadable(err error) bool {
+	return errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrNewer)
+}
+
 // DeleteSnapshot also deletes one that is damaged, and its copies on other tiers.
 func (t tenant) DeleteSnapshot(ctx context.Context, id string) error {
 	_, err := serve(ctx, t, "delete_snapshot", func(ctx context.Context) (any, error) {
-		if _, err := t.findSnapshot(ctx, id); err != nil && !errors.Is(err, snapshot.ErrDamaged) && !errors.Is(err, snapshot.ErrNewer) {
+		if _, err := t.findSnapshot(ctx, id); err != nil && !unreadable(err) {
 			return nil, err
 		}
 		home, _ := saved.TierOf(id)

@@ -72,7 +72,7 @@ func tierStatus(tier schema.Tier, reports []entry) schema.TierStatus {
 			status.Warm += pool.Warm
 			working = working || pool.Problem == "" && (pool.Image != queue.AnyImage || len(e.Status.Pools) == 0)
 		}
-		if working && !e.Status.Draining {
+		if working && !e.Status.Draining && !e.Status.Cordoned {
 			status.Slots += e.Status.Slots
 		}
 	}

@@ -21,6 +21,25 @@ paths:
         "200": { $ref: "#/components/responses/Run" }
         "202": { $ref: "#/components/responses/Result" }
         default: { $ref: "#/components/responses/Refusal" }
+    get:
+      operationId: listExecutions
+      summary: List jobs and cells, newest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - { name: status, in: query, description: Only those that have one of these., schema: { type: array, items: { type: string } } }
+        - { name: label, in: query, description: Only those that have each KEY=VALUE., schema: { type: array, items: { type: string } } }
+        - { name: session, in: query, description: Only the cells of this session., schema: { type: string } }
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+        - { name: cursor, in: query, description: The next of the page before., schema: { type: string } }
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/ExecutionPage" }
+        default: { $ref: "#/components/responses/Refusal" }
 
   /v1/batches:
     post:
@@ -68,6 +87,20 @@ paths:
         "200": { $ref: "#/components/responses/Result" }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/executions/{id}/details:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getExecution
+      summary: Describe a job or a cell, and what it ran
+      responses:
+        "200":
+          description: The execution, without its output.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/ExecutionDetails" }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /v1/sessions:
     post:
       operationId: createSession
@@ -83,6 +116,7 @@ paths:
       operationId: listSessions
       summary: List the tenant's sessions, running and paused
       parameters:
+        - $ref: "#/components/parameters/tenant"
         - { name: label, in: query, description: Only sessions that have each KEY=VALUE., schema: { type: array, items: { type: string } } }
       responses:
         "200": { $ref: "#/components/responses/Sessions" }
@@ -518,6 +552,8 @@ paths:
     get:
       operationId: listSnapshots
       summary: List the tenant's snapshots, oldest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
       responses:
         "200":
           description: The snapshots.
@@ -567,6 +603,8 @@ paths:
     get:
       operationId: listImages
       summary: List the images that the caller may run, by name
+      parameters:
+        - $ref: "#/components/parameters/tenant"
       responses:
         "200":
           description: The images.
@@ -581,6 +619,7 @@ paths:
 
   /v1/images/{name}:
     parameters:
+      - $ref: "#/components/parameters/tenant"
       - $ref: "#/components/parameters/name"
     get:
       operationId: getImage
@@ -597,6 +636,7 @@ paths:
 
   /v1/images/{name}/archive:
     parameters:
+      - $ref: "#/components/parameters/tenant"
       - $ref: "#/components/parameters/name"
     get:
       operationId: exportImage
@@ -606,6 +646,21 @@ paths:
           description: A tar of an OCI layout.
           content:
             application/x-tar: {}
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/build-logs/{name}:
+    parameters:
+      - $ref: "#/components/parameters/tenant"
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getBuildLog
+      summary: Fetch the log of a name's latest build
+      responses:
+        "200":
+          description: The log.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/BuildLog" }
         default: { $ref: "#/components/responses/Refusal" }
 
   /v1/layers:
@@ -653,6 +708,78 @@ paths:
               schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Fleet" }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /v1/fleet/activity:
+    get:
+      operationId: getActivity
+      summary: Fetch the fleet's recent throughput, latency and backlog
+      parameters:
+        - { name: window_ms, in: query, description: How far back., schema: { type: integer, minimum: 1, maximum: 3600000, default: 900000 } }
+      responses:
+        "200":
+          description: The points.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Activity" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/caller:
+    get:
+      operationId: getCaller
+      summary: Say whose key this is, and what the policy allows
+      responses:
+        "200":
+          description: The caller.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Caller" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/usage:
+    get:
+      operationId: getUsageReport
+      summary: Say what tenants have used over whole days of UTC, and what they hold now
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+      responses:
+        "200":
+          description: A row for each tenant that the caller may see.
+          content:
+            application/json:
+              schema: { $ref: "../schema/sandfleet.schema.json#/$defs/UsageReport" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/workers/{name}/cordon:
+    parameters:
+      - $ref: "#/components/parameters/worker"
+    post:
+      operationId: cordonWorker
+      summary: Have a worker take no new job or session; for operators
+      responses:
+        "200": { $ref: "#/components/responses/Worker" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/workers/{name}/uncordon:
+    parameters:
+      - $ref: "#/components/parameters/worker"
+    post:
+      operationId: uncordonWorker
+      summary: Undo a cordon or a drain; for operators
+      responses:
+        "200": { $ref: "#/components/responses/Worker" }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /v1/workers/{name}/drain:
+    parameters:
+      - $ref: "#/components/parameters/worker"
+    post:
+      operationId: drainWorker
+      summary: Cordon a worker, and move its sessions; for operators
+      responses:
+        "200": { $ref: "#/components/responses/Worker" }
+        default: { $ref: "#/components/responses/Refusal" }
+
   /healthz:
     get:
       operationId: health
@@ -676,6 +803,10 @@ components:
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, description: "Slashes may be escaped, and must be in a name that ends in /archive.", schema: { type: string } }
+    worker: { name: name, in: path, required: true, description: The worker's name., schema: { type: string } }
+    tenant: { name: tenant, in: query, description: "For an operator, whose work is meant. A tenant finds nothing of another's.", schema: { type: string } }
+    since: { name: since, in: query, description: "From then on: a time in RFC 3339, a day, or how long ago, such as 15m or 7d.", schema: { type: string } }
+    until: { name: until, in: query, description: "Before then, written like since.", schema: { type: string } }
     pid: { name: pid, in: path, required: true, schema: { type: integer } }
     from: { name: from, in: query, description: The next of an earlier answer. Without it reading begins at the start., schema: { type: string } }
     wait_ms: { name: wait_ms, in: query, description: How long to wait if there is nothing yet., schema: { type: integer, minimum: 0, maximum: 30000, default: 0 } }
@@ -746,6 +877,11 @@ components:
       content:
         application/json:
           schema: { $ref: "../schema/sandfleet.schema.json#/$defs/Layer" }
+    Worker:
+      description: The worker.
+      content:
+        application/json:
+          schema: { $ref: "../schema/sandfleet.schema.json#/$defs/WorkerStatus" }
     Refusal:
       description: A refusal, with status 400, 401, 403, 404, 409, 410, 413, 422, 429, 503 or 507.
       headers:

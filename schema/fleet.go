@@ -1,5 +1,7 @@
 package schema
 
+import "time"
+
 // Fleet is the operator's view of workers and queues.
 type Fleet struct {
 	Workers []WorkerStatus `json:"workers"`
@@ -13,7 +15,10 @@ type WorkerStatus struct {
 	Slots    int    `json:"slots"`
 	Running  int    `json:"running"`
 	Sessions int    `json:"sessions"`
-	Draining bool   `json:"draining,omitempty"`
+	// Draining is set while it gives up its work: to stop, or if it is Cordoned, on an operator's order.
+	Draining bool `json:"draining,omitempty"`
+	// Cordoned is set if an operator has told it to take no new job or session.
+	Cordoned bool   `json:"cordoned,omitempty"`
 	Pools    []Pool `json:"pools"`
 	// Catalogue has an entry for each tier on which it runs the catalogue's images.
 	Catalogue []CataloguePool `json:"catalogue,omitempty"`
@@ -54,4 +59,32 @@ type TierStatus struct {
 	Backlog int64 `json:"backlog"`
 	// OldestJobMS is the age of the oldest job that has not ended.
 	OldestJobMS int64 `json:"oldest_job_ms"`
+}
+
+// The windows of Activity.
+const (
+	DefaultActivityWindow = 15 * time.Minute
+	MaxActivityWindow     = time.Hour
+)
+
+// Activity is the fleet's recent past, as one dispatcher saw it.
+type Activity struct {
+	StepMS int64 `json:"step_ms"`
+	// Points has the oldest first.
+	Points []ActivityPoint `json:"points"`
+}
+
+// ActivityPoint covers the step that ends At.
+type ActivityPoint struct {
+	At time.Time `json:"at"`
+	// Ended counts results by status.
+	Ended map[string]int64 `json:"ended"`
+	// The latencies are those of these results, from acceptance on, to within a tenth.
+	LatencyP50MS float64 `json:"latency_p50_ms,omitempty"`
+	LatencyP95MS float64 `json:"latency_p95_ms,omitempty"`
+	LatencyP99MS float64 `json:"latency_p99_ms,omitempty"`
+	// The rest are the highest that were seen.
+	Backlog  int64 `json:"backlog"`
+	Running  int   `json:"running"`
+	Sessions int   `json:"sessions"`
 }

@@ -44,6 +44,23 @@ type Image struct {
 	CreatedAt time.Time         `json:"created_at,omitzero"`
 	// Steps is set only in the answer to a build.
 	Steps []BuildStep `json:"steps,omitzero"`
+	// Tenant is the owner of a ScopeTenant image.
+	Tenant string `json:"tenant,omitempty"`
+}
+
+// BuildLog is what the latest build or import of a name printed.
+type BuildLog struct {
+	Name   string `json:"name"`
+	Tenant string `json:"tenant,omitempty"`
+	// Status is StatusOK with a Digest, or StatusError with an Error.
+	Status    Status    `json:"status"`
+	Digest    string    `json:"digest,omitempty"`
+	Error     string    `json:"error,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at"`
+	Log       string    `json:"log"`
+	// Truncated is set if Log is only the end.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // BuildStep is an instruction that changes files: RUN, COPY, ADD or WORKDIR.

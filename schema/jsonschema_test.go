@@ -27,6 +27,7 @@ func TestPublishedSchemaMatchesTheTypes(t *testing.T) {
 	for _, v := range []any{
 		Result{}, BatchError{}, Event{}, Error{}, Session{}, Snapshot{}, FileInfo{}, Fleet{}, Image{}, Layer{},
 		Command{}, CommandOutput{}, Watch{}, Changes{}, Port{}, Connection{}, Received{}, Context{}, Sample{},
+		ExecutionPage{}, ExecutionDetails{}, Caller{}, UsageReport{}, Activity{}, BuildLog{},
 	} {
 		defs.describe(reflect.TypeOf(v), "", false)
 	}
@@ -65,11 +66,7 @@ var special = map[reflect.Type]object{
 	reflect.TypeFor[SessionState](): {"enum": []SessionState{SessionRunning, SessionPaused}},
 	reflect.TypeFor[EventType]():    {"enum": []EventType{EventStdout, EventStderr, EventOutput, EventResult, EventError}},
 	reflect.TypeFor[FileType]():     {"enum": []FileType{FileRegular, FileFolder, FileLink, FileOther}},
-	reflect.TypeFor[Status](): {"enum": []Status{
-		StatusQueued, StatusRunning, StatusOK, StatusError, StatusTimeout, StatusCPULimit,
-		StatusMemoryLimit, StatusCompileError, StatusWrongAnswer, StatusSkipped, StatusCheckerError,
-		StatusCanceled, StatusExpired, StatusLost,
-	}},
+	reflect.TypeFor[Status]():       {"enum": Statuses()},
 	reflect.TypeFor[Code](): {"enum": []Code{
 		CodeInvalidRequest, CodeUnauthenticated, CodeForbidden, CodeNotFound, CodeConflict,
 		CodeSessionLost, CodeTooLarge, CodeQueueFull, CodeUnavailable, CodeStoreFull, CodeSnapshotDamaged, CodeBuildFailed,

@@ -55,6 +55,9 @@ const (
 	SessionPaused  SessionState = "paused"
 )
 
+// DefaultLifetimeMS is that of a session that sets none, unless its idle timeout is longer.
+const DefaultLifetimeMS = 24 * 3600 * 1000
+
 // Lifetimes says when a session ends or pauses by itself. It is also the body that
 // extends a session, where all count from now and a zero field is unchanged.
 type Lifetimes struct {
@@ -107,6 +110,12 @@ type Session struct {
 	Egress         Egress       `json:"egress,omitzero"`
 	// PortToken opens all of the session's ports. It runs no code and reads no file.
 	PortToken string `json:"port_token,omitempty"`
+
+	Tenant string `json:"tenant,omitempty"`
+	// Snapshot is the one that it started from, or was last rolled back to. A fork has that of its origin.
+	Snapshot string `json:"snapshot,omitempty"`
+	// ForkedFrom is the id of the session of which it is a copy.
+	ForkedFrom string `json:"forked_from,omitempty"`
 }
 
 // Context is one of a session's interpreters, with variables of its own.

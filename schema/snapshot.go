@@ -28,6 +28,10 @@ type Snapshot struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Restored is the session's, as it was when the snapshot was taken.
 	Restored *Restored `json:"restored,omitempty"`
+
+	Tenant string `json:"tenant,omitempty"`
+	// Parent is the session's Snapshot, as that was then. It may have been deleted.
+	Parent string `json:"parent,omitempty"`
 }
 
 // Restored says that a session's worker died, and how far back that took it.

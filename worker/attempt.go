@@ -51,6 +51,9 @@ func (w *Worker) attempt(t *task) (result schema.Result, err error) {
 		}
 	}
 	if job.Request, err = w.queue.Jobs.Request(ctx, t.Job); err == nil {
+		about := t.About(job.Request)
+		t.about = about
+		t.describe.Store(new(func() schema.ExecutionDetails { return t.Pending(about, began) }))
 		if t.Stream {
 			feed := w.queue.Events.Send(ctx, t.Ref(), number)
 			defer feed.Close()

@@ -39,8 +39,9 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	letGo := func() { w.executions.remove(ref, func() {}) }
 	defer func() { letGo() }()
 	var record queue.Record
+	about := queue.AboutCell(h.Info(), cell.Request)
 	if cell.Digest != "" {
-		if record, err = h.claimKey(ctx, ref, cell.Digest); err != nil {
+		if record, err = h.claimKey(ctx, ref, cell.Digest, about); err != nil {
 			return schema.Result{}, err
 		}
 		if record.State == queue.Done {
@@ -51,6 +52,11 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 		return schema.Result{}, relay.Lost(h.ref.ID, "its worker is shutting down")
 	}
 
+	held.describe.Store(new(func() schema.ExecutionDetails {
+		e := about.Pending(ref, about.Accepted)
+		e.TraceID = telemetry.TraceID(ctx)
+		return e
+	}))
 	stops := h.stops.Load()
 	result, err := inside.Exec(held.ctx, cell.Request, emit)
 	if result.Status == schema.StatusTimeout && h.stops.Load() != stops {
@@ -66,7 +72,8 @@ func (h *hosted) RunCell(ctx context.Context, cell relay.Cell, emit func(schema.
 	h.tell(&result)
 	h.audit(cell, result)
 	held.ended.Store(true)
-	keep, small := w.prepareStore(ref, record, cell.Digest, result)
+	held.noteResult(about, result)
+	keep, small := w.prepareStore(ref, record, cell.Digest, about, result)
 	if !small {
 		keep() // a caller on NATS reads a large result from the store
 		return result, err
@@ -166,7 +173,7 @@ func (w *Worker) holdCell(ctx context.Context, ref queue.Ref) (*execution, error
 // claimKey returns the record of a cell that has an idempotency key, which is Done
 // if the cell must not run. In a session that outlives its worker, it records the
 // start, so that a repeat of a cell that was in flight finds it.
-func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (queue.Record, error) {
+func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string, about queue.About) (queue.Record, error) {
 	w := h.ss.w
 	for {
 		record, err := w.queue.Results.Record(ctx, ref)
@@ -177,13 +184,16 @@ func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (qu
 		case record.Digest != "" && record.Digest != digest:
 			return record, queue.KeyConflict()
 		case record.State == queue.Started:
-			if next, err = w.queue.Results.Prepare(ctx, ref, digest, queue.InFlight(ref)); err != nil {
+			if next, err = w.queue.Results.Prepare(ctx, ref, digest, about, queue.InFlight(ref)); err != nil {
 				return record, err
 			}
 		case record.State == queue.Done, !h.recovers():
 			return record, nil
 		}
 		if now, won, err := w.queue.Results.Replace(w.life, ref, record, next); won || err != nil {
+			if won && next.State == queue.Done {
+				w.tallies[ref.Tier].Add(ref.Tenant, next)
+			}
 			return now, err
 		}
 	}
@@ -191,12 +201,12 @@ func (h *hosted) claimKey(ctx context.Context, ref queue.Ref, digest string) (qu
 
 // prepareStore returns what stores a cell's result. The cell has run, so its caller gets the
 // whole result even if that fails, or if the store has room only for the verdict.
-func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, result schema.Result) (keep func(), small bool) {
+func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, about queue.About, result schema.Result) (keep func(), small bool) {
 	body, err := queue.Encode(result)
 	fits := err == nil && w.scheduler.rooms.spend(ref.Tenant, body.Size)
 	var record queue.Record
 	if fits || body.Size <= verdictBytes {
-		record, err = w.queue.Results.Prepare(w.life, ref, digest, result)
+		record, err = w.queue.Results.Prepare(w.life, ref, digest, about, result)
 	} else {
 		err = queue.ErrFull
 	}
@@ -206,7 +216,7 @@ func (w *Worker) prepareStore(ref queue.Ref, over queue.Record, digest string, r
 			_, won, err = w.queue.Results.Replace(w.life, ref, over, record)
 		}
 		if errors.Is(err, queue.ErrFull) {
-			if record, err = w.queue.Results.Prepare(w.life, ref, digest, verdictOf(result)); err == nil {
+			if record, err = w.queue.Results.Prepare(w.life, ref, digest, about, verdictOf(result)); err == nil {
 				_, won, err = w.queue.Results.Replace(w.life, ref, over, record)
 			}
 		}

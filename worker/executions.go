@@ -25,6 +25,7 @@ var (
 
 // execution is a job or a cell in this worker's hands.
 type execution struct {
+	ref     queue.Ref
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	started atomic.Bool
@@ -37,6 +38,13 @@ type execution struct {
 	claim *budget.Claim
 	// callers counts those who wait for a cell.
 	callers atomic.Int64
+	// describe is set once it has started.
+	describe atomic.Pointer[func() schema.ExecutionDetails]
+}
+
+// noteResult has lists show a result from before its caller can have it.
+func (h *execution) noteResult(about queue.About, result schema.Result) {
+	h.describe.Store(new(func() schema.ExecutionDetails { return about.Ended(h.ref, result) }))
 }
 
 // await counts a caller until ctx ends. A cell is interrupted once none is left.
@@ -70,7 +78,7 @@ func (a *executions) add(ctx context.Context, ref queue.Ref, t *task) (h *execut
 	if h, ok := a.held[ref]; ok {
 		return h, false
 	}
-	h = &execution{task: t, done: make(chan struct{})}
+	h = &execution{ref: ref, task: t, done: make(chan struct{})}
 	if t != nil {
 		ctx, h.claim = a.memory.Open(ctx, ref.Tenant)
 	}

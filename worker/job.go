@@ -112,7 +112,7 @@ func (w *Worker) awaitSlot(t *task, limit time.Duration) bool {
 	case <-t.ctx.Done():
 		return false
 	}
-	return w.draining.Err() == nil && t.lane.problem() == ""
+	return w.takesWork() && t.lane.problem() == ""
 }
 
 func (t *task) firstWait(forItsImage bool) time.Duration {

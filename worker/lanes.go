@@ -178,7 +178,7 @@ func (s *scheduler) deal(room int, due []*lane) map[*lane]int {
 }
 
 func (s *scheduler) mayPull(l *lane) bool {
-	return l.pulled.IsZero() && !s.awaitsSeat(l) && !s.awaitsImages(l) && l.problem() == "" && s.rooms.has(l.Tenant)
+	return l.pulled.IsZero() && !s.cordoned.Load() && !s.awaitsSeat(l) && !s.awaitsImages(l) && l.problem() == "" && s.rooms.has(l.Tenant)
 }
 
 func (s *scheduler) awaitsSeat(l *lane) bool {

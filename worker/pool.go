@@ -41,6 +41,7 @@ type liveSandbox interface {
 	Changed(ctx context.Context) bool
 	Busy(ctx context.Context) bool
 	Usage(ctx context.Context) (_ schema.Sample, cpu time.Duration, _ error)
+	CPU(ctx context.Context) (time.Duration, error)
 	WhyNoMemory() string
 	Done() <-chan struct{}
 	Close()

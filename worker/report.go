@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -19,9 +20,10 @@ type reporter struct {
 	// sending keeps reports in the order in which they were made.
 	sending sync.Mutex
 
-	mu    sync.Mutex
-	ended tally[schema.Status]
-	acts  tally[string]
+	mu        sync.Mutex
+	ended     tally[schema.Status]
+	acts      tally[string]
+	latencies map[schema.Tier]queue.Latencies
 }
 
 // tally counts events of each tier.
@@ -37,10 +39,19 @@ func (t *tally[Event]) add(tier schema.Tier, event Event) {
 	(*t)[tier][event]++
 }
 
-func (r *reporter) count(tier schema.Tier, status schema.Status) {
+func (r *reporter) count(result schema.Result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.ended.add(tier, status)
+	if r.ended.add(result.Tier, result.Status); result.Worker == "" {
+		return
+	}
+	if r.latencies == nil {
+		r.latencies = map[schema.Tier]queue.Latencies{}
+		for _, tier := range schema.Tiers() {
+			r.latencies[tier] = queue.Latencies{}
+		}
+	}
+	r.latencies[result.Tier].Add(result.Timing.QueueMS + result.Timing.StartMS + cmp.Or(result.Timing.RunMS, result.Usage.WallMS))
 }
 
 // act accounts for something that was done to a session, in the audit log and the metrics.
@@ -64,6 +75,9 @@ func (w *Worker) report(tier schema.Tier) {
 	r := queue.Report{Instance: w.instance, Tier: tier, Leaving: w.reporter.left.Load(), Status: schema.WorkerStatus{
 		Name: w.o.Name, Version: version.String(), Slots: w.scheduler.slots, Draining: w.draining.Err() != nil,
 	}}
+	if !r.Status.Draining {
+		r.Status.Cordoned, r.Status.Draining = w.scheduler.cordoned.Load(), w.emptying()
+	}
 	r.Memory, r.Digests, r.Status.Pools = map[string]string{}, map[string]string{}, []schema.Pool{}
 	r.Status.Sessions, r.Unrecorded = w.sessions.count(tier)
 	r.Status.Running, r.Storing = w.scheduler.count(tier)
@@ -85,6 +99,7 @@ func (w *Worker) report(tier schema.Tier) {
 	}
 	w.reporter.mu.Lock()
 	r.Ended, r.Acts = maps.Clone(w.reporter.ended[tier]), maps.Clone(w.reporter.acts[tier])
+	r.Latencies = maps.Clone(w.reporter.latencies[tier])
 	w.reporter.mu.Unlock()
 	w.queue.Workers.Report(r)
 }

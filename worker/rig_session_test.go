@@ -144,3 +144,5 @@ func kill(w *Worker, s *client.Session) {
 func (b *stubBox) Usage(context.Context) (schema.Sample, time.Duration, error) {
 	return schema.Sample{At: time.Now()}, 0, nil
 }
+
+func (b *stubBox) CPU(context.Context) (time.Duration, error) { return 0, nil }

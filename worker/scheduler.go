@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandfleet/sandfleet/internal/queue"
@@ -41,6 +42,7 @@ type scheduler struct {
 	memoryMB     int64
 	serve        func(*task)
 	rooms        rooms
+	cordoned     atomic.Bool
 
 	mu    sync.Mutex
 	lanes []*lane
@@ -79,7 +81,7 @@ func (s *scheduler) takeHanded(d *queue.Delivery) bool {
 	s.mu.Lock()
 	defer s.reschedule()
 	i := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.Lane == d.Lane })
-	if i < 0 || s.stopped {
+	if i < 0 || s.stopped || s.cordoned.Load() {
 		return false
 	}
 	s.admit(s.lanes[i], d)
@@ -182,6 +184,13 @@ func (s *scheduler) releaseSession(memoryMB int64) {
 func (s *scheduler) poolReady() {
 	s.mu.Lock()
 	defer s.reschedule()
+}
+
+// cordon holds pulls back, or lets them go on. One that is waiting may still bring a job, which goes back.
+func (s *scheduler) cordon(on bool) {
+	s.mu.Lock()
+	defer s.reschedule()
+	s.cordoned.Store(on)
 }
 
 // stop withdraws all pulls for good.

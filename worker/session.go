@@ -22,6 +22,7 @@ import (
 //	session_save.go    it is snapshotted or paused
 //	session_watch.go   what happens unasked: timeouts and snapshots
 //	session_usage.go   what it uses is sampled
+//	session_bill.go    and billed
 //	session_audit.go   its use of the network is recorded
 //	session_drain.go   it moves, because the worker stops
 type hosted struct {
@@ -65,6 +66,7 @@ type hosted struct {
 	commanding bool
 	alarm      *time.Timer
 	samples    []schema.Sample
+	billedAt   time.Time
 }
 
 // box is a session's sandbox, with what lies around it.
@@ -80,6 +82,8 @@ type box struct {
 	// sampledAt and sampledCPU are those of its latest sample. The session's lock guards them.
 	sampledAt  time.Time
 	sampledCPU time.Duration
+	// billedCPU is its meter at the latest bill, under the same lock.
+	billedCPU *time.Duration
 }
 
 func (b *box) close() {
@@ -113,7 +117,7 @@ func (h *hosted) Info() schema.Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	info := h.info
-	info.Restored = h.restored
+	info.Restored, info.Tenant = h.restored, h.ref.Tenant
 	return info
 }
 
@@ -124,12 +128,12 @@ func (h *hosted) recovers() bool {
 	return h.record.Recovers()
 }
 
-func (h *hosted) Extend(_ context.Context, to schema.Lifetimes, quota int64) (schema.Session, error) {
+func (h *hosted) Extend(_ context.Context, to schema.Lifetimes, quota, mostMS int64) (schema.Session, error) {
 	h.mu.Lock()
 	if to.PauseAfterMS > 0 {
 		h.quota = quota
 	}
-	h.info, h.used = queue.Extended(h.info, to), time.Now()
+	h.info, h.used = queue.Capped(queue.Extended(h.info, to), mostMS), time.Now()
 	h.alarm.Reset(h.remaining())
 	h.mu.Unlock()
 	if to == (schema.Lifetimes{}) {
@@ -152,7 +156,8 @@ func (h *hosted) SetEgress(ctx context.Context, to schema.Egress) (schema.Sessio
 	return h.Info(), h.write(unchanged)
 }
 
-func (h *hosted) Delete(context.Context) error {
+func (h *hosted) Delete(ctx context.Context) error {
+	h.billIfOpen(ctx)
 	err := h.write(queue.SessionRecord.End)
 	if err == nil {
 		h.close()
@@ -165,6 +170,7 @@ func (h *hosted) close() {
 	h.closing.Do(func() {
 		h.live.Store(false)
 		h.die()
+		h.billTime()
 		h.seat.Load().Release()
 		h.box.Load().close()
 		h.auditNetwork(h.box.Load())

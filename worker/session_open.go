@@ -17,11 +17,8 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 )
 
-// The lifetimes of a session that sets none.
-const (
-	defaultIdleMS     = 15 * 60 * 1000
-	defaultLifetimeMS = 24 * 3600 * 1000
-)
+// defaultIdleMS is the idle timeout of a session that sets none.
+const defaultIdleMS = 15 * 60 * 1000
 
 func (ss *sessions) Open(ctx context.Context, ref queue.SessionRef, o relay.Opening) (schema.Session, error) {
 	if ref.Instance != ss.w.instance {
@@ -51,12 +48,16 @@ func (h *hosted) open(ctx context.Context, o relay.Opening) error {
 		return err
 	}
 	req.IdleTimeoutMS = cmp.Or(req.IdleTimeoutMS, defaultIdleMS)
-	req.LifetimeMS = cmp.Or(req.LifetimeMS, max(defaultLifetimeMS, req.IdleTimeoutMS))
-	h.install(b, queue.Extended(schema.Session{
+	req.LifetimeMS = cmp.Or(req.LifetimeMS, max(schema.DefaultLifetimeMS, req.IdleTimeoutMS))
+	info := schema.Session{
 		ID: h.ref.ID, Tier: h.ref.Tier, Image: req.Image, Network: req.Network, Metadata: req.Metadata, Labels: req.Labels,
 		OnIdle: cmp.Or(req.OnIdle, schema.IdleDelete), SnapshotEveryMS: req.SnapshotEveryMS, CreatedAt: time.Now().UTC(),
-		PauseFilesOnly: req.PauseFilesOnly, Ports: req.Ports, Egress: req.Egress,
-	}, req.Lifetimes))
+		PauseFilesOnly: req.PauseFilesOnly, Ports: req.Ports, Egress: req.Egress, Snapshot: req.Snapshot,
+	}
+	if _, tenants := saved.TierOf(req.Snapshot); !tenants {
+		info.Snapshot, info.ForkedFrom = o.Ancestor, o.ForkedFrom
+	}
+	h.install(b, queue.Capped(queue.Extended(info, req.Lifetimes), o.MostLifetimeMS))
 	first, err := h.firstSnapshot(ctx, b, req)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
@@ -178,6 +179,8 @@ func (h *hosted) install(b *box, info schema.Session) *box {
 // start lets calls in.
 func (h *hosted) start() schema.Session {
 	info := h.Info()
+	h.billTime()
+	h.billCPU(h.life)
 	h.mu.Lock()
 	h.used = time.Now()
 	h.alarm = time.NewTimer(h.remaining())

@@ -71,8 +71,8 @@ func (h *hosted) resume(ctx context.Context, o relay.Opening) error {
 	if err != nil {
 		return err
 	}
-	info := h.Info()
-	if info.PauseAfterMS > 0 {
+	info := queue.Capped(h.Info(), o.MostLifetimeMS)
+	if info.Snapshot = cmp.Or(rollback, info.Snapshot); info.PauseAfterMS > 0 {
 		info.PausesAt = time.Now().Add(max(time.Duration(info.PauseAfterMS)*time.Millisecond, leastStay)).UTC()
 	}
 	h.install(b, info)
@@ -120,7 +120,7 @@ func (h *hosted) Rollback(ctx context.Context, o relay.Opening) (schema.Session,
 		first, err := h.firstSnapshot(ctx, b, o.Request)
 		if err == nil {
 			err = h.write(func(r queue.SessionRecord) queue.SessionRecord {
-				r.Restored = nil
+				r.Restored, r.Info.Snapshot = nil, o.Request.Snapshot
 				return r.Amend(first)
 			})
 		}
@@ -130,7 +130,11 @@ func (h *hosted) Rollback(ctx context.Context, o relay.Opening) (schema.Session,
 			return err
 		}
 		h.detach(schema.Errorf(schema.CodeConflict, "session %s was rolled back", h.ref.ID))
-		old := h.install(b, h.Info())
+		info := h.Info()
+		info.Snapshot = o.Request.Snapshot
+		h.billCPU(ctx)
+		old := h.install(b, info)
+		h.billCPU(ctx)
 		old.close()
 		h.auditNetwork(old)
 		if h.life.Err() != nil {

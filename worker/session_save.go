@@ -106,6 +106,7 @@ func (h *hosted) pausing() error {
 // setAside ends the stay with a snapshot. The gate is shut. After an error the session runs on.
 func (h *hosted) setAside(ctx context.Context, how saving, change func(queue.SessionRecord, queue.Saved) queue.SessionRecord, act telemetry.Act) error {
 	how.still = true
+	h.billCPU(ctx)
 	m, thaw, err := h.save(ctx, h.box.Load(), how)
 	if err != nil {
 		return err
@@ -204,7 +205,7 @@ func (how saving) run(ctx context.Context, b *box, to snapshot.Sink) (result eng
 
 func (h *hosted) manifest(b *box, how saving, result engine.Saved, taken time.Time) snapshot.Manifest {
 	m := snapshot.Manifest{
-		Session: h.ref.ID, Labels: saved.Labels(h.ss.w.o.Name, result.WhyNoMemory), Restored: h.Info().Restored,
+		Session: h.ref.ID, Parent: h.Info().Snapshot, Labels: saved.Labels(h.ss.w.o.Name, result.WhyNoMemory), Restored: h.Info().Restored,
 		Image: h.imageName, ImageDigest: h.image.digest, ImageOwner: h.image.pin.Owner, ImageTrusted: h.image.pin.Trusted,
 		Limits: b.limits, CreatedAt: taken.UTC(), Memory: result.Memory, State: result.State,
 	}

@@ -91,6 +91,7 @@ func (h *hosted) checkTimeouts() {
 		h.pauseIf(h.idle, retryPause)
 		return
 	}
+	h.billIfOpen(h.life)
 	_ = h.write(queue.SessionRecord.End) // Should that fail, the next call or the janitor mends the record.
 	h.close()
 }

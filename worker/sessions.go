@@ -17,7 +17,7 @@ import (
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// sessions is the worker's relay.Host. A session takes memory and one of its
+// sessions holds those that the worker hosts. A session takes memory and one of its
 // tenant's seats, but no slot.
 type sessions struct {
 	w      *Worker
@@ -45,8 +45,8 @@ var errNoRoom = &schema.Error{Code: schema.CodeQueueFull, RetryAfter: time.Secon
 // reserve fetches a session's image, and makes room for it. The caller starts it or closes it.
 func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.Opening) (_ *hosted, err error) {
 	w := ss.w
-	if w.draining.Err() != nil {
-		return nil, w.shuttingDown()
+	if !w.takesWork() {
+		return nil, w.closedToWork()
 	}
 	if o.Pin.Set() && len(ss.list()) >= w.o.MaxSessions && ss.get(ref.ID) == nil {
 		return nil, errNoRoom
@@ -70,8 +70,8 @@ func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.O
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	switch {
-	case w.draining.Err() != nil:
-		return nil, w.shuttingDown()
+	case !w.takesWork():
+		return nil, w.closedToWork()
 	case ss.all[ref.ID] != nil:
 		return nil, h.absent()
 	case len(ss.all) >= w.o.MaxSessions || !w.scheduler.reserveSession(h.memoryMB, len(ss.all) == 0):
@@ -80,6 +80,13 @@ func (ss *sessions) reserve(ctx context.Context, ref queue.SessionRef, o relay.O
 	h.life, h.die = context.WithCancel(w.life)
 	ss.all[ref.ID] = h
 	return h, nil
+}
+
+func (w *Worker) closedToWork() error {
+	if w.draining.Err() == nil {
+		return schema.Errorf(schema.CodeUnavailable, "worker %s is cordoned; try again", w.o.Name)
+	}
+	return w.shuttingDown()
 }
 
 func (w *Worker) shuttingDown() error {
@@ -146,6 +153,9 @@ func (ss *sessions) renew() {
 	for _, h := range all {
 		if seat := h.seat.Load(); seat != nil {
 			go seat.Renew(ss.w.life)
+		}
+		if h.billDue(billEvery) {
+			go h.billIfOpen(h.life)
 		}
 		if h.live.Load() && !h.unchallenged() && h.writing.TryLock() {
 			go func() {

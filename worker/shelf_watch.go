@@ -78,7 +78,7 @@ func (s *shelf) describe(r *queue.Report) {
 
 // Offer implements queue.Taker. It has room for as many jobs as will soon have slots.
 func (s *shelf) Offer(pin queue.Pin) (has, room bool) {
-	if s.w.draining.Err() != nil || s.problem() != "" || s.isBlamed(pin) || !s.has(pin) && s.w.startedWith(s.Tier, pin) == nil {
+	if !s.w.takesWork() || s.problem() != "" || s.isBlamed(pin) || !s.has(pin) && s.w.startedWith(s.Tier, pin) == nil {
 		return false, false
 	}
 	return true, s.w.scheduler.hasRoomForHanded()

@@ -60,7 +60,7 @@ func (w *Worker) betterElsewhere(t *task) bool {
 
 func (w *Worker) offers(question queue.Question) bool {
 	p := w.pool(queue.Pool{Tier: question.Tier, Image: question.Image})
-	return p != nil && p.digest == question.Digest && p.problem() == "" && w.draining.Err() == nil
+	return p != nil && p.digest == question.Digest && p.problem() == "" && w.takesWork()
 }
 
 // discard deletes a session's own snapshot, if there is one. Should that fail, a dispatcher collects it.

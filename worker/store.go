@@ -40,6 +40,10 @@ func (w *Worker) storeFault(t *task, partial schema.Result, fault error) disposi
 func (w *Worker) store(t *task, result schema.Result) disposition {
 	result.ID, result.Tier, result.TraceID, result.Labels = t.ID, t.Lane.Tier, telemetry.TraceID(t.ctx), t.Labels
 	result.ImageDigest = t.Pin.Digest
+	if t.about.Accepted.IsZero() {
+		t.about = t.AboutUnread()
+	}
+	t.noteResult(t.about, result)
 	_, span := telemetry.Span(t.ctx, "store")
 	defer span.End()
 	var done *queue.Record
@@ -63,7 +67,7 @@ func (w *Worker) store(t *task, result schema.Result) disposition {
 
 func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (disposition, error) {
 	if *done == nil {
-		record, err := w.queue.Results.Prepare(w.life, t.Ref(), t.Digest, result)
+		record, err := w.queue.Results.Prepare(w.life, t.Ref(), t.Digest, t.about, result)
 		if err != nil {
 			return leave, err
 		}
@@ -91,6 +95,6 @@ func (w *Worker) tryStore(t *task, result schema.Result, done **queue.Record) (d
 
 // ended accounts for a result that this worker stored.
 func (w *Worker) ended(audit telemetry.Audit, result schema.Result) {
-	w.reporter.count(result.Tier, result.Status)
+	w.reporter.count(result)
 	audit.Write(w.o.Audit, result)
 }

@@ -30,4 +30,6 @@ type task struct {
 	// record is the execution's, as last read or written.
 	record queue.Record
 	audit  telemetry.Audit
+	// about is set once the request has been read.
+	about queue.About
 }

@@ -75,6 +75,7 @@ type Worker struct {
 	reporter   reporter
 	heartbeats heartbeats
 	joining    joining
+	orders     orders
 
 	// draining ends when Stop is called, and life when nothing may go on.
 	draining, life context.Context
@@ -117,7 +118,7 @@ func start(o Options, opened supplies) (*Worker, error) {
 			break
 		}
 		var line *queue.Line
-		line, err = w.queue.Calls.Serve(tier, w.instance, relay.Serve(w.sessions, tier, memory))
+		line, err = w.queue.Calls.Serve(tier, w.instance, relay.Serve(host{w.sessions}, tier, memory))
 		w.lines = append(w.lines, line)
 		err = cmp.Or(err,
 			w.queue.Lanes.OnOpen(tier, w.addLane),
@@ -192,6 +193,7 @@ func (w *Worker) Stop(ctx context.Context) error {
 	}
 	for _, tally := range w.tallies {
 		tally.Write()
+		tally.Bills.Write()
 	}
 	w.reporter.left.Store(true)
 	w.reportAll()

@@ -45,6 +45,8 @@ type Tenant struct {
 	MaxQueued  int
 	Networks   []string
 	MaxLimits  schema.Limits
+	// DefaultLimits take the place of the usual ones, in a job or a session that leaves them out.
+	DefaultLimits schema.Limits
 	// E2BNetwork is the one of Networks that stands for the internet in E2B's protocol.
 	E2BNetwork string
 	// AllowRoot holds for every tier. If it is nil, only a microVM has root.
@@ -53,6 +55,8 @@ type Tenant struct {
 	MaxStoreMB int64
 	// MaxSessions counts running and paused sessions. Zero means the dispatcher's default.
 	MaxSessions int
+	// MaxSessionLifetimeMS bounds the time from a session's creation to its end, pauses included.
+	MaxSessionLifetimeMS int64
 	// AllowBuilds lets it make and run images of its own.
 	AllowBuilds bool
 	// MaxImages counts the names of those. Zero means the dispatcher's default.

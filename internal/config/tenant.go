@@ -1,9 +1,11 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -36,6 +38,9 @@ type tenantBlock struct {
 	MaxImagesAt   hcl.Range      `hcl:"max_images,attr_range"`
 	PublicPorts   bool           `hcl:"allow_public_ports,optional"`
 	MaxLimits     *limitsBlock   `hcl:"max_limits,block"`
+	DefaultLimits *limitsBlock   `hcl:"default_limits,block"`
+	MaxLifetime   *int64         `hcl:"max_session_lifetime_ms,optional"`
+	MaxLifetimeAt hcl.Range      `hcl:"max_session_lifetime_ms,attr_range"`
 }
 
 type limitsBlock struct {
@@ -86,7 +91,13 @@ func buildTenants(blocks []tenantBlock, networks map[string]Network, owners keyO
 			MaxImages:   positive(b.MaxImages, "max_images", b.MaxImagesAt, found),
 			MaxStoreMB:  positive(b.MaxStoreMB, "max_store_mb", b.MaxStoreMBAt, found),
 
-			AllowPublicPorts: b.PublicPorts,
+			AllowPublicPorts:     b.PublicPorts,
+			DefaultLimits:        b.DefaultLimits.build(found),
+			MaxSessionLifetimeMS: positive(b.MaxLifetime, "max_session_lifetime_ms", b.MaxLifetimeAt, found),
+		}
+		b.DefaultLimits.checkDefaults(t.DefaultLimits, t.MaxLimits, found)
+		if t.MaxSessionLifetimeMS > math.MaxInt64/int64(time.Millisecond) {
+			found.add(b.MaxLifetimeAt, "max_session_lifetime_ms is too large; give it in milliseconds, or leave it out for no cap")
 		}
 		if t.DefaultTier != "" && Weaker(t.DefaultTier, t.MinimumTier) {
 			found.add(b.DefaultTierAt, "default_tier %q is weaker than minimum_tier %q; raise the one or lower the other", t.DefaultTier, t.MinimumTier)
@@ -151,5 +162,32 @@ func (b *limitsBlock) build(found *faults) schema.Limits {
 		Processes:   positive(b.Processes, "processes", b.ProcessesAt, found),
 		DiskMB:      positive(b.DiskMB, "disk_mb", b.DiskMBAt, found),
 		OutputBytes: positive(b.OutputBytes, "output_bytes", b.OutputBytesAt, found),
+	}
+}
+
+// checkDefaults refuses a default that no request could ask for, or that is over its ceiling.
+func (b *limitsBlock) checkDefaults(usual, most schema.Limits, found *faults) {
+	if b == nil {
+		return
+	}
+	for _, limit := range []struct {
+		name        string
+		at          hcl.Range
+		alone       schema.Limits
+		usual, most float64
+	}{
+		{"timeout_ms", b.TimeoutMSAt, schema.Limits{TimeoutMS: usual.TimeoutMS}, float64(usual.TimeoutMS), float64(most.TimeoutMS)},
+		{"cpu_ms", b.CPUMSAt, schema.Limits{CPUMS: usual.CPUMS}, float64(usual.CPUMS), float64(most.CPUMS)},
+		{"cpus", b.CPUsAt, schema.Limits{CPUs: usual.CPUs}, usual.CPUs, most.CPUs},
+		{"memory_mb", b.MemoryMBAt, schema.Limits{MemoryMB: usual.MemoryMB}, float64(usual.MemoryMB), float64(most.MemoryMB)},
+		{"processes", b.ProcessesAt, schema.Limits{Processes: usual.Processes}, float64(usual.Processes), float64(most.Processes)},
+		{"disk_mb", b.DiskMBAt, schema.Limits{DiskMB: usual.DiskMB}, float64(usual.DiskMB), float64(most.DiskMB)},
+		{"output_bytes", b.OutputBytesAt, schema.Limits{OutputBytes: usual.OutputBytes}, float64(usual.OutputBytes), float64(most.OutputBytes)},
+	} {
+		if refusal, bad := errors.AsType[*schema.Error](limit.alone.Validate()); bad && limit.usual > 0 {
+			found.add(limit.at, "default_%s", refusal.Message)
+		} else if limit.most > 0 && limit.usual > limit.most {
+			found.add(limit.at, "default_limits.%s is over max_limits.%[1]s; lower the one or raise the other", limit.name)
+		}
 	}
 }

@@ -39,11 +39,15 @@ type Entry struct {
 // Deleted reports whether the name stands for nothing.
 func (e Entry) Deleted() bool { return !e.Set() }
 
+func entrySubject(owner, name string) string {
+	return "sandfleet.images." + owner + "." + digest(name)[:32]
+}
+
 // Put replaces a name's entry. One with no digest deletes the name.
 func (c Catalogue) Put(ctx context.Context, e Entry) error {
 	// A rollup removes the last entry for good, even if this one expires.
 	msg := &nats.Msg{
-		Subject: "sandfleet.images." + e.Owner + "." + digest(e.Name)[:32], Data: Format4.pack(e, nil),
+		Subject: entrySubject(e.Owner, e.Name), Data: Format4.pack(e, nil),
 		Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}},
 	}
 	var options []jetstream.PublishOpt
@@ -57,7 +61,7 @@ func (c Catalogue) Put(ctx context.Context, e Entry) error {
 // Since returns the entries that were written after a mark, in the order of writing, and the
 // mark for the next call. The first mark is zero. Unread counts those of a later release.
 func (c Catalogue) Since(ctx context.Context, mark uint64) (entries []Entry, next uint64, unread int, err error) {
-	next, err = c.store.scan(ctx, imagesStream, "sandfleet.images.>", mark, func(msg *jetstream.RawStreamMsg) error {
+	next, err = c.store.scan(ctx, imagesStream, "sandfleet.images.*.*", mark, func(msg *jetstream.RawStreamMsg) error {
 		var e Entry
 		_, err := unpack(msg.Data, &e)
 		if err == nil {

@@ -68,6 +68,10 @@ func (l *Large) Decode(ctx context.Context, v any) error {
 	if err := wait(ctx, l.size); err != nil {
 		return err
 	}
+	return l.decodeNow(ctx, v)
+}
+
+func (l *Large) decodeNow(ctx context.Context, v any) error {
 	whole := make([]byte, l.size)
 	if _, err := io.ReadFull(l.From(ctx, 0), whole); err != nil {
 		return err

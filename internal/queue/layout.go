@@ -8,11 +8,14 @@
 //	SANDFLEET_INPUTS_<tier>   sandfleet.inputs.<tier>.<blob>.<n>    slices of large requests
 //	SANDFLEET_RESULTS_<tier>  sandfleet.results.<tier>.<tenant>.<id>
 //	                          sandfleet.outputs.<tier>.<blob>.<n>   slices of large results
+//	                          sandfleet.results.<tier>._index.<n>   leaves of the index of results
 //	SANDFLEET_SESSIONS_<tier> sandfleet.sessions.<tier>.<tenant>.<id>
+//	                          sandfleet.sessions.<tier>._usage.<n>  bills
 //
 // and four serve the whole fleet:
 //
 //	SANDFLEET_IMAGES          sandfleet.images.<owner>.<name>       the catalogue
+//	                          sandfleet.images.<owner>.<name>.log   the log of its build
 //	SANDFLEET_NOTES           sandfleet.notes.<tenant>.<key>        what doors remember for a day
 //	SANDFLEET_POOLS           sandfleet.pools.<tier>.<image>        what was ever served
 //	SANDFLEET_SEATS           sandfleet.seats.<tenant>.<n>          leases under max_running

@@ -21,6 +21,7 @@ type Queue struct {
 	Calls     Calls
 	Catalogue Catalogue
 	Notes     Notes
+	History   *History
 }
 
 // Snapshots returns the back end that keeps snapshots in JetStream.
@@ -53,7 +54,7 @@ func open(s Server, role string, log hclog.Logger) (*Queue, error) {
 	return &Queue{
 		Conn:    conn,
 		Streams: Streams{store}, Pools: Pools{store}, Lanes: Lanes{store}, Jobs: Jobs{store}, Results: Results{store}, Seats: Seats{store},
-		Sessions: Sessions{store}, Catalogue: Catalogue{store}, Notes: Notes{store},
+		Sessions: Sessions{store}, Catalogue: Catalogue{store}, Notes: Notes{store}, History: &History{store: store},
 		Events: Events{peers}, Workers: Workers{peers, store}, Calls: Calls{peers},
 	}, nil
 }

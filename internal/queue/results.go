@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -69,11 +70,18 @@ type Record struct {
 	Blob  *blob  `json:"blob,omitempty"`
 	// Timing is that of a result in a blob, which a dispatcher may pass on unread.
 	Timing schema.Timing `json:"timing,omitzero"`
+	// About goes with a result, and Brief with one in a blob, so that a list need not read that.
+	About About  `json:"about,omitzero"`
+	Brief *brief `json:"brief,omitempty"`
 
 	seq  uint64
 	body []byte
-	// size is that of a prepared result.
+	// stored is set by Record.
+	stored time.Time
+	// size, row and used are those of a prepared result.
 	size int64
+	row  row
+	used schema.Consumption
 }
 
 // WhyExpired is the reason of a job that was never started.
@@ -101,7 +109,9 @@ func (r Results) Record(ctx context.Context, ref Ref) (Record, error) {
 	if msg == nil {
 		return Record{}, err
 	}
-	return decodeRecord(msg.Sequence, msg.Data)
+	record, err := decodeRecord(msg.Sequence, msg.Data)
+	record.stored = msg.Time
+	return record, err
 }
 
 func decodeRecord(seq uint64, data []byte) (record Record, err error) {
@@ -125,15 +135,28 @@ func (r Results) Open(ctx context.Context, ref Ref, record Record) (*Large, erro
 }
 
 // Prepare returns the Done record that holds a result, ready for Replace.
-func (r Results) Prepare(ctx context.Context, ref Ref, digest string, result schema.Result) (Record, error) {
+func (r Results) Prepare(ctx context.Context, ref Ref, digest string, about About, result schema.Result) (Record, error) {
 	whole, err := Encode(result)
 	if err != nil {
 		return Record{}, err
 	}
-	record := Record{State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16), size: whole.Size}
+	var kept int
+	// Escaped, it must still fit in a message beside the body.
+	about.Program, kept = shorten(about.Program, min(maxProgramBytes, r.store.sliceBytes()/16))
+	record := Record{
+		State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16), About: about,
+		size: whole.Size + int64(kept), used: consumptionOf(ref, about, result),
+	}
+	if !about.Accepted.IsZero() {
+		listed := schema.Execution{Tenant: ref.Tenant, Status: result.Status, CreatedAt: about.Accepted, Session: about.Session, Labels: result.Labels}
+		if ref.Cell() {
+			listed.Labels = about.Labels
+		}
+		record.row = rowOf(listed)
+	}
 	record.body, record.Blob, err = r.store.outputs(ref.in()).put(ctx, whole)
 	if record.Blob != nil {
-		record.Timing = result.Timing
+		record.Timing, record.Brief = result.Timing, briefOf(result)
 	}
 	return record, err
 }
@@ -155,6 +178,15 @@ func (r Results) Replace(ctx context.Context, ref Ref, old, next Record) (now Re
 	}
 	msg.Data = pack(next, next.body)
 	next.seq, err = r.store.publish(ctx, msg)
+	if errors.Is(err, ErrFull) && len(msg.Data) > smallResult && len(next.body) < smallResult {
+		// A store that is full still takes small records, so that jobs can be ended.
+		next.About.Program = schema.Program{Truncated: true}
+		msg.Data = pack(next, next.body)
+		next.seq, err = r.store.publish(ctx, msg)
+	}
+	if next.row.seq = next.seq; err == nil && (next.State != Done || next.row.created > 0) {
+		r.store.noteRow(ref.in(), next.row)
+	}
 	if errors.Is(err, errConflict) {
 		now, err = r.Record(ctx, ref)
 		return now, err == nil && now.Nonce == next.Nonce, err

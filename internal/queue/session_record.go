@@ -110,7 +110,7 @@ func (r SessionRecord) Recovers() bool { return r.Info.SnapshotEveryMS > 0 || r.
 
 // Session returns what callers see.
 func (r SessionRecord) Session() schema.Session {
-	r.Info.Restored = r.Restored
+	r.Info.Restored, r.Info.Tenant = r.Restored, r.Ref.Tenant
 	return r.Info
 }
 
@@ -124,6 +124,14 @@ func Extended(info schema.Session, to schema.Lifetimes) schema.Session {
 	}
 	if to.PauseAfterMS > 0 {
 		info.PauseAfterMS, info.PausesAt = to.PauseAfterMS, time.Now().Add(time.Duration(to.PauseAfterMS)*time.Millisecond).UTC()
+	}
+	return info
+}
+
+// Capped returns a session that ends no later than so long after its creation. Zero is no cap.
+func Capped(info schema.Session, mostMS int64) schema.Session {
+	if latest := info.CreatedAt.Add(time.Duration(mostMS) * time.Millisecond); mostMS > 0 && info.ExpiresAt.After(latest) {
+		info.ExpiresAt = latest
 	}
 	return info
 }

@@ -59,7 +59,7 @@ func (s Sessions) Write(ctx context.Context, next SessionRecord) (now SessionRec
 	return next, err == nil, err
 }
 
-// List returns a tenant's records on a tier.
+// List returns a tenant's records on a tier, or with "*" every tenant's.
 func (s Sessions) List(ctx context.Context, tier schema.Tier, tenant string) ([]SessionRecord, error) {
 	written, _, _, err := s.scan(ctx, tier, tenant, 0)
 	// A record that changed during the scan was met twice.

@@ -20,7 +20,7 @@ import (
 
 // snapshotRig is real NATS servers on loopback, whose users have the generated permissions.
 type snapshotRig struct {
-	t          *testing.T
+	t          testing.TB
 	options    []*server.Options
 	servers    []*server.Server
 	storage    Storage
@@ -29,7 +29,7 @@ type snapshotRig struct {
 	urgency snapshot.Urgency
 }
 
-func newSnapshotRig(t *testing.T, servers int, maxBytes int64) *snapshotRig {
+func newSnapshotRig(t testing.TB, servers int, maxBytes int64) *snapshotRig {
 	r := &snapshotRig{t: t, storage: Storage{ResultTTL: time.Hour, MaxBytes: maxBytes}, servers: make([]*server.Server, servers)}
 	var users []*server.User
 	for _, g := range []Grant{DispatcherGrant(nil, 3), WorkerGrant(schema.TierProcess, 3), WorkerGrant(schema.TierMicroVM, 3)} {

@@ -30,6 +30,7 @@ type store struct {
 	results   map[schema.Tier]*resultRoom
 	// doubted holds the tiers on which a write got no answer, and stuck each one's stuckStream.
 	doubted, stuck sync.Map
+	leaves         leaves
 }
 
 func dialStore(server Server, role string, log hclog.Logger) (*store, error) {

@@ -37,8 +37,10 @@ type Sheet struct {
 	Account schema.Tier `json:"-"`
 }
 
-// Tally keeps one process's sheets for one tier.
+// Tally keeps one process's sheets and bills for one tier.
 type Tally struct {
+	Bills *Biller
+
 	store *store
 	tier  schema.Tier
 	// writing is held during a write, and guards the next three.
@@ -56,13 +58,14 @@ type Tally struct {
 func (r Results) Tallies() map[schema.Tier]*Tally {
 	all := map[schema.Tier]*Tally{}
 	for _, tier := range schema.Tiers() {
-		all[tier] = &Tally{store: r.store, tier: tier, unwritten: map[string]int64{}}
+		all[tier] = &Tally{Bills: &Biller{store: r.store, tier: tier}, store: r.store, tier: tier, unwritten: map[string]int64{}}
 	}
 	return all
 }
 
 // Add counts a record that was stored.
 func (t *Tally) Add(tenant string, record Record) {
+	t.Bills.Add(tenant, record.used)
 	if t.add(map[string]int64{tenant: record.size + RecordOverhead}) >= urgentBytes {
 		t.Write()
 	}
@@ -107,8 +110,10 @@ func (t *Tally) write(fresh map[string]int64) error {
 	for tenant, n := range fresh {
 		next[tenant] += n
 	}
-	if _, err = t.store.publish(ctx, &nats.Msg{Subject: subject("results", t.tier, sheetsTenant, t.name), Data: pack(Sheet{Bytes: next}, nil)}); err == nil {
+	seq, err := t.store.publish(ctx, &nats.Msg{Subject: subject("results", t.tier, sheetsTenant, t.name), Data: pack(Sheet{Bytes: next}, nil)})
+	if err == nil {
 		t.sheet = next
+		t.store.noteRow(firstPartition(t.tier), row{seq: seq})
 	}
 	return err
 }

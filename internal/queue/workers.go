@@ -29,6 +29,8 @@ type Report struct {
 	Storing int `json:"storing,omitempty"`
 	// Ended counts the results that the instance has stored.
 	Ended map[schema.Status]int64 `json:"ended,omitempty"`
+	// Latencies counts those of them that ran.
+	Latencies Latencies `json:"latencies,omitempty"`
 	// Acts counts what it has done to sessions.
 	Acts map[string]int64 `json:"acts,omitempty"`
 	// Memory holds, for each image, what the worker offers to the memory of a

@@ -50,8 +50,9 @@ func (c Client) Get(ctx context.Context) (schema.Session, error) {
 }
 
 // Extend sets the session's lifetimes anew. The quota is as in Saving, and goes with PauseAfterMS.
-func (c Client) Extend(ctx context.Context, to schema.Lifetimes, quota int64) (schema.Session, error) {
-	return call[schema.Session](ctx, c, args{Op: "extend", Lifetimes: to, Saving: Saving{Quota: quota}}, streams{})
+// MostMS is as MostLifetimeMS in Opening.
+func (c Client) Extend(ctx context.Context, to schema.Lifetimes, quota, mostMS int64) (schema.Session, error) {
+	return call[schema.Session](ctx, c, args{Op: "extend", Lifetimes: to, Saving: Saving{Quota: quota}, Opening: Opening{MostLifetimeMS: mostMS}}, streams{})
 }
 
 // Delete ends the session.

@@ -46,6 +46,11 @@ type Opening struct {
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Restored is that of the session of which this is to be a fork.
 	Restored *schema.Restored `json:"restored,omitempty"`
+	// ForkedFrom and Ancestor are that session's id and Snapshot.
+	ForkedFrom string `json:"forked_from,omitempty"`
+	Ancestor   string `json:"ancestor,omitempty"`
+	// MostLifetimeMS is the tenant's max_session_lifetime_ms.
+	MostLifetimeMS int64 `json:"most_lifetime_ms,omitempty"`
 }
 
 // Saving is an admitted request for a pause or a snapshot.
@@ -90,7 +95,7 @@ type args struct {
 	Data   []byte `json:"data,omitempty"`
 	Last   bool   `json:"last,omitempty"`
 
-	// Item is the id of a watch or a connection.
+	// Item is the id of a watch, a connection or an execution, or an order.
 	Item    string              `json:"item,omitempty"`
 	Reading schema.Reading      `json:"reading,omitzero"`
 	Size    schema.TerminalSize `json:"size,omitzero"`

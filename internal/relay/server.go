@@ -26,6 +26,7 @@ const (
 
 // Host is a worker's side of its sessions.
 type Host interface {
+	Worker
 	Open(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
 	Resume(ctx context.Context, ref queue.SessionRef, o Opening) (schema.Session, error)
 	List(tier schema.Tier, tenant string) []schema.Session
@@ -39,7 +40,7 @@ type Hosted interface {
 	// RunStep's emit does not block.
 	session.Builder
 	Info() schema.Session
-	Extend(ctx context.Context, to schema.Lifetimes, quota int64) (schema.Session, error)
+	Extend(ctx context.Context, to schema.Lifetimes, quota, mostMS int64) (schema.Session, error)
 	Delete(ctx context.Context) error
 	Pause(ctx context.Context, s Saving) (schema.Session, error)
 	Snapshot(ctx context.Context, s Saving) (id string, err error)
@@ -115,11 +116,17 @@ func (c *incoming) serve(ctx context.Context, host Host, tier schema.Tier, lengt
 	}
 	budget.Of(ctx).For(c.Tenant)
 	ctx = telemetry.Continue(ctx, c.Trace)
-	if c.Op == "sessions" {
+	switch c.Op {
+	case "sessions":
 		return host.List(tier, c.Tenant), nil
-	}
-	if c.Op == "share_image" {
+	case "share_image":
 		return host.ShareImage(ctx, tier, c.Opening.Request.Image)
+	case "started":
+		return host.Started(tier, c.Tenant, c.Item), nil
+	case "bills":
+		return host.Bills(ctx, tier), nil
+	case "order":
+		return nil, host.Obey(Order(c.Item))
 	}
 	ref, ok := queue.ParseSession(c.Tenant, c.Session)
 	if !ok || ref.Tier != tier {
@@ -143,7 +150,7 @@ func (c *incoming) session(ctx context.Context, hosted Hosted) (value any, err e
 	case "get":
 		return hosted.Info(), nil
 	case "extend":
-		return hosted.Extend(ctx, c.Lifetimes, c.Saving.Quota)
+		return hosted.Extend(ctx, c.Lifetimes, c.Saving.Quota, c.Opening.MostLifetimeMS)
 	case "delete":
 		return nil, hosted.Delete(ctx)
 	case "pause":

@@ -111,7 +111,7 @@ func Describe(m snapshot.Manifest) schema.Snapshot {
 	return schema.Snapshot{
 		ID: m.ID, Name: m.Name, Session: m.Session, Tier: m.Tier, Image: m.Image, Limits: m.Limits,
 		MemoryKept: m.Memory != "", MemoryReason: m.Labels[whyNoMemoryLabel], StoredBytes: m.StoredBytes,
-		CreatedAt: m.CreatedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(), Restored: m.Restored,
+		CreatedAt: m.CreatedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(), Restored: m.Restored, Tenant: m.Tenant, Parent: m.Parent,
 	}
 }
 

@@ -20,9 +20,10 @@ type Manifest struct {
 	// ID is 1 to 128 letters, digits, hyphens and underscores.
 	ID string `json:"id"`
 	Scope
-	// Name, Session and Labels are the caller's, and mean nothing to the store.
+	// Name, Session, Parent and Labels are the caller's, and mean nothing to the store.
 	Name    string            `json:"name,omitempty"`
 	Session string            `json:"session,omitempty"`
+	Parent  string            `json:"parent,omitempty"`
 	Labels  map[string]string `json:"labels,omitempty"`
 
 	Image       string `json:"image,omitempty"`

@@ -56,7 +56,7 @@ func (s *Store) QuotaOn(ctx context.Context, scope Scope, quota int64) (int64, e
 	}
 	for _, tier := range schema.Tiers() {
 		if tier != scope.Tier {
-			usage, err := s.recentUsage(ctx, Scope{scope.Tenant, tier})
+			usage, err := s.RecentUsage(ctx, Scope{scope.Tenant, tier})
 			if err != nil {
 				return 0, err
 			}
@@ -73,9 +73,9 @@ type measure struct {
 	at  time.Time
 }
 
-// recentUsage costs one listing while a scope keeps its snapshots. One that has
+// RecentUsage costs one listing while a scope keeps its snapshots. One that has
 // many is measured only once in a meterLife, however they change.
-func (s *Store) recentUsage(ctx context.Context, scope Scope) (Usage, error) {
+func (s *Store) RecentUsage(ctx context.Context, scope Scope) (Usage, error) {
 	const many = 64
 	ids, err := s.ids(ctx, scope)
 	if err != nil || len(ids) == 0 {

@@ -36,3 +36,8 @@ const (
 func (a Act) Write(log hclog.Logger, tenant string, tier schema.Tier, fields ...any) {
 	log.Info("act", append([]any{"act", string(a), "tenant", tenant, "tier", string(tier)}, fields...)...)
 }
+
+// Operate logs a call of an operator's, before it is made. The tenant is "*" if the call is about all.
+func Operate(log hclog.Logger, operator, tenant string, fields ...any) {
+	log.Info("operator", append([]any{"operator", operator, "tenant", tenant}, fields...)...)
+}

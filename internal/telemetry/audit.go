@@ -1,8 +1,11 @@
 package telemetry
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
@@ -34,6 +37,30 @@ func CodeDigest(req schema.Request) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// failure leaves out an exception's message, which can hold the tenant's data.
+func failure(result schema.Result) []any {
+	fields := []any{"duration_ms", cmp.Or(result.Timing.RunMS, result.Usage.WallMS)}
+	outcome := result.Outcome
+	if i := slices.IndexFunc(result.Cases, func(c schema.Outcome) bool { return c.Status == result.Status }); i >= 0 {
+		outcome = result.Cases[i]
+	} else if result.Status == schema.StatusCompileError && result.Compile != nil {
+		outcome = *result.Compile
+	}
+	if outcome.ExitCode != nil {
+		fields = append(fields, "exit_code", *outcome.ExitCode)
+	}
+	if outcome.Signal != "" {
+		fields = append(fields, "signal", outcome.Signal)
+	}
+	if outcome.Exception != nil {
+		fields = append(fields, "exception", fmt.Sprintf("%.128s", outcome.Exception.Name))
+	}
+	if result.Reason != "" {
+		fields = append(fields, "reason", fmt.Sprintf("%.512s", result.Reason))
+	}
+	return fields
+}
+
 // Write logs the record. Whoever stored the result calls it, so there is one.
 func (a Audit) Write(log hclog.Logger, result schema.Result) {
 	if !log.IsInfo() {
@@ -47,6 +74,9 @@ func (a Audit) Write(log hclog.Logger, result schema.Result) {
 		if optional[1] != "" {
 			fields = append(fields, optional[0], optional[1])
 		}
+	}
+	if result.Status != schema.StatusOK {
+		fields = append(fields, failure(result)...)
 	}
 	if a.User == schema.Root {
 		fields = append(fields, "user", string(a.User))

@@ -65,6 +65,16 @@ const (
 	OpLayerGet    Op = "layer.get"
 	OpLayerPut    Op = "layer.put"
 
+	OpExecutionList  Op = "execution.list"
+	OpExecutionGet   Op = "execution.get"
+	OpImageLog       Op = "image.log"
+	OpCaller         Op = "caller"
+	OpUsage          Op = "usage"
+	OpActivity       Op = "activity"
+	OpWorkerCordon   Op = "worker.cordon"
+	OpWorkerUncordon Op = "worker.uncordon"
+	OpWorkerDrain    Op = "worker.drain"
+
 	// The rest make up for what NATS lacks: long bodies, and hanging up.
 	OpRead    Op = "read"
 	OpUpload  Op = "upload"

@@ -53,6 +53,7 @@ type Tenant interface {
 	Ports
 	Images
 	Notes
+	Operations
 	// Fleet describes workers and queues, and names no tenant.
 	Fleet(ctx context.Context) (schema.Fleet, error)
 }

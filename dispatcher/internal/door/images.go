@@ -21,6 +21,8 @@ type Images interface {
 	ListImages(ctx context.Context) ([]schema.Image, error)
 	// GetImage takes an empty name for the image of a request that names none.
 	GetImage(ctx context.Context, name string) (schema.Image, error)
+	// BuildLog is that of the latest build of a name that is the caller's own, even if that failed.
+	BuildLog(ctx context.Context, name string) (schema.BuildLog, error)
 	// DeleteImage does no harm to accepted jobs, sessions or snapshots.
 	DeleteImage(ctx context.Context, name string) error
 	// ExportImage writes a tar of an OCI layout. A refusal comes before the first byte.

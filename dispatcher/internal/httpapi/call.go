@@ -10,6 +10,7 @@ import (
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door/doorhttp"
 	"github.com/sandfleet/sandfleet/internal/session"
+	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -24,7 +25,7 @@ type call struct {
 	wait    *bool
 	user    schema.User
 	tier    schema.Tier
-	labels  map[string]string
+	query   wire.Query
 	file    schema.FileOptions
 	reading schema.Reading
 }

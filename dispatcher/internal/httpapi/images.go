@@ -73,3 +73,8 @@ func exportImage(c *call) error {
 	}
 	return out.end(c, err)
 }
+
+func buildLog(c *call) error {
+	log, err := c.tenant.BuildLog(c.ctx(), c.r.PathValue("name"))
+	return c.answer(http.StatusOK, log, err)
+}

@@ -2,6 +2,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -27,6 +28,8 @@ type route struct {
 	public bool
 	// query names the query parameters that the route takes, with spaces between.
 	query string
+	// about is what an operator's calls reach across tenants.
+	about door.Kind
 }
 
 func routes() map[string]route {
@@ -35,10 +38,11 @@ func routes() map[string]route {
 		"/healthz":                          {public: true, methods: on{"GET": health}},
 		"/readyz":                           {public: true, methods: on{"GET": ready}},
 		"/v1/fleet":                         {methods: on{"GET": fleet}},
-		"/v1/executions":                    {query: "wait", methods: on{"POST": execute}},
+		"/v1/executions":                    {query: "wait tenant status label session since until limit cursor", methods: on{"POST": execute, "GET": listExecutions}},
+		"/v1/executions/{id}/details":       {methods: on{"GET": executionDetails}},
 		"/v1/executions/{id}":               {query: "wait", methods: on{"GET": result, "DELETE": cancel}},
 		"/v1/batches":                       {query: "wait", methods: on{"POST": runBatch}},
-		"/v1/sessions":                      {query: "label", methods: on{"POST": createSession, "GET": listSessions}},
+		"/v1/sessions":                      {query: "label tenant", methods: on{"POST": createSession, "GET": listSessions}},
 		"/v1/sessions/{id}":                 {methods: on{"GET": getSession, "PATCH": extendSession, "DELETE": deleteSession}},
 		"/v1/sessions/{id}/executions":      {query: "wait", methods: on{"POST": executeCell}},
 		"/v1/sessions/{id}/files/{path...}": {query: "user mode metadata", methods: on{"PUT": writeFile, "GET": readFile, "DELETE": removeFile}},
@@ -63,13 +67,21 @@ func routes() map[string]route {
 		"/v1/sessions/{id}/connections":              {methods: on{"POST": connect}},
 		"/v1/sessions/{id}/connections/{connection}": {query: "from wait_ms", methods: on{"POST": send, "GET": receive, "DELETE": disconnect}},
 
-		"/v1/snapshots":             {methods: on{"GET": listSnapshots}},
+		"/v1/snapshots":             {query: "tenant", methods: on{"GET": listSnapshots}},
 		"/v1/snapshots/{id}":        {methods: on{"GET": getSnapshot, "DELETE": deleteSnapshot}},
-		"/v1/images":                {methods: on{"POST": createImage, "GET": listImages}},
-		"/v1/images/{name}":         {methods: on{"GET": getImage, "DELETE": deleteImage}},
-		"/v1/images/{name}/archive": {methods: on{"GET": exportImage}},
+		"/v1/images":                {query: "tenant", methods: on{"POST": createImage, "GET": listImages}},
+		"/v1/images/{name}":         {query: "tenant", methods: on{"GET": getImage, "DELETE": deleteImage}},
+		"/v1/images/{name}/archive": {query: "tenant", methods: on{"GET": exportImage}},
+		"/v1/build-logs/{name...}":  {query: "tenant", methods: on{"GET": buildLog}},
 		"/v1/layers":                {query: "tier", methods: on{"POST": putLayer}},
 		"/v1/layers/{digest}":       {query: "tier", methods: on{"GET": getLayer, "PUT": putLayer}},
+
+		"/v1/caller":                  {methods: on{"GET": caller}},
+		"/v1/usage":                   {query: "tenant since until", methods: on{"GET": usageReport}},
+		"/v1/fleet/activity":          {query: "window_ms", methods: on{"GET": activity}},
+		"/v1/workers/{name}/cordon":   {methods: on{"POST": onWorker(door.Tenant.CordonWorker)}},
+		"/v1/workers/{name}/uncordon": {methods: on{"POST": onWorker(door.Tenant.UncordonWorker)}},
+		"/v1/workers/{name}/drain":    {methods: on{"POST": onWorker(door.Tenant.DrainWorker)}},
 	}
 }
 
@@ -77,6 +89,7 @@ func routes() map[string]route {
 // path that no door serves. Serve mux through Guard.
 func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	for pattern, route := range routes() {
+		route.about = kindOf(pattern)
 		serve := func(w http.ResponseWriter, r *http.Request) {
 			route.serve(&call{w: w, r: r, gate: gate, log: log})
 		}
@@ -87,7 +100,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
-			"there is no route %.200q; the API is at /v1/executions, /v1/batches, /v1/sessions, /v1/snapshots, /v1/images and /v1/fleet", r.URL.Path))
+			"there is no route %.200q; the API is at /v1/executions, /v1/batches, /v1/sessions, /v1/snapshots, /v1/images, /v1/usage and /v1/fleet", r.URL.Path))
 	})
 }
 
@@ -135,19 +148,26 @@ func (rt route) admit(c *call) (err error) {
 	budget.Of(c.ctx()).For(c.tenant.Name())
 	for name, values := range c.r.URL.Query() {
 		if !slices.Contains(strings.Fields(rt.query), name) {
-			return wire.Invalid(name, "the query parameter %.50q is unknown here; executions and batches take wait, file calls take user, layers take tier, readings take from and wait_ms, the list of sessions takes label, and all else goes in the body", name)
+			return wire.Invalid(name, "the query parameter %.50q is unknown here; this route takes %s, and all else goes in the body",
+				name, cmp.Or(strings.ReplaceAll(rt.query, " ", ", "), "none"))
 		}
 		if err := c.setParameter(name, values); err != nil {
 			return err
 		}
 	}
-	return nil
+	return rt.reach(c)
 }
 
 func (c *call) setParameter(name string, values []string) (err error) {
+	if known, err := c.setQuery(name, values[0]); known && len(values) == 1 {
+		return err
+	}
 	switch value := values[0]; {
+	case name == "status":
+		c.query.Status = values
+	case name == "label" && len(values) == 1 && value == "":
 	case name == "label":
-		c.labels, err = wire.ParseLabels(values)
+		c.query.Labels, err = wire.ParseLabels(values)
 	case name == "metadata":
 		c.file.Metadata, err = wire.ParsePairs(name, values)
 	case len(values) > 1:

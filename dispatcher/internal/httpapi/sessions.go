@@ -10,9 +10,6 @@ import (
 )
 
 func createSession(c *call) error {
-	if c.labels != nil {
-		return wire.Invalid("label", "label only filters the list of sessions; a new session's labels go in the body")
-	}
 	req, err := parseBody(c, schema.ParseSessionRequest)
 	if err != nil {
 		return err
@@ -26,7 +23,7 @@ func createSession(c *call) error {
 
 func listSessions(c *call) error {
 	sessions, err := c.tenant.ListSessions(c.ctx())
-	return c.answer(http.StatusOK, wire.SessionFilter{Labels: c.labels}.Select(sessions), err)
+	return c.answer(http.StatusOK, wire.SessionFilter{Labels: c.query.Labels}.Select(sessions), err)
 }
 
 func getSession(c *call) error {

@@ -81,6 +81,16 @@ var handlers = map[wire.Op]handler{
 	wire.OpImageExport: exportImage,
 	wire.OpLayerGet:    getLayer,
 	wire.OpLayerPut:    putLayer,
+	wire.OpImageLog:    buildLog,
+
+	wire.OpExecutionList:  withBody(listExecutions),
+	wire.OpExecutionGet:   withBody(executionDetails),
+	wire.OpCaller:         withBody(describeCaller),
+	wire.OpUsage:          withBody(usageReport),
+	wire.OpActivity:       withBody(activity),
+	wire.OpWorkerCordon:   onWorker(door.Tenant.CordonWorker),
+	wire.OpWorkerUncordon: onWorker(door.Tenant.UncordonWorker),
+	wire.OpWorkerDrain:    onWorker(door.Tenant.DrainWorker),
 }
 
 // call is one request on its way through a handler.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"io"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
@@ -30,7 +31,7 @@ func createImage(c *call) (any, error) {
 }
 
 func listImages(c *call) (any, error) {
-	if _, err := decode[struct{}](c); err != nil {
+	if err := c.listing(); err != nil {
 		return nil, err
 	}
 	images, err := c.tenant.ListImages(c.ctx)
@@ -41,8 +42,11 @@ func listImages(c *call) (any, error) {
 }
 
 func imageName(c *call) (string, error) {
-	body, err := decode[wire.ImageTarget](c)
-	return body.Name, cmp.Or(err, body.Check())
+	body, err := decode[struct {
+		wire.ImageTarget
+		tenantFilter
+	}](c)
+	return body.Name, cmp.Or(err, body.Check(), c.reach(door.AboutImage, body.Name, body.Tenant))
 }
 
 func getImage(c *call) (any, error) {

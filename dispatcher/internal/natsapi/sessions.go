@@ -28,8 +28,11 @@ func executeCell(c *call) (any, error) {
 }
 
 func listSessions(c *call) (any, error) {
-	filter, err := decode[wire.SessionFilter](c)
-	if err != nil {
+	filter, err := decode[struct {
+		wire.SessionFilter
+		tenantFilter
+	}](c)
+	if err = cmp.Or(err, c.reach(door.AboutList, "", filter.Tenant)); err != nil {
 		return nil, err
 	}
 	sessions, err := c.tenant.ListSessions(c.ctx)

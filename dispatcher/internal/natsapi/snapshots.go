@@ -66,7 +66,7 @@ func rollbackSession(c *call) (any, error) {
 }
 
 func listSnapshots(c *call) (any, error) {
-	if _, err := decode[struct{}](c); err != nil {
+	if err := c.listing(); err != nil {
 		return nil, err
 	}
 	snapshots, err := c.tenant.ListSnapshots(c.ctx)

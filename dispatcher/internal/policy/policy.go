@@ -68,10 +68,18 @@ func (p *Policy) Tenants() int { return len(p.byName) }
 // CheckMetrics refuses a key that may not read the fleet's metrics.
 func (p *Policy) CheckMetrics(key string) error {
 	caller, err := p.ByKey(key)
-	if err == nil && p.metricsForOperators && !caller.Operator {
+	if err != nil {
+		return err
+	}
+	return p.CheckMetricsOf(caller)
+}
+
+// CheckMetricsOf is CheckMetrics for a caller that is known.
+func (p *Policy) CheckMetricsOf(caller *Tenant) error {
+	if p.metricsForOperators && !caller.Operator {
 		return schema.Errorf(schema.CodeForbidden, `the policy has metrics = "operators"; send an operator's key`)
 	}
-	return err
+	return nil
 }
 
 // ByKey returns the tenant or the operator that owns a key. A keyless policy ignores

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/sandfleet/sandfleet/internal/config"
 	"github.com/sandfleet/sandfleet/schema"
@@ -15,11 +16,13 @@ type Tenant struct {
 	config.Tenant
 	// Registries are those from which its Dockerfiles may take images.
 	Registries []string
-	// FleetWide is set if the images that it makes are every tenant's.
+	// FleetWide is set if the images that it makes are every tenant's. It may then steer workers too.
 	FleetWide bool
 	// Operator is set for the holder of an operator's key. All act as one tenant, which no policy can name.
 	Operator     bool
 	OperatorName string
+	// Removed is set for one that has left work behind, but is no longer in the policy.
+	Removed bool
 }
 
 // Apply refuses a valid request that asks for more than the tenant may have.
@@ -48,6 +51,9 @@ func (t *Tenant) Apply(req *schema.Request, fleetDefault schema.Tier) error {
 
 // ApplySession is Apply for a new session.
 func (t *Tenant) ApplySession(req *schema.SessionRequest, fleetDefault schema.Tier) error {
+	if t.Removed {
+		return schema.Errorf(schema.CodeForbidden, "tenant %q is no longer in the policy, so its sessions cannot run; delete them, or add it again", t.Name)
+	}
 	if err := t.Check(schema.Request{Tier: req.Tier, Limits: req.Limits, Network: req.Network}); err != nil {
 		return err
 	}
@@ -132,15 +138,44 @@ func (t Tenant) CheckUser(tier schema.Tier, user schema.User) error {
 }
 
 func (t *Tenant) fill(tier *schema.Tier, image *string, limits *schema.Limits, usual schema.Limits, fleetDefault schema.Tier) {
-	*tier = cmp.Or(*tier, t.DefaultTier, fleetDefault)
-	if config.Weaker(*tier, t.MinimumTier) {
-		*tier = t.MinimumTier
-	}
+	*tier = cmp.Or(*tier, t.TierOr(fleetDefault))
 	// The fleet's default image could be one that this tenant may not use.
 	if *image == "" && len(t.Images) > 0 {
 		*image = t.Images[0]
 	}
-	*limits = limits.Or(t.Clamp(usual))
+	*limits = limits.Or(t.Clamp(t.DefaultLimits.Or(usual)))
+}
+
+// TierOr returns the tier of a request that names none.
+func (t *Tenant) TierOr(fleetDefault schema.Tier) schema.Tier {
+	if tier := cmp.Or(t.DefaultTier, fleetDefault); !config.Weaker(tier, t.MinimumTier) {
+		return tier
+	}
+	return t.MinimumTier
+}
+
+// LifetimeLeftMS returns the most lifetime_ms that a session of some age may be given, or zero for no bound.
+func (t *Tenant) LifetimeLeftMS(age time.Duration) int64 {
+	if t.MaxSessionLifetimeMS == 0 {
+		return 0
+	}
+	return max(t.MaxSessionLifetimeMS-max(age, 0).Milliseconds(), 1)
+}
+
+// CheckLifetime refuses more than that.
+func (t *Tenant) CheckLifetime(askedMS int64, age time.Duration) error {
+	if left := t.LifetimeLeftMS(age); left > 0 && askedMS > left {
+		return t.forbid("lifetime_ms", "max_session_lifetime_ms", "a session ends at most %d ms after its creation; ask for at most %d, not %d", t.MaxSessionLifetimeMS, left, askedMS)
+	}
+	return nil
+}
+
+// CheckAge refuses to resume a session that has outlived a cap which came after it.
+func (t *Tenant) CheckAge(age time.Duration) error {
+	if most := t.MaxSessionLifetimeMS; most > 0 && age.Milliseconds() >= most {
+		return t.forbid("", "max_session_lifetime_ms", "the session is older than %d ms; take a snapshot of it, and create another from that", most)
+	}
+	return nil
 }
 
 // Clamp lowers limits that the caller did not choose to the tenant's ceilings.

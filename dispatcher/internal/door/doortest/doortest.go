@@ -44,3 +44,5 @@ func (g Gate) Run(ctx context.Context, req schema.Request, emit func(schema.Even
 
 func (g Gate) Name() string                        { return "default" }
 func (g Gate) Expect(context.Context, int64) error { return nil }
+
+func (g Gate) Reach(context.Context, door.Target) (door.Tenant, error) { return g, nil }
