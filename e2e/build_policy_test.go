@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,6 +86,31 @@ func TestBuildUnderAPolicy(t *testing.T) {
 		imagePrints(t, a, "own", "cat /got/*", "listed\nimported\n")
 		if again, steps := buildOK(t, a, req); again.Digest != first.Digest || steps != "cc" {
 			t.Errorf("a second build gave %s with the steps %s, after %s", again.Digest, steps, first.Digest)
+		}
+	})
+	t.Run("LogsAndOperators", func(t *testing.T) {
+		op, ctx := as("op"), t.Context()
+		req := schema.ImageRequest{Name: "team/logged", Dockerfile: "FROM base\nRUN echo $((6 * 7))"}
+		buildOK(t, a, req)
+		if log := must(op.BuildLog(ctx, req.Name))(t); log.Tenant != "a" || log.Status != schema.StatusOK || !strings.Contains(log.Log, "42\n") {
+			t.Errorf("got %+v", log)
+		}
+		for _, c := range []*client.Client{b, b.For("a")} {
+			_, err := c.BuildLog(ctx, req.Name)
+			refused(t, err, schema.CodeNotFound)
+			refused(t, c.DeleteImage(ctx, req.Name), schema.CodeNotFound)
+		}
+		buildOK(t, b, req)
+		req.Dockerfile += " && false"
+		buildFails(t, b, req, schema.CodeBuildFailed, 2, "exit code 1")
+		if log := must(b.BuildLog(ctx, req.Name))(t); log.Status != schema.StatusError || !strings.Contains(log.Error, "exit code 1") || !strings.Contains(log.Log, "42\n") {
+			t.Errorf("got %+v", log)
+		}
+		refused(t, op.DeleteImage(ctx, req.Name), schema.CodeConflict)
+		check(t, op.For("a").DeleteImage(ctx, req.Name))
+		left := slices.DeleteFunc(must(op.Images(ctx))(t), func(image schema.Image) bool { return image.Name != req.Name })
+		if len(left) != 1 || left[0].Tenant != "b" {
+			t.Errorf("the operator sees %+v", left)
 		}
 	})
 }

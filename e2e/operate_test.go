@@ -22,7 +22,7 @@ import (
 
 var operatorOlga = "operator \"olga\" {\napi_key_sha256 = [\"" + fleettest.KeyHash("olga-key") + "\"]\n}\n"
 
-const sleeper = "print('begun', flush=True)\nimport time\ntime.sleep(600)"
+const longNap = "print('begun', flush=True)\nimport time\ntime.sleep(600)"
 
 func must[V any](value V, err error) func(*testing.T) V {
 	return func(t *testing.T) V {
@@ -32,7 +32,7 @@ func must[V any](value V, err error) func(*testing.T) V {
 	}
 }
 
-func listed(t *testing.T, c *client.Client, filter schema.ExecutionFilter, want ...string) []schema.Execution {
+func lists(t *testing.T, c *client.Client, filter schema.ExecutionFilter, want ...string) []schema.Execution {
 	t.Helper()
 	var all []schema.Execution
 	var got []string
@@ -77,14 +77,14 @@ func TestAnOperatorSeesAndSteersEveryTenant(t *testing.T) {
 	failed := must(a.Run(ctx, failing))(t).ID
 	session := must(a.CreateSession(ctx, schema.SessionRequest{Labels: map[string]string{"kind": "chat"}}))(t)
 	cell := must(session.Run(ctx, python("open('note', 'w').write('hello')\nimport time\nwhile time.process_time() < 0.3: pass")))(t).ID
-	listed(t, a, schema.ExecutionFilter{}, cell, failed)
-	running := begin(t, b.Stream, python(sleeper))
+	lists(t, a, schema.ExecutionFilter{}, cell, failed)
+	running := begin(t, b.Stream, python(longNap))
 	queued := submit(t, b, schema.Request{Command: []string{"true"}})
-	runningCell := begin(t, session.Stream, python(sleeper))
+	runningCell := begin(t, session.Stream, python(longNap))
 	everything := []string{runningCell, queued, running, cell, failed}
 
 	t.Run("lists", func(t *testing.T) {
-		all := listed(t, olga, schema.ExecutionFilter{Limit: 2}, everything...)
+		all := lists(t, olga, schema.ExecutionFilter{Limit: 2}, everything...)
 		for i, want := range []string{"a running python", "b queued ", "b running python", "a ok python", "a error python"} {
 			if got := fmt.Sprintf("%s %s %s", all[i].Tenant, all[i].Status, all[i].Language); got != want {
 				t.Errorf("got %q, want %q", got, want)
@@ -93,13 +93,13 @@ func TestAnOperatorSeesAndSteersEveryTenant(t *testing.T) {
 		if e := all[4]; *e.ExitCode != 1 || e.Exception != "ValueError: no good" || e.DurationMS <= 0 || e.StartedAt.IsZero() || !e.EndedAt.After(e.CreatedAt) || e.TraceID == "" {
 			t.Errorf("the failed job is %+v", e)
 		}
-		listed(t, olga.For("b"), schema.ExecutionFilter{}, queued, running)
-		listed(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusQueued, schema.StatusError}}, queued, failed)
-		listed(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusRunning}}, runningCell, running)
-		listed(t, olga, schema.ExecutionFilter{Labels: failing.Labels}, failed)
-		listed(t, olga, schema.ExecutionFilter{Labels: map[string]string{"kind": "chat"}, Session: session.ID()}, runningCell, cell)
-		listed(t, olga, schema.ExecutionFilter{Since: all[3].CreatedAt, Until: all[1].CreatedAt}, running, cell)
-		for id, code := range map[string]string{failed: failing.Code, running: sleeper, runningCell: sleeper, queued: ""} {
+		lists(t, olga.For("b"), schema.ExecutionFilter{}, queued, running)
+		lists(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusQueued, schema.StatusError}}, queued, failed)
+		lists(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusRunning}}, runningCell, running)
+		lists(t, olga, schema.ExecutionFilter{Labels: failing.Labels}, failed)
+		lists(t, olga, schema.ExecutionFilter{Labels: map[string]string{"kind": "chat"}, Session: session.ID()}, runningCell, cell)
+		lists(t, olga, schema.ExecutionFilter{Since: all[3].CreatedAt, Until: all[1].CreatedAt}, running, cell)
+		for id, code := range map[string]string{failed: failing.Code, running: longNap, runningCell: longNap, queued: ""} {
 			if got := must(olga.Execution(ctx, id))(t); got.Program.Code != code || code == "" && len(got.Program.Command) != 1 {
 				t.Errorf("the details of %s are %+v", id, got)
 			}
@@ -120,11 +120,11 @@ func TestAnOperatorSeesAndSteersEveryTenant(t *testing.T) {
 	})
 
 	t.Run("a tenant sees only its own", func(t *testing.T) {
-		listed(t, b, schema.ExecutionFilter{}, queued, running)
-		listed(t, b, schema.ExecutionFilter{Tenant: "a"})
-		listed(t, a, schema.ExecutionFilter{Tenant: "b"})
-		listed(t, b, schema.ExecutionFilter{Session: session.ID()})
-		listed(t, b, schema.ExecutionFilter{Cursor: must(a.Executions(ctx, schema.ExecutionFilter{Limit: 1}))(t).Next}, queued, running)
+		lists(t, b, schema.ExecutionFilter{}, queued, running)
+		lists(t, b, schema.ExecutionFilter{Tenant: "a"})
+		lists(t, a, schema.ExecutionFilter{Tenant: "b"})
+		lists(t, b, schema.ExecutionFilter{Session: session.ID()})
+		lists(t, b, schema.ExecutionFilter{Cursor: must(a.Executions(ctx, schema.ExecutionFilter{Limit: 1}))(t).Next}, queued, running)
 		for _, id := range []string{failed, runningCell} {
 			_, err := b.Execution(ctx, id)
 			refused(t, err, schema.CodeNotFound)
@@ -155,13 +155,13 @@ func TestAnOperatorSeesAndSteersEveryTenant(t *testing.T) {
 		}
 		must(olga.Cancel(ctx, running))(t)
 		expect(t, b, running, schema.StatusCanceled)
-		listed(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusQueued, schema.StatusRunning}})
+		lists(t, olga, schema.ExecutionFilter{Statuses: []schema.Status{schema.StatusQueued, schema.StatusRunning}})
 	})
 
 	t.Run("sessions and snapshots", func(t *testing.T) {
 		theirs := olga.Session(session.ID())
 		var note bytes.Buffer
-		check(t, theirs.ReadFile(ctx, "note", &note))
+		check(t, theirs.Download(ctx, "note", &note))
 		audited(t, audit, "operator", "olga", "tenant", "a", "session", session.ID(), "call", "GET /v1/sessions/"+session.ID()+"/files/note")
 		first := must(theirs.Snapshot(ctx, schema.SnapshotRequest{}))(t)
 		must(session.Rollback(ctx, first.ID))(t)
@@ -197,7 +197,7 @@ func TestAnOperatorSeesAndSteersEveryTenant(t *testing.T) {
 		}
 		fleet.Stop()
 		olga := connect(t, fleettest.Dev(t, args...).URL, client.WithAPIKey("olga-key"))
-		listed(t, olga, schema.ExecutionFilter{}, everything...)
+		lists(t, olga, schema.ExecutionFilter{}, everything...)
 		for i, row := range must(olga.Usage(ctx, schema.UsageFilter{}))(t).Tenants {
 			if row.Executions != before[i].Executions || int(row.CPUMS) != int(before[i].CPUMS) {
 				t.Errorf("%+v became %+v", before[i], row)
@@ -215,7 +215,7 @@ func TestCordonAndDrain(t *testing.T) {
 	fleettest.Worker(t, bus, "--name", "one")
 	c, other := connect(t, fleettest.Dispatcher(t, bus).URL), connect(t, fleettest.Dispatcher(t, bus).URL)
 	session := must(c.CreateSession(ctx, schema.SessionRequest{}))(t)
-	check(t, session.WriteFile(ctx, "note", strings.NewReader("kept")))
+	must(session.Upload(ctx, "note", strings.NewReader("kept")))(t)
 
 	if status := must(c.Cordon(ctx, "one"))(t); !status.Cordoned || status.Draining {
 		t.Errorf("got %+v", status)
@@ -236,7 +236,7 @@ func TestCordonAndDrain(t *testing.T) {
 	if result.Worker != "two" || result.Stdout != "kept\n" {
 		t.Errorf("got %+v", result)
 	}
-	listed(t, other, schema.ExecutionFilter{Session: session.ID()}, result.ID)
+	lists(t, other, schema.ExecutionFilter{Session: session.ID()}, result.ID)
 
 	must(c.Cordon(ctx, "two"))(t)
 	id := submit(t, c, python("1"))

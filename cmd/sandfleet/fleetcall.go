@@ -51,6 +51,9 @@ func fleetCommand(use, short string, args cobra.PositionalArgs, run func(fleetCa
 			fleet, err := client.New("")
 			if err == nil {
 				defer fleet.Close()
+				if tenant := cmd.Flag("tenant"); tenant != nil {
+					fleet = fleet.For(tenant.Value.String())
+				}
 				err = run(fleetCall{Client: fleet, ctx: cmd.Context(), cmd: cmd, json: asJSON}, args)
 			}
 			if refusal, ok := errors.AsType[*schema.Error](err); ok && asJSON {
@@ -63,15 +66,23 @@ func fleetCommand(use, short string, args cobra.PositionalArgs, run func(fleetCa
 	return cmd
 }
 
-// deleteCommand goes on past an id that fails.
-func deleteCommand(what string, remove func(*client.Client, context.Context, string) error) *cobra.Command {
-	someIDs := func(cmd *cobra.Command, ids []string) error {
+// bindTenantFlag is for a fleetCommand, which heeds it.
+func bindTenantFlag(cmd *cobra.Command) {
+	cmd.Flags().String("tenant", "", "for an operator, the `NAME` of the tenant whose work is meant")
+}
+
+func someIDs(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, ids []string) error {
 		if len(ids) == 0 || slices.Contains(ids, "") {
 			return fmt.Errorf("name one %s or more, as in `%s ID`", what, cmd.CommandPath())
 		}
 		return nil
 	}
-	return fleetCommand("delete ID...", "Delete "+what+"s", someIDs, func(f fleetCall, ids []string) (err error) {
+}
+
+// deleteCommand goes on past an id that fails.
+func deleteCommand(what string, remove func(*client.Client, context.Context, string) error) *cobra.Command {
+	return fleetCommand("delete ID...", "Delete "+what+"s", someIDs(what), func(f fleetCall, ids []string) (err error) {
 		for _, id := range ids {
 			err = errors.Join(err, remove(f.Client, f.ctx, id))
 		}

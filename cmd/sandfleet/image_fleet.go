@@ -91,28 +91,31 @@ func imageListCommand() *cobra.Command {
 		return f.table(wire.ImageList{Images: images}, imageRows(images...))
 	})
 	cmd.Aliases = []string{"ls"}
+	bindTenantFlag(cmd)
 	return orLocal(cmd, withStore(listInstalled))
 }
 
 func imageGetCommand() *cobra.Command {
-	return fleetCommand("get NAME", "Describe one of the fleet's images", oneArg("image", "base"), func(f fleetCall, args []string) error {
+	cmd := fleetCommand("get NAME", "Describe one of the fleet's images", oneArg("image", "base"), func(f fleetCall, args []string) error {
 		image, err := f.Image(f.ctx, args[0])
 		if err != nil {
 			return err
 		}
 		return f.table(image, imageRows(image))
 	})
+	bindTenantFlag(cmd)
+	return cmd
 }
 
 func imageRows(images ...schema.Image) [][]string {
-	rows := [][]string{{"NAME", "DIGEST", "SCOPE", "LANGUAGES", "SIZE", "CREATED", "SOURCE"}}
+	rows := [][]string{{"NAME", "DIGEST", "SCOPE", "LANGUAGES", "SIZE", "CREATED", "SOURCE", "TENANT"}}
 	for _, image := range images {
 		var size string
 		if image.SizeBytes > 0 {
 			size = mebibytes(image.SizeBytes)
 		}
 		rows = append(rows, []string{
-			image.Name, fmt.Sprintf("%.19s", image.Digest), string(image.Scope), joinLanguages(image.Languages.List()), size, localTime(image.CreatedAt), image.Source,
+			image.Name, fmt.Sprintf("%.19s", image.Digest), string(image.Scope), joinLanguages(image.Languages.List()), size, localTime(image.CreatedAt), image.Source, image.Tenant,
 		})
 	}
 	return rows
@@ -127,6 +130,7 @@ func imageRemoveCommand() *cobra.Command {
 			return f.ids(struct{}{})
 		})
 	cmd.Aliases = []string{"rm"}
+	bindTenantFlag(cmd)
 	return orLocal(cmd, withStore(func(_ *cobra.Command, store *vmimages.Store, args []string) error { return store.Remove(args[0]) }))
 }
 

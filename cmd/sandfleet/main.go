@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), sessionCommand(), snapshotCommand(), imageCommand(), statusCommand(), versionCommand())
+	root.AddCommand(psCommand(), logsCommand(), killCommand(), usageCommand(), drainCommand())
 	root.AddCommand(policyCommand(), keyCommand(), natsPermissionsCommand())
 	root.AddCommand(loadtestCommand(), mcpCommand())
 	root.AddCommand(hostCommands()...)

@@ -62,7 +62,7 @@ func keyCommand() *cobra.Command {
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(),
 				"Give this to the tenant or operator. It is stored nowhere:\n  SANDFLEET_API_KEY=%s\n\n"+
-					"Add this to the policy file, in their block: tenant \"NAME\" {}, or operator \"NAME\" {} for one who makes the whole fleet's images:\n  api_key_sha256 = [%q]\n",
+					"Add this to the policy file, in their block: tenant \"NAME\" {}, or operator \"NAME\" {} for one who sees and steers the whole fleet:\n  api_key_sha256 = [%q]\n",
 				key, digest)
 			return err
 		},

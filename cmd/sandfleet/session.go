@@ -85,6 +85,7 @@ func sessionListCommand() *cobra.Command {
 		return f.table(wire.SessionList{Sessions: sessions}, sessionRows(sessions...))
 	})
 	cmd.Flags().StringArrayVar(&pairs, "label", nil, "only those with the label `KEY=VALUE`; repeatable")
+	bindTenantFlag(cmd)
 	return cmd
 }
 
@@ -156,7 +157,7 @@ func (f fleetCall) session(s schema.Session, err error) error {
 }
 
 func sessionRows(sessions ...schema.Session) [][]string {
-	rows := [][]string{{"ID", "STATE", "TIER", "IMAGE", "WORKER", "CREATED", "EXPIRES", "LABELS"}}
+	rows := [][]string{{"ID", "STATE", "TIER", "IMAGE", "WORKER", "CREATED", "EXPIRES", "LABELS", "TENANT"}}
 	for _, s := range sessions {
 		var labels []string
 		for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
@@ -164,7 +165,7 @@ func sessionRows(sessions ...schema.Session) [][]string {
 		}
 		rows = append(rows, []string{
 			s.ID, string(cmp.Or(s.State, schema.SessionRunning)), string(s.Tier), cmp.Or(s.Image, "host"), s.Worker,
-			localTime(s.CreatedAt), localTime(s.ExpiresAt), strings.Join(labels, ","),
+			localTime(s.CreatedAt), localTime(s.ExpiresAt), strings.Join(labels, ","), s.Tenant,
 		})
 	}
 	return rows

@@ -38,13 +38,15 @@ func sessionSnapshotCommand() *cobra.Command {
 }
 
 func snapshotListCommand() *cobra.Command {
-	return fleetCommand("list", "List snapshots, oldest first", cobra.NoArgs, func(f fleetCall, _ []string) error {
+	cmd := fleetCommand("list", "List snapshots, oldest first", cobra.NoArgs, func(f fleetCall, _ []string) error {
 		snapshots, err := f.Snapshots(f.ctx)
 		if err != nil {
 			return err
 		}
 		return f.table(wire.SnapshotList{Snapshots: snapshots}, snapshotRows(snapshots...))
 	})
+	bindTenantFlag(cmd)
+	return cmd
 }
 
 func snapshotGetCommand() *cobra.Command {
@@ -59,7 +61,7 @@ func snapshotGetCommand() *cobra.Command {
 }
 
 func snapshotRows(snapshots ...schema.Snapshot) [][]string {
-	rows := [][]string{{"ID", "NAME", "TIER", "IMAGE", "KEEPS", "STORED", "CREATED", "EXPIRES"}}
+	rows := [][]string{{"ID", "NAME", "TIER", "IMAGE", "KEEPS", "STORED", "CREATED", "EXPIRES", "TENANT"}}
 	for _, s := range snapshots {
 		keeps := "files"
 		if s.MemoryKept {
@@ -67,7 +69,7 @@ func snapshotRows(snapshots ...schema.Snapshot) [][]string {
 		}
 		rows = append(rows, []string{
 			s.ID, s.Name, string(s.Tier), cmp.Or(s.Image, "host"), keeps, mebibytes(s.StoredBytes),
-			localTime(s.CreatedAt), localTime(s.ExpiresAt),
+			localTime(s.CreatedAt), localTime(s.ExpiresAt), s.Tenant,
 		})
 	}
 	return rows

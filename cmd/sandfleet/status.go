@@ -93,10 +93,7 @@ func printStatus(w io.Writer, status schema.Fleet) error {
 	fmt.Fprintln(table, "\nWORKER\tVERSION\tSLOTS\tRUNNING\tSESSIONS\tTIER\tIMAGE\tISOLATION\tWARM\tSTATE")
 	for _, worker := range status.Workers {
 		lead := fmt.Sprintf("%s\t%s\t%d\t%d\t%d", printable(worker.Name), printable(worker.Version), worker.Slots, worker.Running, worker.Sessions)
-		state := "ready"
-		if worker.Draining {
-			state = "draining"
-		}
+		state := workerState(worker)
 		if len(worker.Pools)+len(worker.Catalogue) == 0 {
 			fmt.Fprintf(table, "%s\t-\t-\t-\t-\tno pools\n", lead)
 		}

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"strings"
 	"sync"
 	"time"
@@ -46,7 +47,7 @@ func (j *Job) AboutUnread() About {
 		schema.Program
 		Language schema.Language `json:"language"`
 	}
-	if decode(j.body, &req) != nil {
+	if json.Unmarshal(j.body, &req) != nil {
 		return About{Accepted: j.Accepted, Image: j.ImageName()}
 	}
 	return j.About(schema.Request{Code: req.Code, Command: req.Command, Args: req.Args, Language: req.Language})
@@ -193,7 +194,7 @@ func (r Results) Describe(ctx context.Context, ref Ref, record Record) (schema.E
 	switch {
 	case b != nil:
 	case record.Blob == nil:
-		if b = new(brief); decode(record.body, b) != nil {
+		if b = new(brief); json.Unmarshal(record.body, b) != nil {
 			return schema.ExecutionDetails{}, ErrFormat
 		}
 	default:

@@ -81,6 +81,18 @@ export class Client {
     return this.#fleet.send(call("delete", "/v1/executions/{id}", { path: { id }, repeatable: true }), options);
   }
 
+  /** Returns a page of jobs and cells, newest first: the tenant's own, or for an operator everyone's. */
+  async executions(options: api.ExecutionFilter = {}): Promise<api.ExecutionPage> {
+    const { status = [], labels, session, limit, cursor } = options;
+    const query = { ...period(options), status: [status].flat(), label: pairs(labels), session, limit, cursor };
+    return this.#fleet.send(call("get", "/v1/executions", { query, repeatable: true }), options);
+  }
+
+  /** Describes a job or a cell, and what it ran. `result` has its output. */
+  async execution(id: string, options?: api.CallOptions): Promise<api.ExecutionDetails> {
+    return this.#fleet.send(call("get", "/v1/executions/{id}/details", { path: { id }, repeatable: true }), options);
+  }
+
   /** Starts a sandbox that keeps variables and files. It lasts until its `close` or one of its lifetimes. */
   async session(body: api.SessionRequest = {}, options?: api.CallOptions): Promise<Session> {
     const repeatable = Boolean(body.idempotency_key);
@@ -94,14 +106,14 @@ export class Client {
   }
 
   /** Lists the tenant's sessions, running and paused, or those that have all of the `labels`. */
-  async sessions(options: api.CallOptions & { labels?: Record<string, string> } = {}): Promise<api.SessionInfo[]> {
-    const query = { label: pairs(options.labels) };
+  async sessions(options: api.TenantOptions & { labels?: Record<string, string> } = {}): Promise<api.SessionInfo[]> {
+    const query = { label: pairs(options.labels), tenant: options.tenant };
     return (await this.#fleet.send(call("get", "/v1/sessions", { query, repeatable: true }), options)).sessions;
   }
 
   /** Lists the tenant's snapshots, oldest first. */
-  async snapshots(options?: api.CallOptions): Promise<api.Snapshot[]> {
-    return (await this.#fleet.send(call("get", "/v1/snapshots", { repeatable: true }), options)).snapshots;
+  async snapshots(options?: api.TenantOptions): Promise<api.Snapshot[]> {
+    return (await this.#fleet.send(call("get", "/v1/snapshots", { query: whose(options), repeatable: true }), options)).snapshots;
   }
 
   async snapshot(id: string, options?: api.CallOptions): Promise<api.Snapshot> {
@@ -127,23 +139,28 @@ export class Client {
   }
 
   /** Lists the images that the tenant may run, by name. */
-  async images(options?: api.CallOptions): Promise<api.Image[]> {
-    return (await this.#fleet.send(call("get", "/v1/images", { repeatable: true }), options)).images;
+  async images(options?: api.TenantOptions): Promise<api.Image[]> {
+    return (await this.#fleet.send(call("get", "/v1/images", { query: whose(options), repeatable: true }), options)).images;
   }
 
-  async image(name: string, options?: api.CallOptions): Promise<api.Image> {
-    return this.#fleet.send(call("get", "/v1/images/{name}", { path: { name }, repeatable: true }), options);
+  async image(name: string, options?: api.TenantOptions): Promise<api.Image> {
+    return this.#fleet.send(call("get", "/v1/images/{name}", { path: { name }, query: whose(options), repeatable: true }), options);
   }
 
   /** Deletes a name. Accepted jobs, sessions and snapshots keep their image. */
-  async deleteImage(name: string, options?: api.CallOptions): Promise<void> {
-    return this.#fleet.send(call("delete", "/v1/images/{name}", { path: { name }, repeatable: false }), options);
+  async deleteImage(name: string, options?: api.TenantOptions): Promise<void> {
+    return this.#fleet.send(call("delete", "/v1/images/{name}", { path: { name }, query: whose(options), repeatable: false }), options);
   }
 
   /** Returns a stream of the image's OCI archive. */
-  async exportImage(name: string, options?: api.CallOptions): Promise<Readable> {
-    const archive = call("get", "/v1/images/{name}/archive", { path: { name }, repeatable: true });
+  async exportImage(name: string, options?: api.TenantOptions): Promise<Readable> {
+    const archive = call("get", "/v1/images/{name}/archive", { path: { name }, query: whose(options), repeatable: true });
     return (await this.#fleet.open(archive, options)).body;
+  }
+
+  /** Returns the log of the latest build of an image's name, which may have failed. */
+  async buildLog(name: string, options?: api.TenantOptions): Promise<api.BuildLog> {
+    return this.#fleet.send(call("get", "/v1/build-logs/{name}", { path: { name }, query: whose(options), repeatable: true }), options);
   }
 
   /** Describes an uploaded layer, or throws NotFound. */
@@ -165,6 +182,36 @@ export class Client {
     return this.#fleet.send(call("get", "/v1/fleet", { repeatable: true }), options);
   }
 
+  /** Returns the fleet's recent throughput, latency and backlog. */
+  async activity(options: api.CallOptions & { window_ms?: number } = {}): Promise<api.Activity> {
+    return this.#fleet.send(call("get", "/v1/fleet/activity", { query: { window_ms: options.window_ms }, repeatable: true }), options);
+  }
+
+  /** Says whose key this is, and what the policy allows. */
+  async caller(options?: api.CallOptions): Promise<api.Caller> {
+    return this.#fleet.send(call("get", "/v1/caller", { repeatable: true }), options);
+  }
+
+  /** Says what tenants used over whole days of UTC, by default the last 30, and what they hold now. */
+  async usage(options: api.PeriodOptions = {}): Promise<api.UsageReport> {
+    return this.#fleet.send(call("get", "/v1/usage", { query: period(options), repeatable: true }), options);
+  }
+
+  /** Has a worker take no new job or session. Like `uncordon` and `drain`, it is for operators. */
+  async cordon(worker: string, options?: api.CallOptions): Promise<api.WorkerStatus> {
+    return this.#fleet.send(call("post", "/v1/workers/{name}/cordon", { path: { name: worker }, repeatable: true }), options);
+  }
+
+  /** Has a worker take work again. */
+  async uncordon(worker: string, options?: api.CallOptions): Promise<api.WorkerStatus> {
+    return this.#fleet.send(call("post", "/v1/workers/{name}/uncordon", { path: { name: worker }, repeatable: true }), options);
+  }
+
+  /** Cordons a worker and has its sessions move. `fleet` shows it as draining until it is empty. */
+  async drain(worker: string, options?: api.CallOptions): Promise<api.WorkerStatus> {
+    return this.#fleet.send(call("post", "/v1/workers/{name}/drain", { path: { name: worker }, repeatable: true }), options);
+  }
+
   /** Throws unless the dispatcher is alive. It asks once. */
   async health(options?: api.CallOptions): Promise<void> {
     await text((await this.#fleet.open(call("get", "/healthz", { repeatable: true }), options)).body);
@@ -174,6 +221,15 @@ export class Client {
   async ready(options?: api.CallOptions): Promise<void> {
     await text((await this.#fleet.open(call("get", "/readyz", { repeatable: true }), options)).body);
   }
+}
+
+function whose(options?: api.TenantOptions): { tenant?: string } {
+  return { tenant: options?.tenant };
+}
+
+function period({ tenant, since, until }: api.PeriodOptions): { tenant?: string; since?: string; until?: string } {
+  const written = (time?: Date | string) => (time instanceof Date ? time.toISOString() : time);
+  return { tenant, since: written(since), until: written(until) };
 }
 
 function keyed(request: api.Request): api.Request {

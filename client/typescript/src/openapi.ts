@@ -8,7 +8,8 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /** List jobs and cells, newest first */
+        get: operations["listExecutions"];
         put?: never;
         /** Run a program */
         post: operations["execute"];
@@ -50,6 +51,25 @@ export interface paths {
         post?: never;
         /** Cancel a job or a cell, and fetch its result */
         delete: operations["cancel"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/executions/{id}/details": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["id"];
+            };
+            cookie?: never;
+        };
+        /** Describe a job or a cell, and what it ran */
+        get: operations["getExecution"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -568,7 +588,10 @@ export interface paths {
     };
     "/v1/images/{name}": {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path: {
                 /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
@@ -589,7 +612,10 @@ export interface paths {
     };
     "/v1/images/{name}/archive": {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path: {
                 /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
@@ -599,6 +625,29 @@ export interface paths {
         };
         /** Download an image */
         get: operations["exportImage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/build-logs/{name}": {
+        parameters: {
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
+            header?: never;
+            path: {
+                /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
+                name: components["parameters"]["name"];
+            };
+            cookie?: never;
+        };
+        /** Fetch the log of a name's latest build */
+        get: operations["getBuildLog"];
         put?: never;
         post?: never;
         delete?: never;
@@ -668,6 +717,117 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/fleet/activity": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Fetch the fleet's recent throughput, latency and backlog */
+        get: operations["getActivity"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/caller": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say whose key this is, and what the policy allows */
+        get: operations["getCaller"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say what tenants have used over whole days of UTC, and what they hold now */
+        get: operations["getUsageReport"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/workers/{name}/cordon": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have a worker take no new job or session; for operators */
+        post: operations["cordonWorker"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/workers/{name}/uncordon": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Undo a cordon or a drain; for operators */
+        post: operations["uncordonWorker"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/workers/{name}/drain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cordon a worker, and move its sessions; for operators */
+        post: operations["drainWorker"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -709,6 +869,67 @@ export interface components {
         BatchResults: {
             /** @description In the order of the executions. A job that has no result has an error in its place. */
             results: (components["schemas"]["Result"] | components["schemas"]["BatchError"])[];
+        };
+        Error: {
+            /** @enum {unknown} */
+            code: "invalid_request" | "unauthenticated" | "forbidden" | "not_found" | "conflict" | "session_lost" | "too_large" | "queue_full" | "unavailable" | "store_full" | "snapshot_damaged" | "build_failed";
+            field?: string;
+            line?: number;
+            message: string;
+            output?: string;
+        };
+        Execution: {
+            cases?: number;
+            cpu_ms?: number;
+            /** Format: date-time */
+            created_at: string;
+            duration_ms?: number;
+            /** Format: date-time */
+            ended_at?: string;
+            exception?: string;
+            exit_code?: number;
+            id: string;
+            image?: string;
+            labels?: {
+                [key: string]: string;
+            };
+            /**
+             * @example bash
+             * @example c
+             * @example cpp
+             * @example go
+             * @example go_test
+             * @example java
+             * @example javascript
+             * @example lua
+             * @example perl
+             * @example php
+             * @example pytest
+             * @example python
+             * @example r
+             * @example ruby
+             * @example rust
+             * @example typescript
+             */
+            language?: string;
+            passed?: number;
+            peak_memory_bytes?: number;
+            reason?: string;
+            session?: string;
+            signal?: string;
+            /** Format: date-time */
+            started_at?: string;
+            /** @enum {unknown} */
+            status: "queued" | "running" | "ok" | "error" | "timeout" | "cpu_limit" | "memory_limit" | "compile_error" | "wrong_answer" | "skipped" | "checker_error" | "canceled" | "expired" | "lost";
+            tenant: string;
+            /** @enum {unknown} */
+            tier: "process" | "container" | "microvm";
+            trace_id?: string;
+            worker?: string;
+        };
+        ExecutionPage: {
+            executions: components["schemas"]["Execution"][];
+            next?: string;
         };
         Case: {
             args?: string[];
@@ -812,14 +1033,6 @@ export interface components {
             /** @enum {unknown} */
             user?: "user" | "root";
             warm?: boolean;
-        };
-        Error: {
-            /** @enum {unknown} */
-            code: "invalid_request" | "unauthenticated" | "forbidden" | "not_found" | "conflict" | "session_lost" | "too_large" | "queue_full" | "unavailable" | "store_full" | "snapshot_damaged" | "build_failed";
-            field?: string;
-            line?: number;
-            message: string;
-            output?: string;
         };
         Outcome: {
             checker?: components["schemas"]["Outcome"];
@@ -937,6 +1150,62 @@ export interface components {
             error: components["schemas"]["Error"];
             id?: string;
         };
+        Program: {
+            args?: string[];
+            code?: string;
+            command?: string[];
+            truncated?: boolean;
+        };
+        ExecutionDetails: {
+            cases?: number;
+            cpu_ms?: number;
+            /** Format: date-time */
+            created_at: string;
+            duration_ms?: number;
+            /** Format: date-time */
+            ended_at?: string;
+            exception?: string;
+            exit_code?: number;
+            id: string;
+            image?: string;
+            labels?: {
+                [key: string]: string;
+            };
+            /**
+             * @example bash
+             * @example c
+             * @example cpp
+             * @example go
+             * @example go_test
+             * @example java
+             * @example javascript
+             * @example lua
+             * @example perl
+             * @example php
+             * @example pytest
+             * @example python
+             * @example r
+             * @example ruby
+             * @example rust
+             * @example typescript
+             */
+            language?: string;
+            passed?: number;
+            peak_memory_bytes?: number;
+            program?: components["schemas"]["Program"];
+            reason?: string;
+            session?: string;
+            signal?: string;
+            /** Format: date-time */
+            started_at?: string;
+            /** @enum {unknown} */
+            status: "queued" | "running" | "ok" | "error" | "timeout" | "cpu_limit" | "memory_limit" | "compile_error" | "wrong_answer" | "skipped" | "checker_error" | "canceled" | "expired" | "lost";
+            tenant: string;
+            /** @enum {unknown} */
+            tier: "process" | "container" | "microvm";
+            trace_id?: string;
+            worker?: string;
+        };
         Egress: {
             allow?: string[];
             deny?: string[];
@@ -952,6 +1221,7 @@ export interface components {
             egress?: components["schemas"]["Egress"];
             /** Format: date-time */
             expires_at: string;
+            forked_from?: string;
             id: string;
             idle_timeout_ms: number;
             image?: string;
@@ -977,9 +1247,11 @@ export interface components {
             port_token?: string;
             ports?: components["schemas"]["PortSettings"];
             restored?: components["schemas"]["Restored"];
+            snapshot?: string;
             snapshot_every_ms?: number;
             /** @enum {unknown} */
             state?: "running" | "paused";
+            tenant?: string;
             /** @enum {unknown} */
             tier: "process" | "container" | "microvm";
             worker: string;
@@ -1050,9 +1322,11 @@ export interface components {
             memory_kept: boolean;
             memory_reason?: string;
             name?: string;
+            parent?: string;
             restored?: components["schemas"]["Restored"];
             session?: string;
             stored_bytes: number;
+            tenant?: string;
             /** @enum {unknown} */
             tier: "process" | "container" | "microvm";
         };
@@ -1220,6 +1494,7 @@ export interface components {
             size_bytes?: number;
             source?: string;
             steps?: components["schemas"]["BuildStep"][];
+            tenant?: string;
             warm?: boolean;
             work_dir?: string;
         };
@@ -1245,6 +1520,20 @@ export interface components {
             target?: string;
             /** @enum {unknown} */
             tier?: "process" | "container" | "microvm";
+        };
+        BuildLog: {
+            digest?: string;
+            /** Format: date-time */
+            ended_at: string;
+            error?: string;
+            log: string;
+            name: string;
+            /** Format: date-time */
+            started_at: string;
+            /** @enum {unknown} */
+            status: "queued" | "running" | "ok" | "error" | "timeout" | "cpu_limit" | "memory_limit" | "compile_error" | "wrong_answer" | "skipped" | "checker_error" | "canceled" | "expired" | "lost";
+            tenant?: string;
+            truncated?: boolean;
         };
         Layer: {
             digest: string;
@@ -1280,6 +1569,7 @@ export interface components {
         };
         WorkerStatus: {
             catalogue?: components["schemas"]["CataloguePool"][];
+            cordoned?: boolean;
             draining?: boolean;
             name: string;
             pools: components["schemas"]["Pool"][];
@@ -1291,6 +1581,74 @@ export interface components {
         Fleet: {
             tiers: components["schemas"]["TierStatus"][];
             workers: components["schemas"]["WorkerStatus"][];
+        };
+        ActivityPoint: {
+            /** Format: date-time */
+            at: string;
+            backlog: number;
+            ended: {
+                [key: string]: number;
+            };
+            latency_p50_ms?: number;
+            latency_p95_ms?: number;
+            latency_p99_ms?: number;
+            running: number;
+            sessions: number;
+        };
+        Activity: {
+            points: components["schemas"]["ActivityPoint"][];
+            step_ms: number;
+        };
+        Rules: {
+            allow_builds: boolean;
+            allow_public_ports: boolean;
+            allow_root?: boolean;
+            default_limits?: components["schemas"]["Limits"];
+            /** @enum {unknown} */
+            default_tier?: "process" | "container" | "microvm";
+            images?: string[];
+            max_images: number;
+            max_limits?: components["schemas"]["Limits"];
+            max_queued: number;
+            max_running?: number;
+            max_session_lifetime_ms?: number;
+            max_sessions: number;
+            max_store_mb?: number;
+            /** @enum {unknown} */
+            minimum_tier?: "process" | "container" | "microvm";
+            networks?: string[];
+        };
+        Caller: {
+            /** @enum {unknown} */
+            default_tier?: "process" | "container" | "microvm";
+            keyless: boolean;
+            name: string;
+            operator: boolean;
+            rules: components["schemas"]["Rules"];
+            tenant: string;
+        };
+        TenantUsage: {
+            cpu_ms: number;
+            executions: number;
+            images: number;
+            memory_mb_ms: number;
+            paused_sessions: number;
+            queued: number;
+            result_bytes: number;
+            rules?: components["schemas"]["Rules"];
+            running: number;
+            session_ms: number;
+            sessions: number;
+            snapshot_bytes: number;
+            stored_bytes: number;
+            tenant: string;
+        };
+        UsageReport: {
+            /** Format: date-time */
+            since: string;
+            tenants: components["schemas"]["TenantUsage"][];
+            /** Format: date-time */
+            until: string;
         };
     };
     responses: {
@@ -1360,6 +1718,15 @@ export interface components {
                 "application/json": components["schemas"]["Layer"];
             };
         };
+        /** @description The worker. */
+        Worker: {
+            headers: {
+                [name: string]: unknown;
+            };
+            content: {
+                "application/json": components["schemas"]["WorkerStatus"];
+            };
+        };
         /** @description A refusal, with status 400, 401, 403, 404, 409, 410, 413, 422, 429, 503 or 507. */
         Refusal: {
             headers: {
@@ -1378,6 +1745,14 @@ export interface components {
         id: string;
         /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
         name: string;
+        /** @description The worker's name. */
+        worker: string;
+        /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+        tenant: string;
+        /** @description From then on: a time in RFC 3339, a day, or how long ago, such as 15m or 7d. */
+        since: string;
+        /** @description Before then, written like since. */
+        until: string;
         pid: number;
         /** @description The next of an earlier answer. Without it reading begins at the start. */
         from: string;
@@ -1409,6 +1784,43 @@ export interface components {
 }
 export type $defs = Record<string, never>;
 export interface operations {
+    listExecutions: {
+        parameters: {
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+                /** @description Only those that have one of these. */
+                status?: string[];
+                /** @description Only those that have each KEY=VALUE. */
+                label?: string[];
+                /** @description Only the cells of this session. */
+                session?: string;
+                /** @description From then on: a time in RFC 3339, a day, or how long ago, such as 15m or 7d. */
+                since?: components["parameters"]["since"];
+                /** @description Before then, written like since. */
+                until?: components["parameters"]["until"];
+                limit?: number;
+                /** @description The next of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExecutionPage"];
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
     execute: {
         parameters: {
             query?: {
@@ -1512,9 +1924,34 @@ export interface operations {
             default: components["responses"]["Refusal"];
         };
     };
+    getExecution: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["id"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The execution, without its output. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExecutionDetails"];
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
     listSessions: {
         parameters: {
             query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
                 /** @description Only sessions that have each KEY=VALUE. */
                 label?: string[];
             };
@@ -2261,7 +2698,10 @@ export interface operations {
     };
     listSnapshots: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -2320,7 +2760,10 @@ export interface operations {
     };
     listImages: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -2375,7 +2818,10 @@ export interface operations {
     };
     getImage: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path: {
                 /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
@@ -2391,7 +2837,10 @@ export interface operations {
     };
     deleteImage: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path: {
                 /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
@@ -2413,7 +2862,10 @@ export interface operations {
     };
     exportImage: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
             header?: never;
             path: {
                 /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
@@ -2430,6 +2882,33 @@ export interface operations {
                 };
                 content: {
                     "application/x-tar": unknown;
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
+    getBuildLog: {
+        parameters: {
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+            };
+            header?: never;
+            path: {
+                /** @description Slashes may be escaped, and must be in a name that ends in /archive. */
+                name: components["parameters"]["name"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The log. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BuildLog"];
                 };
             };
             default: components["responses"]["Refusal"];
@@ -2511,6 +2990,127 @@ export interface operations {
                     "application/json": components["schemas"]["Fleet"];
                 };
             };
+            default: components["responses"]["Refusal"];
+        };
+    };
+    getActivity: {
+        parameters: {
+            query?: {
+                /** @description How far back. */
+                window_ms?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The points. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Activity"];
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
+    getCaller: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The caller. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Caller"];
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
+    getUsageReport: {
+        parameters: {
+            query?: {
+                /** @description For an operator, whose work is meant. A tenant finds nothing of another's. */
+                tenant?: components["parameters"]["tenant"];
+                /** @description From then on: a time in RFC 3339, a day, or how long ago, such as 15m or 7d. */
+                since?: components["parameters"]["since"];
+                /** @description Before then, written like since. */
+                until?: components["parameters"]["until"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A row for each tenant that the caller may see. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UsageReport"];
+                };
+            };
+            default: components["responses"]["Refusal"];
+        };
+    };
+    cordonWorker: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: components["responses"]["Worker"];
+            default: components["responses"]["Refusal"];
+        };
+    };
+    uncordonWorker: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: components["responses"]["Worker"];
+            default: components["responses"]["Refusal"];
+        };
+    };
+    drainWorker: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The worker's name. */
+                name: components["parameters"]["worker"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: components["responses"]["Worker"];
             default: components["responses"]["Refusal"];
         };
     };

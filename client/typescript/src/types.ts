@@ -35,6 +35,15 @@ export type Image = Schemas["Image"];
 export type ImageRequest = Schemas["ImageRequest"];
 export type Layer = Schemas["Layer"];
 export type Fleet = Schemas["Fleet"];
+export type WorkerStatus = Schemas["WorkerStatus"];
+export type Activity = Schemas["Activity"];
+export type Execution = Schemas["Execution"];
+export type ExecutionDetails = Schemas["ExecutionDetails"];
+export type ExecutionPage = Schemas["ExecutionPage"];
+export type Caller = Schemas["Caller"];
+export type UsageReport = Schemas["UsageReport"];
+export type TenantUsage = Schemas["TenantUsage"];
+export type BuildLog = Schemas["BuildLog"];
 export type SessionInfo = Schemas["Session"];
 export type CommandInfo = Schemas["Command"];
 export type Refusal = Schemas["Error"];
@@ -49,6 +58,29 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** The W3C trace that the call continues. */
   traceparent?: string;
+}
+
+export interface TenantOptions extends CallOptions {
+  /** For an operator, whose work is meant. */
+  tenant?: string;
+}
+
+export interface PeriodOptions extends TenantOptions {
+  /** A Date, or a text such as `"2030-01-31"` or `"15m"` (ago). */
+  since?: Date | string;
+  until?: Date | string;
+}
+
+export interface ExecutionFilter extends PeriodOptions {
+  /** Any of them. */
+  status?: Execution["status"] | Execution["status"][];
+  /** All of them. */
+  labels?: Record<string, string>;
+  session?: string;
+  /** The size of the page: 100, or up to 1,000. */
+  limit?: number;
+  /** The `next` of the page before. */
+  cursor?: string;
 }
 
 export interface FileOptions extends CallOptions {

@@ -42,6 +42,7 @@ from ._errors import (
     Unauthenticated,
     Unavailable,
 )
+from ._fleet import BuildLog, Caller, Execution, ExecutionFilter, ExecutionPage, Program, TenantUsage, UsageReport
 from ._options import Case, Checker, Egress, InputFile, Job, Limits, PortSettings, TerminalSize
 from ._results import (
     CaseOutcome,
@@ -71,7 +72,9 @@ __all__ = [
     "AsyncSession",
     "AsyncWatch",
     "BuildFailed",
+    "BuildLog",
     "BuildStep",
+    "Caller",
     "Case",
     "CaseOutcome",
     "Change",
@@ -88,6 +91,9 @@ __all__ = [
     "Difference",
     "Egress",
     "Event",
+    "Execution",
+    "ExecutionFilter",
+    "ExecutionPage",
     "Exit",
     "FileInfo",
     "Forbidden",
@@ -102,6 +108,7 @@ __all__ = [
     "Output",
     "Port",
     "PortSettings",
+    "Program",
     "ProgramException",
     "QueueFull",
     "ReportedTest",
@@ -115,11 +122,13 @@ __all__ = [
     "Snapshot",
     "SnapshotDamaged",
     "StoreFull",
+    "TenantUsage",
     "TerminalSize",
     "Timing",
     "TooLarge",
     "Unauthenticated",
     "Unavailable",
     "Usage",
+    "UsageReport",
     "Watch",
 ]

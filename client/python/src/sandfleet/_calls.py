@@ -7,12 +7,14 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from ._decode import decode, each
 from ._descriptions import Image, Layer, SessionInfo, Snapshot
+from ._fleet import BuildLog, Caller, Execution, ExecutionFilter, ExecutionPage, UsageReport
 from ._options import Job, Json, Tier, encode
 from ._results import Result
 
@@ -52,6 +54,10 @@ def query(parameters: Mapping[str, object]) -> str:
     for name, given in parameters.items():
         if isinstance(given, Mapping):
             pairs += [(name, f"{key}={value}") for key, value in given.items()]
+        elif isinstance(given, datetime):
+            pairs.append((name, given.astimezone().isoformat()))
+        elif isinstance(given, (list, tuple, set)):
+            pairs += [(name, item) for item in given]
         elif given is not None:
             pairs.append((name, given))
     return "?" + urlencode(pairs) if pairs else ""
@@ -103,16 +109,46 @@ def fleet() -> Call[Json]:
     return Call("GET", "/v1/fleet", dict)
 
 
+def list_executions(wanted: ExecutionFilter) -> Call[ExecutionPage]:
+    parameters = {"label" if name == "labels" else name: value for name, value in wanted.items()}
+    return Call("GET", "/v1/executions" + query(parameters), partial(decode, ExecutionPage))
+
+
+def get_execution(id: str) -> Call[Execution]:
+    return Call("GET", f"/v1/executions/{segment(id)}/details", partial(decode, Execution))
+
+
+def caller() -> Call[Caller]:
+    return Call("GET", "/v1/caller", partial(decode, Caller))
+
+
+def usage(tenant: str | None, since: datetime | str | None, until: datetime | str | None) -> Call[UsageReport]:
+    parameters = {"tenant": tenant, "since": since, "until": until}
+    return Call("GET", "/v1/usage" + query(parameters), partial(decode, UsageReport))
+
+
+def activity(window_ms: int | None) -> Call[Json]:
+    return Call("GET", "/v1/fleet/activity" + query({"window_ms": window_ms}), dict)
+
+
+def order(worker: str, verb: Literal["cordon", "uncordon", "drain"]) -> Call[Json]:
+    return Call("POST", f"/v1/workers/{segment(worker)}/{verb}", dict)
+
+
+def _of(tenant: str | None) -> str:
+    return query({"tenant": tenant})
+
+
 def create_session(options: Mapping[str, Any]) -> Call[SessionInfo]:
     return sending("POST", "/v1/sessions", _session, options, once=not options.get("idempotency_key"))
 
 
-def list_sessions(labels: Mapping[str, str] | None) -> Call[list[SessionInfo]]:
-    return Call("GET", "/v1/sessions" + query({"label": labels}), each(SessionInfo, "sessions"))
+def list_sessions(labels: Mapping[str, str] | None, tenant: str | None) -> Call[list[SessionInfo]]:
+    return Call("GET", "/v1/sessions" + query({"label": labels, "tenant": tenant}), each(SessionInfo, "sessions"))
 
 
-def list_snapshots() -> Call[list[Snapshot]]:
-    return Call("GET", "/v1/snapshots", each(Snapshot, "snapshots"))
+def list_snapshots(tenant: str | None) -> Call[list[Snapshot]]:
+    return Call("GET", "/v1/snapshots" + _of(tenant), each(Snapshot, "snapshots"))
 
 
 def get_snapshot(id: str) -> Call[Snapshot]:
@@ -127,20 +163,24 @@ def create_image(name: str, options: Mapping[str, Any]) -> Call[Image]:
     return sending("POST", "/v1/images", _image, {"name": name, **options}, once=True)
 
 
-def list_images() -> Call[list[Image]]:
-    return Call("GET", "/v1/images", each(Image, "images"))
+def list_images(tenant: str | None) -> Call[list[Image]]:
+    return Call("GET", "/v1/images" + _of(tenant), each(Image, "images"))
 
 
-def get_image(name: str) -> Call[Image]:
-    return Call("GET", f"/v1/images/{segment(name)}", _image)
+def get_image(name: str, tenant: str | None) -> Call[Image]:
+    return Call("GET", f"/v1/images/{segment(name)}{_of(tenant)}", _image)
 
 
-def delete_image(name: str) -> Call[None]:
-    return Call("DELETE", f"/v1/images/{segment(name)}", nothing, repeatable=False)
+def build_log(name: str, tenant: str | None) -> Call[BuildLog]:
+    return Call("GET", f"/v1/build-logs/{segment(name)}{_of(tenant)}", partial(decode, BuildLog))
 
 
-def export_image(name: str) -> Call[None]:
-    return Call("GET", f"/v1/images/{segment(name)}/archive", nothing)
+def delete_image(name: str, tenant: str | None) -> Call[None]:
+    return Call("DELETE", f"/v1/images/{segment(name)}{_of(tenant)}", nothing, repeatable=False)
+
+
+def export_image(name: str, tenant: str | None) -> Call[None]:
+    return Call("GET", f"/v1/images/{segment(name)}/archive{_of(tenant)}", nothing)
 
 
 def _layer_path(digest: str | None, tier: Tier | None) -> str:

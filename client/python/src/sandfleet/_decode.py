@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from ._descriptions import BuildStep, Change
+from ._fleet import Execution, Program, TenantUsage
 from ._options import Json
 from ._results import (
     CaseOutcome,
@@ -53,13 +54,22 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "events": lambda values: [decode(Event, value) for value in values],
     "exit": lambda value: decode(Exit, value),
     "changes": lambda values: [decode(Change, value) for value in values],
+    "program": lambda value: decode(Program, value),
+    "executions": lambda values: [decode(Execution, value) for value in values],
+    "tenants": lambda values: [decode(TenantUsage, value) for value in values],
     "at": _time,
+    "started_at": _time,
+    "ended_at": _time,
+    "since": _time,
+    "until": _time,
     "pauses_at": _time,
     "taken_at": _time,
     "created_at": _time,
     "expires_at": _time,
     "modified_at": _time,
 }
+# These have the name of a field above, and are a plain text or number.
+_PLAIN = {(Execution, "exception"), (Execution, "cases"), (TenantUsage, "executions")}
 # Each field of exact bytes has its text, and base64 only where the text cannot hold them.
 _EXACT = {
     "stdout_bytes": ("stdout", "stdout_base64"),
@@ -75,7 +85,9 @@ def decode(kind: type[T], body: Json) -> T:
             text, encoded = (body.get(key, "") for key in _EXACT[name])
             values[name] = base64.b64decode(encoded) if encoded else text.encode()
         elif body.get(name) is not None:
-            values[name] = _DECODERS[name](body[name]) if name in _DECODERS else body[name]
+            values[name] = (
+                _DECODERS[name](body[name]) if name in _DECODERS and (kind, name) not in _PLAIN else body[name]
+            )
     return kind(**values)
 
 

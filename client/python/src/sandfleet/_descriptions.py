@@ -38,6 +38,9 @@ class SessionInfo:
     ports: PortSettings = field(default_factory=PortSettings)
     egress: Egress = field(default_factory=Egress)
     port_token: str | None = field(default=None, repr=False)
+    tenant: str | None = None
+    snapshot: str | None = None
+    forked_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Snapshot:
     session: str | None = None
     image: str | None = None
     restored: Restored | None = None
+    tenant: str | None = None
+    parent: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,7 @@ class Image:
     labels: dict[str, str] = field(default_factory=dict)
     created_at: datetime | None = None
     steps: list[BuildStep] = field(default_factory=list)
+    tenant: str | None = None
 
 
 @dataclass(frozen=True)

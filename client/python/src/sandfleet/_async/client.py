@@ -7,6 +7,7 @@ import ssl
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -17,6 +18,7 @@ from .._batches import Answer, Batch
 from .._calls import Call
 from .._descriptions import Image, Layer, SessionInfo, Snapshot
 from .._errors import SandfleetError
+from .._fleet import BuildLog, Caller, Execution, ExecutionFilter, ExecutionPage, UsageReport
 from .._map import Item, Plan, passing
 from .._options import Job, JobOptions, Tier
 from .._results import Event, Result
@@ -174,6 +176,35 @@ class AsyncClient:
     async def fleet(self) -> _options.Json:
         return await self._send(_calls.fleet())
 
+    async def executions(self, **wanted: Unpack[ExecutionFilter]) -> ExecutionPage:
+        return await self._send(_calls.list_executions(wanted))
+
+    async def execution(self, id: str) -> Execution:
+        return await self._send(_calls.get_execution(id))
+
+    async def caller(self) -> Caller:
+        return await self._send(_calls.caller())
+
+    async def usage(
+        self, *, tenant: str | None = None, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> UsageReport:
+        return await self._send(_calls.usage(tenant, since, until))
+
+    async def activity(self, *, window_ms: int | None = None) -> _options.Json:
+        return await self._send(_calls.activity(window_ms))
+
+    async def build_log(self, name: str, *, tenant: str | None = None) -> BuildLog:
+        return await self._send(_calls.build_log(name, tenant))
+
+    async def cordon(self, worker: str) -> _options.Json:
+        return await self._send(_calls.order(worker, "cordon"))
+
+    async def uncordon(self, worker: str) -> _options.Json:
+        return await self._send(_calls.order(worker, "uncordon"))
+
+    async def drain(self, worker: str) -> _options.Json:
+        return await self._send(_calls.order(worker, "drain"))
+
     def session(self, **options: Unpack[_options.SessionOptions]) -> _Opening:
         """Start a session: with `async with` to end it on leaving, or with `await` to keep it."""
         return _Opening(self, _calls.create_session(options))
@@ -181,11 +212,13 @@ class AsyncClient:
     def attach(self, id: str) -> AsyncSession:
         return AsyncSession(self, id)
 
-    async def sessions(self, *, labels: Mapping[str, str] | None = None) -> list[SessionInfo]:
-        return await self._send(_calls.list_sessions(labels))
+    async def sessions(
+        self, *, labels: Mapping[str, str] | None = None, tenant: str | None = None
+    ) -> list[SessionInfo]:
+        return await self._send(_calls.list_sessions(labels, tenant))
 
-    async def snapshots(self) -> list[Snapshot]:
-        return await self._send(_calls.list_snapshots())
+    async def snapshots(self, *, tenant: str | None = None) -> list[Snapshot]:
+        return await self._send(_calls.list_snapshots(tenant))
 
     async def snapshot(self, id: str) -> Snapshot:
         return await self._send(_calls.get_snapshot(id))
@@ -229,17 +262,19 @@ class AsyncClient:
                 return (await self.layer(digest, tier=tier)).digest
             return (await self.put_layer(tar, digest=digest, tier=tier)).digest
 
-    async def images(self) -> list[Image]:
-        return await self._send(_calls.list_images())
+    async def images(self, *, tenant: str | None = None) -> list[Image]:
+        return await self._send(_calls.list_images(tenant))
 
-    async def image(self, name: str) -> Image:
-        return await self._send(_calls.get_image(name))
+    async def image(self, name: str, *, tenant: str | None = None) -> Image:
+        return await self._send(_calls.get_image(name, tenant))
 
-    async def delete_image(self, name: str) -> None:
-        await self._send(_calls.delete_image(name))
+    async def delete_image(self, name: str, *, tenant: str | None = None) -> None:
+        await self._send(_calls.delete_image(name, tenant))
 
-    async def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
-        async with self._open(_calls.export_image(name)) as response:
+    async def export_image(
+        self, name: str, to: str | os.PathLike[str] | IO[bytes], *, tenant: str | None = None
+    ) -> None:
+        async with self._open(_calls.export_image(name, tenant)) as response:
             await save(response, to)
 
     async def layer(self, digest: str, *, tier: Tier | None = None) -> Layer:

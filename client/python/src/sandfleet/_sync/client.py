@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
+from datetime import datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -19,6 +20,7 @@ from .._batches import Answer, Batch
 from .._calls import Call
 from .._descriptions import Image, Layer, SessionInfo, Snapshot
 from .._errors import NotFound, SandfleetError
+from .._fleet import BuildLog, Caller, Execution, ExecutionFilter, ExecutionPage, UsageReport
 from .._map import Item, Plan, passing
 from .._options import Content, ImageOptions, Job, JobOptions, Json, SessionOptions, Tier, chunks
 from .._protocol import Endpoint, EventReader, ImageReader, cut_short, destination
@@ -202,6 +204,44 @@ class Client:
         """Describe the fleet's workers and queues."""
         return self._send(_calls.fleet())
 
+    def executions(self, **wanted: Unpack[ExecutionFilter]) -> ExecutionPage:
+        """Return a page of jobs and cells, newest first: the tenant's own, or for an operator everyone's."""
+        return self._send(_calls.list_executions(wanted))
+
+    def execution(self, id: str) -> Execution:
+        """Describe a job or a cell, and what it ran. `result` has its output."""
+        return self._send(_calls.get_execution(id))
+
+    def caller(self) -> Caller:
+        """Say whose key this is, and what the policy allows."""
+        return self._send(_calls.caller())
+
+    def usage(
+        self, *, tenant: str | None = None, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> UsageReport:
+        """Say what tenants used over whole days of UTC, by default the last 30, and what they hold now."""
+        return self._send(_calls.usage(tenant, since, until))
+
+    def activity(self, *, window_ms: int | None = None) -> Json:
+        """Return the fleet's recent throughput, latency and backlog."""
+        return self._send(_calls.activity(window_ms))
+
+    def build_log(self, name: str, *, tenant: str | None = None) -> BuildLog:
+        """Return the log of the latest build of an image's name, which may have failed."""
+        return self._send(_calls.build_log(name, tenant))
+
+    def cordon(self, worker: str) -> Json:
+        """Have a worker take no new job or session. Like `uncordon` and `drain`, it is for operators."""
+        return self._send(_calls.order(worker, "cordon"))
+
+    def uncordon(self, worker: str) -> Json:
+        """Have a worker take work again."""
+        return self._send(_calls.order(worker, "uncordon"))
+
+    def drain(self, worker: str) -> Json:
+        """Cordon a worker and have its sessions move. `fleet` shows it as draining until it is empty."""
+        return self._send(_calls.order(worker, "drain"))
+
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Start a sandbox that keeps variables and files. Leaving its `with` block ends it."""
         created = self._send(_calls.create_session(options))
@@ -211,13 +251,13 @@ class Client:
         """Return an existing session, without asking the fleet about it."""
         return Session(self, id)
 
-    def sessions(self, *, labels: Mapping[str, str] | None = None) -> list[SessionInfo]:
+    def sessions(self, *, labels: Mapping[str, str] | None = None, tenant: str | None = None) -> list[SessionInfo]:
         """List the tenant's sessions, running and paused, or those that have all of the `labels`."""
-        return self._send(_calls.list_sessions(labels))
+        return self._send(_calls.list_sessions(labels, tenant))
 
-    def snapshots(self) -> list[Snapshot]:
+    def snapshots(self, *, tenant: str | None = None) -> list[Snapshot]:
         """List the tenant's snapshots, oldest first."""
-        return self._send(_calls.list_snapshots())
+        return self._send(_calls.list_snapshots(tenant))
 
     def snapshot(self, id: str) -> Snapshot:
         """Describe a snapshot."""
@@ -266,21 +306,21 @@ class Client:
                 return self.layer(digest, tier=tier).digest
             return self.put_layer(tar, digest=digest, tier=tier).digest
 
-    def images(self) -> list[Image]:
+    def images(self, *, tenant: str | None = None) -> list[Image]:
         """List the images that the tenant may run, by name."""
-        return self._send(_calls.list_images())
+        return self._send(_calls.list_images(tenant))
 
-    def image(self, name: str) -> Image:
+    def image(self, name: str, *, tenant: str | None = None) -> Image:
         """Describe what a name stands for now."""
-        return self._send(_calls.get_image(name))
+        return self._send(_calls.get_image(name, tenant))
 
-    def delete_image(self, name: str) -> None:
+    def delete_image(self, name: str, *, tenant: str | None = None) -> None:
         """Delete a name. Accepted jobs, sessions and snapshots keep their image."""
-        self._send(_calls.delete_image(name))
+        self._send(_calls.delete_image(name, tenant))
 
-    def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes]) -> None:
+    def export_image(self, name: str, to: str | os.PathLike[str] | IO[bytes], *, tenant: str | None = None) -> None:
         """Stream an image, as an OCI archive, to a local path or an open file."""
-        with self._open(_calls.export_image(name)) as response, destination(to) as file:
+        with self._open(_calls.export_image(name, tenant)) as response, destination(to) as file:
             file.writelines(response.iter_bytes())
 
     def layer(self, digest: str, *, tier: Tier | None = None) -> Layer:
