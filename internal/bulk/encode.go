@@ -37,6 +37,23 @@ type encoder struct {
 	options jsonv2.Options
 	html    bool
 	long    []func() io.Reader
+	// copied counts the bytes of long values that went into the outline.
+	copied int
+}
+
+// mostCopied is how much of a value's long strings is encoded at once all the same. For a
+// program of a few KiB, that is far quicker than one pass to count the bytes and another to write them.
+const mostCopied = 32 << 10
+
+func (e *encoder) copies(size int) bool {
+	if size < Long {
+		return true
+	}
+	if e.copied+size > mostCopied {
+		return false
+	}
+	e.copied += size
+	return true
 }
 
 var encoders = sync.Pool{New: func() any {
@@ -49,7 +66,7 @@ var encoders = sync.Pool{New: func() any {
 func encode(v any, html bool) (JSON, error) {
 	e := encoders.Get().(*encoder)
 	defer func() {
-		e.long = nil
+		e.long, e.copied = nil, 0
 		encoders.Put(e)
 	}()
 	e.html = html
@@ -63,7 +80,7 @@ func (e *encoder) leaveGap(tokens *jsontext.Encoder, content func() io.Reader) e
 }
 
 func (e *encoder) text(tokens *jsontext.Encoder, value *string) error {
-	if len(*value) < Long || atKey(tokens) {
+	if e.copies(len(*value)) || atKey(tokens) {
 		return errors.ErrUnsupported
 	}
 	text, html := *value, e.html
@@ -85,7 +102,7 @@ func (e *encoder) text(tokens *jsontext.Encoder, value *string) error {
 
 func (e *encoder) bytes(tokens *jsontext.Encoder, value *[]byte) error {
 	data := *value
-	if len(data) < Long {
+	if e.copies(len(data)) {
 		return errors.ErrUnsupported
 	}
 	return e.leaveGap(tokens, func() io.Reader {
@@ -99,7 +116,7 @@ func (e *encoder) bytes(tokens *jsontext.Encoder, value *[]byte) error {
 
 func (e *encoder) raw(tokens *jsontext.Encoder, value *json.RawMessage) error {
 	raw := *value
-	if len(raw) < Long || e.html || raw[0] != '"' || raw[len(raw)-1] != '"' || !json.Valid(raw) {
+	if e.copies(len(raw)) || e.html || raw[0] != '"' || raw[len(raw)-1] != '"' || !json.Valid(raw) {
 		return errors.ErrUnsupported
 	}
 	return e.leaveGap(tokens, func() io.Reader { return bytes.NewReader(raw[1 : len(raw)-1]) })
@@ -140,7 +157,7 @@ func (j JSON) WriteTo(w io.Writer) (int64, error) {
 	return io.Copy(w, j.Reader())
 }
 
-// Size counts the bytes, which takes as long as writing them.
+// Size counts the bytes, which for long strings takes as long as writing them.
 func (j JSON) Size() int64 {
 	n, _ := j.WriteTo(io.Discard)
 	return n

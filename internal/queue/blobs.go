@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"strconv"
 
@@ -75,7 +74,7 @@ func (s blobs) put(ctx context.Context, body Body, options ...jetstream.PublishO
 // get decodes a body into v, from its blob if it has one.
 func (s blobs) get(ctx context.Context, body []byte, b *blob, v any) error {
 	if b == nil {
-		if json.Unmarshal(body, v) != nil {
+		if decode(body, v) != nil {
 			return ErrFormat
 		}
 		return nil

@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strconv"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -86,6 +90,13 @@ func (f Format) pack(head any, body []byte) []byte {
 	return slices.Concat([]byte(strconv.Itoa(int(f))+"\n"), line, []byte("\n"), body)
 }
 
+// lenient reads all that encoding/json writes, and unlike that makes one pass.
+var lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true),
+	jsonv2.MatchCaseInsensitiveNames(true), jsonv1.FormatDurationAsNano(true))
+
+// decode is for JSON that a release of Sandfleet wrote.
+func decode(data []byte, v any) error { return jsonv2.Unmarshal(data, v, lenient) }
+
 func unpack(data []byte, head any) (body []byte, err error) {
 	_, body, err = unpackFormat(data, head)
 	return body, err
@@ -101,7 +112,7 @@ func unpackFormat(data []byte, head any) (f Format, body []byte, err error) {
 		return 0, nil, ErrNewer
 	}
 	line, body, _ := bytes.Cut(rest, []byte("\n"))
-	if json.Unmarshal(line, head) != nil {
+	if decode(line, head) != nil {
 		return 0, nil, ErrFormat
 	}
 	return Format(version), body, nil

@@ -19,12 +19,16 @@ const (
 	mostInGroup = 128
 	// largestInGroup keeps out the messages for which a second copy costs more than a sync.
 	largestInGroup = 32 << 10
+	// A batch waits to grow only after one of leastCrowd writes, and to at most mostCrowd.
+	leastCrowd, mostCrowd = 6, 16
 )
+
+var errCrowdedOut = errors.New("the writes ahead of it got no answer")
 
 // group lets one process's writes to a stream share a sync. A stream with a single copy syncs each message by
 // itself, but an atomic batch once. A replicated one needs no group, since its Raft log shares syncs.
 //
-// A write that finds none under way leaves at once. Those that come meanwhile leave together when it has ended.
+// A write that finds the stream quiet leaves at once. Those that come meanwhile leave together when it has ended.
 type group struct {
 	store  *store
 	stream string
@@ -34,6 +38,11 @@ type group struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*groupedWrite
+	// crowd is the size of the batch that left last, or zero if that was no batch. It ended at that time.
+	crowd int
+	ended time.Time
+	// gathered, if set, is to be closed once as many wait.
+	gathered chan struct{}
 
 	// NATS first stages a batch in files, which it may sync too, so only timing tells from which size one
 	// pays. These are how long a single write and a batch take at best. They belong to whoever has set busy.
@@ -43,9 +52,15 @@ type group struct {
 type groupedWrite struct {
 	ctx  context.Context
 	msg  *nats.Msg
+	came time.Time
 	done chan struct{}
 	seq  uint64
 	err  error
+}
+
+func (w *groupedWrite) end(seq uint64, err error) {
+	w.seq, w.err = seq, err
+	close(w.done)
 }
 
 // noteGroups finds out from a stream's configuration whether writes to it may be grouped.
@@ -76,29 +91,44 @@ func (s *store) groupFor(msg *nats.Msg) *group {
 
 // write stores a message as writeAlone does, with the same errors.
 func (g *group) write(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	w := &groupedWrite{ctx: ctx, msg: msg, came: time.Now(), done: make(chan struct{})}
 	g.mu.Lock()
-	if !g.busy {
-		g.busy = true
-		g.mu.Unlock()
-		began := time.Now()
-		seq, err := g.store.writeAlone(ctx, msg)
-		if err == nil {
-			noteBest(&g.single, time.Since(began))
-		}
-		if writes := g.take(); len(writes) > 0 {
-			go g.drain(writes)
-		}
-		return seq, err
+	first := !g.busy
+	g.busy, g.waiting = true, append(g.waiting, w)
+	if g.gathered != nil && len(g.waiting) >= g.crowd {
+		close(g.gathered)
+		g.gathered = nil
 	}
-	w := &groupedWrite{ctx: ctx, msg: msg, done: make(chan struct{})}
-	g.waiting = append(g.waiting, w)
 	g.mu.Unlock()
+	if first {
+		if g.send(g.take()); !g.rest() {
+			go g.drain()
+		}
+	}
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+	}
 	select {
 	case <-w.done:
 		return w.seq, w.err
-	case <-ctx.Done():
+	default:
 		return 0, ctx.Err()
 	}
+}
+
+func (g *group) drain() {
+	for g.send(g.take()); !g.rest(); {
+		g.send(g.take())
+	}
+}
+
+// rest ends the group's busy time, unless writes wait.
+func (g *group) rest() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.busy, g.ended = len(g.waiting) > 0, time.Now()
+	return !g.busy
 }
 
 // noteBest follows a quicker time at once, and slower ones by degrees.
@@ -109,37 +139,58 @@ func noteBest(best *time.Duration, took time.Duration) {
 	*best = min(took, *best+*best/16)
 }
 
-// take returns the next writes that are still wanted. If there are none, the group is no longer busy.
+// gather lets a batch that closely follows another grow as large, for a little while. Staging costs
+// as much for a few writes as for many, and would take the processor from them. The lock must be held.
+func (g *group) gather() {
+	if g.crowd < leastCrowd || len(g.waiting) >= g.crowd || time.Since(g.ended) > 2*g.batch {
+		return
+	}
+	gathered := make(chan struct{})
+	g.gathered = gathered
+	g.mu.Unlock()
+	select {
+	case <-gathered:
+	case <-time.After(2 * g.batch):
+	}
+	g.mu.Lock()
+	g.gathered = nil
+}
+
+// take returns the next writes that are still wanted.
 func (g *group) take() (writes []*groupedWrite) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting = slices.DeleteFunc(g.waiting, func(w *groupedWrite) bool { return w.ctx.Err() != nil })
+	g.gather()
+	g.waiting = slices.DeleteFunc(g.waiting, func(w *groupedWrite) bool {
+		if w.ctx.Err() == nil && time.Since(w.came) > requestTimeout {
+			w.end(0, errCrowdedOut)
+			return true
+		}
+		return w.ctx.Err() != nil
+	})
 	n := min(len(g.waiting), mostInGroup)
-	writes, g.waiting, g.busy = g.waiting[:n:n], g.waiting[n:], n > 0
-	if len(g.waiting) == 0 {
-		g.waiting = nil
-	}
+	writes, g.waiting, g.crowd = g.waiting[:n:n], slices.Clone(g.waiting[n:]), 0
 	return writes
 }
 
-func (g *group) drain(writes []*groupedWrite) {
-	for ; len(writes) > 0; writes = g.take() {
-		if len(writes) == 1 {
-			g.writeEach(writes)
-		} else if time.Duration(len(writes))*g.single < g.batch {
-			g.batch -= g.batch / 256 // One slow batch is not to be the last.
-			g.writeEach(writes)
-		} else if !g.writeBatch(writes) {
-			g.writeEach(writes)
+func (g *group) send(writes []*groupedWrite) {
+	switch err := g.store.checkDisk(); {
+	case err != nil || len(writes) == 0:
+		for _, w := range writes {
+			w.end(0, err)
 		}
+	case len(writes) == 1:
+		g.writeEach(writes)
+	case time.Duration(len(writes))*g.single < g.batch:
+		g.batch -= g.batch / 256 // One slow batch is not to be the last.
+		g.writeEach(writes)
+	case !g.writeBatch(writes):
+		g.writeEach(writes)
 	}
 }
 
 func (g *group) writeEach(writes []*groupedWrite) {
-	one := func(w *groupedWrite) {
-		w.seq, w.err = g.store.writeAlone(w.ctx, w.msg)
-		close(w.done)
-	}
+	one := func(w *groupedWrite) { w.end(g.store.writeAlone(w.ctx, w.msg)) }
 	began := time.Now()
 	var others sync.WaitGroup
 	for _, w := range writes[1:] {
@@ -164,20 +215,22 @@ func (g *group) writeBatch(writes []*groupedWrite) (ended bool) {
 		}
 	}
 	msg.Header.Set("Nats-Batch-Commit", "1")
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-	defer cancel()
-	last, err := g.store.writeAlone(ctx, msg)
+	last, err := g.store.writeAlone(context.Background(), msg)
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
 		return false
 	}
 	if err == nil {
 		noteBest(&g.batch, time.Since(began))
+		g.mu.Lock()
+		g.crowd = min(len(writes), mostCrowd)
+		g.mu.Unlock()
 	}
 	for i, w := range writes {
-		if w.err = err; err == nil {
-			w.seq = last - uint64(len(writes)-1-i)
+		if err == nil {
+			w.end(last-uint64(len(writes)-1-i), nil)
+		} else {
+			w.end(0, err)
 		}
-		close(w.done)
 	}
 	return true
 }

@@ -32,7 +32,7 @@ func together(t *testing.T, q *Queue, jobs []*Job) []error {
 		waiting = len(g.waiting)
 		g.mu.Unlock()
 	}
-	g.drain(g.take())
+	g.drain()
 	for range jobs {
 		<-ended
 	}

@@ -84,22 +84,29 @@ func (s *store) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 	}
 }
 
-// publishOnce spares a server in this process a write that would fail, and so break the stream.
 func (s *store) publishOnce(ctx context.Context, msg *nats.Msg, toDisk bool, options []jetstream.PublishOpt) (uint64, error) {
-	if toDisk {
-		if problem := s.DiskProblem(); problem != nil {
-			return 0, fmt.Errorf("%w: %w", errWithheld, problem)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	if g := s.groupFor(msg); g != nil && len(options) == 0 {
 		return g.write(ctx, msg)
+	}
+	if toDisk {
+		if err := s.checkDisk(); err != nil {
+			return 0, err
+		}
 	}
 	return s.writeAlone(ctx, msg, options...)
 }
 
+// checkDisk spares a server in this process a write that would fail, and so break the stream.
+func (s *store) checkDisk() error {
+	if problem := s.DiskProblem(); problem != nil {
+		return fmt.Errorf("%w: %w", errWithheld, problem)
+	}
+	return nil
+}
+
 func (s *store) writeAlone(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	ack, err := s.js.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
 	if err != nil {
 		return 0, err

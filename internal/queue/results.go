@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -193,26 +192,3 @@ func (r Results) Replace(ctx context.Context, ref Ref, old, next Record) (now Re
 	}
 	return next, err == nil, err
 }
-
-// Watch is a wake-up for those who wait for a result. It can miss one, as when
-// the connection breaks, so a waiter also reads the record now and then.
-type Watch struct {
-	C   <-chan *nats.Msg
-	sub *nats.Subscription
-}
-
-// Watch sees the execution's records from now on.
-func (r Results) Watch(ref Ref) (*Watch, error) {
-	stored := make(chan *nats.Msg, 4)
-	sub, err := r.store.nc.ChanSubscribe(ref.subject("stored"), stored)
-	return &Watch{C: stored, sub: sub}, err
-}
-
-// Record decodes a message from C.
-func (w *Watch) Record(msg *nats.Msg) (Record, error) {
-	seq, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
-	return decodeRecord(seq, msg.Data)
-}
-
-// Close ends the watch.
-func (w *Watch) Close() { _ = w.sub.Unsubscribe() }

@@ -13,12 +13,19 @@ import (
 	"github.com/sandfleet/sandfleet/internal/wire"
 )
 
-var tracer = otel.Tracer(scope)
+var (
+	tracer = otel.Tracer(scope)
+	// noProvider is the global one until Start installs another.
+	noProvider = otel.GetTracerProvider()
+)
 
 // Span starts a span. Even where none is recorded the context then has a trace,
 // so that every result and audit record has a trace id.
 func Span(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	ctx, span := tracer.Start(ctx, name, options...)
+	span := trace.SpanFromContext(ctx)
+	if span.IsRecording() || otel.GetTracerProvider() != noProvider {
+		ctx, span = tracer.Start(ctx, name, options...)
+	}
 	if !span.SpanContext().IsValid() {
 		var ids trace.SpanContextConfig
 		rand.Read(ids.TraceID[:])
