@@ -28,7 +28,9 @@ const testTimeout = time.Minute
 // a stub where the sandboxes would be. The e2e tests have real ones.
 type rig struct {
 	testing.TB
-	nats   *natsd.Server
+	nats *natsd.Server
+	// bus is how the next dispatcher or worker reaches NATS.
+	bus    queue.Server
 	policy *config.File
 	url    string
 	// languages are those of the next worker.
@@ -58,6 +60,7 @@ func newRig(t testing.TB, hcl string, options ...func(*dispatcher.Options)) *rig
 	r.nats, err = natsd.Start(natsd.Options{Dir: t.TempDir(), Throwaway: !benchmark, Policy: r.policy, Log: hclog.NewNullLogger()})
 	r.must(err)
 	t.Cleanup(r.nats.Close)
+	r.bus = r.nats.Local()
 	r.url = r.dispatcher(options...)
 	return r
 }
@@ -71,7 +74,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) dispatcher(options ...func(*dispatcher.Options)) string {
 	o := dispatcher.Options{
-		NATS: r.nats.Local(), Policy: r.policy, Listen: "127.0.0.1:0", MaxQueued: 1_000_000,
+		NATS: r.bus, Policy: r.policy, Listen: "127.0.0.1:0", MaxQueued: 1_000_000,
 		Storage: queue.Storage{ResultTTL: time.Hour}, Log: hclog.NewNullLogger(), Audit: hclog.NewNullLogger(),
 	}
 	for _, option := range options {
@@ -108,7 +111,7 @@ func (r *rig) worker(o Options, names ...queue.Pool) (*Worker, *stub) {
 	if r.loader != nil {
 		shelves = append(shelves, newShelf(queue.Pool{Tier: o.Tiers[0], Image: queue.AnyImage}, r.loader(s)))
 	}
-	o.NATS, o.Policy, o.Log, o.Audit = r.nats.Local(), r.policy, r.log, hclog.NewNullLogger()
+	o.NATS, o.Policy, o.Log, o.Audit = r.bus, r.policy, r.log, hclog.NewNullLogger()
 	o.Name, o.MemoryMB, o.MaxSessions = cmp.Or(o.Name, "stub"), cmp.Or(o.MemoryMB, 1<<20), cmp.Or(o.MaxSessions, 16)
 	o.Dir = r.TempDir()
 	w, err := start(o, supplies{pools: pools, shelves: shelves, images: &imageSource{}})

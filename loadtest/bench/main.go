@@ -45,6 +45,7 @@ var measures = []measure{
 	{name: "ds1000", run: (*bench).ds1000, about: "throughput of data programs"},
 	{name: "ctr", run: (*bench).ctr, about: "throughput of the container tier against ctr run"},
 	{name: "tail", run: (*bench).tail, about: "p99 against the median at half of peak throughput"},
+	{name: "queue", run: (*bench).queue, about: "jobs a second through the queue alone, against the first release"},
 	{name: "burst", run: (*bench).burst, about: "failures among 2,000 jobs sent 128 at a time"},
 	{name: "idle", run: (*bench).idle, about: "memory of one more idle warm sandbox"},
 	{name: "workers", run: (*bench).workers, about: "throughput of 8 workers against 1, with sleeping jobs"},
