@@ -17,6 +17,6 @@ $(TOOLS_DIR)/bin/runc:
 	scripts/need-debs gcc libc6-dev libseccomp-dev pkg-config
 	GOBIN=$(TOOLS_DIR)/bin CGO_ENABLED=1 go install -tags seccomp github.com/opencontainers/runc@$(RUNC_VERSION)
 
-$(TOOLS_DIR)/bin/runsc $(TOOLS_DIR)/bin/criu:
+$(TOOLS_DIR)/bin/runsc $(TOOLS_DIR)/bin/criu: scripts/get-debian-13
 	scripts/need-debs debian-archive-keyring
 	scripts/get-debian-13 $@

@@ -28,7 +28,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
 )
 
-const logFile = "log"
+const logFile, pidFile = "log", "pid"
 
 // Tool is a CRIU that works on this host.
 type Tool struct {

@@ -1,12 +1,11 @@
 package criu
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -80,20 +79,12 @@ func (h *handOver) gatherShared(site Site, paths map[string]string) error {
 
 // run runs CRIU with the descriptors, and in the programs' cgroup, which is then charged for the memory that it restores.
 func (h *handOver) run(ctx context.Context, argv []string) error {
-	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `read -r _ && exec "$@"`, "sh"}, argv...)...)
-	cmd.ExtraFiles, cmd.SysProcAttr = h.files, &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	gate, err := cmd.StdinPipe()
-	if err := cmp.Or(err, cmd.Start()); err != nil {
-		return err
+	// Under cgroup v1, a process that moves itself waits for no host-wide lock.
+	var script string
+	for i := range h.entrances {
+		script += fmt.Sprintf("echo 0 >/proc/self/fd/%d && ", 3+len(h.files)+i)
 	}
-	for _, entrance := range h.entrances {
-		if err == nil {
-			_, err = entrance.WriteString(strconv.Itoa(cmd.Process.Pid))
-		}
-	}
-	if err == nil {
-		_, err = gate.Write([]byte("\n"))
-	}
-	_ = gate.Close()
-	return cmp.Or(err, cmd.Wait())
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script + `exec "$@"`, "sh"}, argv...)...)
+	cmd.ExtraFiles, cmd.SysProcAttr = slices.Concat(h.files, h.entrances), &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	return cmd.Run()
 }

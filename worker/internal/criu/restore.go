@@ -78,14 +78,11 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 		if err != nil {
 			return err
 		}
-		options := append(given.options, "--root", root, "--restore-detached", "--restore-sibling", "--pidfile", filepath.Join(dir, "pid"))
-		for i, mountpoint := range saved.Mounts {
-			if source(mountpoint) == "" {
-				return sandbox.Unfit{Reason: fmt.Sprintf("it had a mount at %.200q, which this worker does not make", mountpoint)}
-			}
-			options = append(options, "--external", fmt.Sprintf("mnt[%s]:%s", mountKey(i), source(mountpoint)))
+		options, err := saved.placing(root, source, dir)
+		if err != nil {
+			return err
 		}
-		if err := given.run(ctx, t.args("restore", dir, options...)); err != nil {
+		if err := given.run(ctx, t.args("restore", dir, append(options, given.options...)...)); err != nil {
 			if site.Programs.Overflowed() {
 				return sandbox.Unfit{Reason: "its processes no longer fit in limits.memory_mb once they are restored"}
 			}
@@ -96,7 +93,19 @@ func (t *Tool) Restore(ctx context.Context, site Site, scratch string, from snap
 	if err != nil {
 		return 0, errors.Join(err, site.abandon())
 	}
-	return site.adopt(ctx, filepath.Join(dir, "pid"))
+	return site.adopt(ctx, filepath.Join(dir, pidFile))
+}
+
+// placing returns the options that give a tree its mounts, and make it this process's child, named in dir.
+func (s state) placing(root string, source func(mountpoint string) string, dir string) ([]string, error) {
+	options := []string{"--root", root, "--restore-detached", "--restore-sibling", "--pidfile", filepath.Join(dir, pidFile)}
+	for i, mountpoint := range s.Mounts {
+		if source(mountpoint) == "" {
+			return nil, sandbox.Unfit{Reason: fmt.Sprintf("it had a mount at %.200q, which this worker does not make", mountpoint)}
+		}
+		options = append(options, "--external", fmt.Sprintf("mnt[%s]:%s", mountKey(i), source(mountpoint)))
+	}
+	return options, nil
 }
 
 // reseedKernel voids the key that the C library may keep for getrandom, which an old CRIU copies into every fork.
@@ -123,8 +132,8 @@ func (s Site) abandon(dismissed ...int) error {
 	return err
 }
 
-func (s Site) adopt(ctx context.Context, pidFile string) (pidfd int, err error) {
-	text, _ := os.ReadFile(pidFile)
+func (s Site) adopt(ctx context.Context, named string) (pidfd int, err error) {
+	text, _ := os.ReadFile(named)
 	pid, err := strconv.Atoi(string(text))
 	if err != nil || pid <= 0 {
 		return 0, errors.Join(errors.New("CRIU did not name the restored agent"), s.abandon())

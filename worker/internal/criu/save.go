@@ -105,13 +105,8 @@ func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []strin
 		if err := t.lendFindings(dir); err != nil {
 			return err
 		}
-		network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", tree.PID))
-		if err != nil {
+		if err := join(tree.PID, "net"); err != nil {
 			return err
-		}
-		defer network.Close()
-		if err := unix.Setns(int(network.Fd()), unix.CLONE_NEWNET); err != nil {
-			return os.NewSyscallError("setns", err)
 		}
 		if err := cmd.Start(); err != nil {
 			return err
@@ -124,4 +119,18 @@ func (t *Tool) write(ctx context.Context, tree Tree, dir string, options []strin
 		err = failure(ctx, "save its processes", dir, err)
 	}
 	return cmp.Or(tree.Programs.Freeze(context.WithoutCancel(ctx), true), err)
+}
+
+// join moves this thread into some namespaces of a process. CRIU saves none that it is in itself.
+func join(pid int, kinds ...string) error {
+	for _, kind := range kinds {
+		namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", pid, kind))
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), 0)), namespace.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -37,20 +37,27 @@ func (l Line) SaveLine(ctx context.Context, to snapshot.Sink) error {
 
 // ResumeLine is NewLine for a restored sandbox. If it fails, it has closed the stream.
 func ResumeLine(ctx context.Context, stream io.ReadWriteCloser, from snapshot.Source) (l Line, err error) {
-	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
 	part, err := from.Open(ctx, linePart)
 	if err == nil {
 		defer part.Close()
 		_, err = io.ReadFull(part, l.mark[:])
 	}
-	if err == nil {
-		l.session, err = pb.RestartLine(stream, l.mark)
+	if err != nil {
+		_ = stream.Close()
+		return Line{}, fmt.Errorf("reach the restored sandbox: %w", cmp.Or(ctx.Err(), err))
 	}
+	return l.Again(ctx, stream)
+}
+
+// Again is ResumeLine for a copy of the sandbox that this line led to.
+func (l Line) Again(ctx context.Context, stream io.ReadWriteCloser) (Line, error) {
+	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	session, err := pb.RestartLine(stream, l.mark)
 	if !stop() || err != nil {
 		_ = stream.Close()
 		return Line{}, fmt.Errorf("reach the restored sandbox: %w", cmp.Or(ctx.Err(), err))
 	}
-	return l, nil
+	return Line{session, l.mark}, nil
 }
 
 // Await returns once the far end answers. If it ends instead, the error quotes its standard error.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/containerd/containerd/v2/core/containers"
 
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/blank"
 )
@@ -32,6 +33,9 @@ func (d *driver) keepShim(ctx context.Context) sandbox.Step {
 		if err == nil {
 			keeper, err = d.createBare(ctx, i)
 		}
+		if err == nil && d.runtime.kind == runc {
+			d.devices, d.noDevices = cgroup.CopyDevices(keeper.first.Pid, d.run.name)
+		}
 		if err == nil {
 			_ = keeper.Close() // its agent ends
 		}
@@ -39,6 +43,9 @@ func (d *driver) keepShim(ctx context.Context) sandbox.Step {
 	}, Undo: func() error {
 		if keeper == nil {
 			return nil
+		}
+		if d.devices != nil {
+			defer d.devices.Close()
 		}
 		return keeper.Destroy()
 	}}

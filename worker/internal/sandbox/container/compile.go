@@ -55,20 +55,11 @@ func (d *driver) runFirst(ctx context.Context, i *image) error {
 // compileLater starts runFirst for a cached image that has come into demand.
 func (d *driver) compileLater(i *image) {
 	i.compiling.Do(func() {
-		ctx, cancel := context.WithCancel(context.Background())
-		done := make(chan struct{})
-		start := func() error {
-			go func() {
-				defer close(done)
-				if err := d.runFirst(ctx, i); err != nil && ctx.Err() == nil {
-					d.Log.Warn("cannot compile the fork server, so containers start slowly", "image", i.Stored.Name, "error", err)
-				}
-			}()
-			return nil
-		}
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		_ = i.loaded.Step("compile", start, func() error { cancel(); <-done; return nil })
+		i.inBackground(func(ctx context.Context) {
+			if err := d.runFirst(ctx, i); err != nil && ctx.Err() == nil {
+				d.Log.Warn("cannot compile the fork server, so containers start slowly", "image", i.Stored.Name, "error", err)
+			}
+		})
 	})
 }
 

@@ -7,6 +7,8 @@
 //     have one uid and no capabilities.
 //   - A full one has a root and a user namespace of its own.
 //     It is for a disk, and for a runtime that brings its own kernel.
+//
+// Once a kind of container with no disk is in demand, further ones are copies of a checkpoint.
 package container
 
 import (
@@ -64,8 +66,13 @@ type driver struct {
 	uncompiled *platform.Folder
 	// cgroups holds those of a private containerd, and of full containers' programs.
 	cgroups *cgroup.Tree
-	made    atomic.Uint64
-	opened  sandbox.Undo
+	// demand is how many containers of a kind start afresh before it gets a checkpoint. With 0, all do.
+	demand int64
+	// devices is runc's rule for every container, unless noDevices says why it is unknown.
+	devices   *cgroup.Devices
+	noDevices error
+	made      atomic.Uint64
+	opened    sandbox.Undo
 	// images has an *image for each *sandbox.Image that is loaded.
 	images sync.Map
 	// blank is the image of containers that have none yet.
@@ -82,7 +89,7 @@ func Open(ctx context.Context, config sandbox.Config, options Options) (sandbox.
 	for _, warning := range host.warnings {
 		config.Log.Warn(warning)
 	}
-	d := &driver{Config: config, runtime: host.runtime}
+	d := &driver{Config: config, runtime: host.runtime, demand: demandForCheckpoint}
 	if d.Dir, err = filepath.Abs(d.Dir); err != nil {
 		return nil, err
 	}

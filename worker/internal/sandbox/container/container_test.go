@@ -2,6 +2,7 @@ package container
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -11,11 +12,66 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/sandboxtest"
 )
 
-func TestConformance(t *testing.T) { onEachRuntime(t, sandboxtest.Run) }
+// copying is a driver that turns to checkpoints early, and counts the copies.
+type copying struct {
+	*driver
+	copies *atomic.Int64
+}
+
+func (c copying) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	made, err := c.driver.Create(ctx, spec)
+	if err == nil && made.(*box).copied {
+		c.copies.Add(1)
+	}
+	return made, err
+}
+
+func TestConformance(t *testing.T) {
+	onEachRuntime(t, func(t *testing.T, subject sandboxtest.Subject) {
+		open := subject.Open
+		var copies atomic.Int64
+		var noMemory error
+		subject.Open = func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
+			opened, err := open(ctx, config)
+			if err != nil {
+				return nil, err
+			}
+			d := opened.(*driver)
+			d.demand = 3 // more than FailedCreation makes, which allows for no work in the background
+			_, noMemory = d.Memory(ctx)
+			return copying{d, &copies}, nil
+		}
+		sandboxtest.Run(t, subject)
+		t.Run("RanInCopies", func(t *testing.T) {
+			hosttest.Need(t, noMemory)
+			if t.Log(copies.Load(), "copies"); copies.Load() == 0 {
+				t.Error("no container was a copy")
+			}
+		})
+	})
+}
+
+// This is what a host without CRIU has, and any host at first.
+func TestConformanceWithoutCheckpoints(t *testing.T) {
+	const name = "container (runc, afresh)"
+	_, err := inspect(Options{})
+	sandboxtest.Need(t, name, err)
+	sandboxtest.Run(t, sandboxtest.Subject{
+		Name: name, Isolation: "runc", Image: "data", Brief: true,
+		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
+			opened, err := Open(ctx, config, Options{})
+			if err == nil {
+				opened.(*driver).demand = 0
+			}
+			return opened, err
+		},
+	})
+}
 
 func TestLanguages(t *testing.T) { onEachRuntime(t, sandboxtest.RunLanguages) }
 
@@ -48,7 +104,19 @@ func onEachRuntime(t *testing.T, test func(*testing.T, sandboxtest.Subject)) {
 // A plain container's agent shares its user and limits. Whatever a program does to
 // them, the verdict must be the program's and never a fault of the platform.
 func TestProgramsCannotBreakTheAgent(t *testing.T) {
-	opened := open(t, Options{})
+	t.Run("afresh", func(t *testing.T) {
+		opened := open(t, Options{})
+		opened.demand = 0
+		tryToBreakTheAgent(t, opened)
+	})
+	t.Run("in a copy", func(t *testing.T) {
+		opened := open(t, Options{})
+		opened.checkpointed(t, forkserver.Plain)
+		tryToBreakTheAgent(t, opened)
+	})
+}
+
+func tryToBreakTheAgent(t *testing.T, opened opened) {
 	e := engine.New(opened, opened.image, 1, hclog.NewNullLogger())
 	t.Cleanup(e.Close)
 	for name, c := range map[string]struct {

@@ -32,6 +32,8 @@ type box struct {
 	undo   sandbox.Undo
 	// blank is set until a container that started with no image has one.
 	blank bool
+	// copied is set for one that came from a checkpoint.
+	copied bool
 
 	id       string
 	platform *platform.Folder
@@ -61,10 +63,14 @@ func (d *driver) createFrom(ctx context.Context, spec sandbox.Spec, from io.Read
 	if err != nil {
 		return nil, err
 	}
+	if b := d.copyOf(ctx, i, spec); b != nil {
+		return b, nil
+	}
 	b, err := d.create(ctx, i, spec, from, d.Fault)
 	if err != nil {
 		return nil, err
 	}
+	d.noteDemand(i, spec)
 	if spec.Image.Cached != nil && spec.Runtime().Forks() {
 		d.compileLater(i)
 	}
@@ -102,17 +108,21 @@ func (b *box) taskSteps(ctx context.Context, oci func() *specs.Spec) []sandbox.S
 }
 
 func (b *box) plainSteps(ctx context.Context) []sandbox.Step {
+	return slices.Concat(b.scratchSteps(), b.taskSteps(ctx, b.plainSpec), []sandbox.Step{{Name: "make the meter", Do: func() error {
+		b.meter = &plainMeter{Group: b.group, files: scratch(b.dir)}
+		return nil
+	}}})
+}
+
+func (b *box) scratchSteps() []sandbox.Step {
 	files := scratch(b.dir)
-	return slices.Concat([]sandbox.Step{
+	return []sandbox.Step{
 		{Name: "claim a uid", Do: func() (err error) {
 			b.ids, err = ids.One()
 			return err
 		}, Undo: func() error { return b.ids.Release() }},
 		{Name: "mount the scratch folders", Do: func() error { return files.create(b.ids.ID, b.image.accounts) }, Undo: files.remove},
-	}, b.taskSteps(ctx, b.plainSpec), []sandbox.Step{{Name: "make the meter", Do: func() error {
-		b.meter = &plainMeter{Group: b.group, files: files}
-		return nil
-	}}})
+	}
 }
 
 func (b *box) makePipes() (err error) {

@@ -92,7 +92,9 @@ func (b *box) setMeter(m meter.Controller) {
 
 // thaw lets programs die, which under cgroup v1 the frozen cannot.
 func (b *box) thaw() error {
-	_ = b.programs.Freeze(context.Background(), false) // fails where nothing could have frozen them
+	if b.programs != nil {
+		_ = b.programs.Freeze(context.Background(), false) // fails where nothing could have frozen them
+	}
 	return nil
 }
 

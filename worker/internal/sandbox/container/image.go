@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
+	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/platform"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/thread"
@@ -26,6 +27,9 @@ type image struct {
 	// platform holds Sandfleet's own files. It changes once, when they have been compiled.
 	platform  atomic.Pointer[platform.Folder]
 	compiling sync.Once
+	// dir has the names of its layers, and its checkpoints.
+	dir      string
+	supplies map[forkserver.Template]*supply
 
 	// mu is held while it is loaded or unloaded. loaded is nil until that has worked.
 	mu     sync.Mutex
@@ -86,15 +90,26 @@ func (d *driver) load(ctx context.Context, from *sandbox.Image) (*image, error) 
 
 func (d *driver) mountSteps(i *image) []sandbox.Step {
 	name := fmt.Sprint("image-", d.made.Add(1))
-	names := filepath.Join(d.Dir, name)
-	i.root = d.run.path(mountsDir, name)
+	i.dir, i.root = filepath.Join(d.Dir, name), d.run.path(mountsDir, name)
+	i.supplies = newSupplies()
 	i.platform.Store(d.uncompiled)
 	return []sandbox.Step{
-		{Name: "name its layers", Do: func() error { return os.Mkdir(names, 0o700) }, Undo: func() error { return os.RemoveAll(names) }},
+		{Name: "name its layers", Do: func() error { return os.Mkdir(i.dir, 0o700) }, Undo: func() error { return os.RemoveAll(i.dir) }},
 		{Name: "make its root", Do: func() error { return os.Mkdir(i.root, 0o700) }, Undo: func() error { return unmount(i.root) }},
-		{Name: "mount the image", Do: func() error { return mounting(func() error { return disk.ReadOnly(i.Layers, i.root, names) }) }},
+		{Name: "mount the image", Do: func() error { return mounting(func() error { return disk.ReadOnly(i.Layers, i.root, i.dir) }) }},
 		{Name: "read its accounts", Do: i.readAccounts},
 	}
+}
+
+// inBackground starts work that Unload cancels and waits for.
+func (i *image) inBackground(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	_ = i.loaded.Step("start work",
+		func() error { running.Go(func() { work(ctx) }); return nil },
+		func() error { cancel(); running.Wait(); return nil })
 }
 
 // mounting calls mount on a thread whose working folder is its own.

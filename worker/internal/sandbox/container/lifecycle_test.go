@@ -34,7 +34,10 @@ func doomedWorker() error {
 	if err != nil {
 		return err
 	}
-	for _, disk := range []bool{false, true} {
+	for n, disk := range []bool{false, true, false} {
+		if i, _ := o.load(ctx, o.image); n == 2 {
+			_ = o.takeCheckpoint(ctx, i, o.specOf(forkserver.Plain)) // where that works, the last is a copy
+		}
 		_, client, err := o.connect(ctx, disk)
 		if err == nil {
 			_, err = client.Start(ctx, &pb.Program{Mode: pb.Program_COMMAND, Args: []string{"sleep", "300"}}, "", nil)
@@ -59,7 +62,7 @@ func load(ctx context.Context, dir string, options Options) (opened, error) {
 	if err != nil {
 		return opened{}, err
 	}
-	d, err := Open(ctx, sandbox.Config{Dir: dir, Log: hclog.NewNullLogger()}, options)
+	d, err := Open(ctx, sandbox.Config{Dir: dir, Log: hclog.New(&hclog.LoggerOptions{Level: hclog.Warn})}, options)
 	if err != nil {
 		return opened{}, err
 	}
@@ -263,17 +266,5 @@ func TestProbeNamesABadSocket(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "absent.sock")
 	if probe := Probe(t.Context(), Options{Socket: socket}); probe.Usable || !strings.Contains(probe.Reason, socket) || probe.Fix == "" {
 		t.Errorf("got %+v", probe)
-	}
-}
-
-// BenchmarkLifetime is all that one job costs, most of it off the reply path.
-func BenchmarkLifetime(b *testing.B) {
-	opened := open(b, Options{})
-	for b.Loop() {
-		made, client, err := opened.connect(b.Context(), false)
-		check(b, err)
-		python(b, client, "print(1)")
-		client.Close()
-		check(b, made.Destroy())
 	}
 }

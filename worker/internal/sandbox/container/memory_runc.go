@@ -47,18 +47,31 @@ func (b *box) source(mountpoint string) string {
 		return b.socket()
 	case slices.Contains(devices, mountpoint):
 		return mountpoint
-	case !slices.Contains(maskedPaths, mountpoint):
+	}
+	return b.mask(mountpoint, os.DevNull)
+}
+
+// mask returns what hides a mount point, or "" if that is not to be hidden.
+func (b *box) mask(mountpoint, null string) string {
+	if !slices.Contains(maskedPaths, mountpoint) {
 		return ""
 	}
 	if info, err := os.Stat(mountpoint); err == nil && info.IsDir() {
 		return b.emptyFolder()
 	}
-	return os.DevNull
+	return null
 }
 
 func (b *box) emptyFolder() string { return filepath.Join(b.dir, "empty") }
 
 func (b *box) criuSteps(ctx context.Context, from snapshot.Source) []sandbox.Step {
+	return b.childSteps(ctx, b.id+".agent",
+		func(streams []*os.File) error { return b.restoreWithCRIU(ctx, streams, from) },
+		func(pipes pb.Pipes) (sandbox.Line, error) { return sandbox.ResumeLine(ctx, pipes, from) })
+}
+
+// childSteps are taskSteps for an agent that CRIU starts, in a new cgroup.
+func (b *box) childSteps(ctx context.Context, group string, restore func(streams []*os.File) error, reach func(pb.Pipes) (sandbox.Line, error)) []sandbox.Step {
 	var ours [3]*os.File
 	var theirs []*os.File
 	closeAll := func(files []*os.File) error {
@@ -69,7 +82,7 @@ func (b *box) criuSteps(ctx context.Context, from snapshot.Source) []sandbox.Ste
 	}
 	return []sandbox.Step{
 		{Name: "make the agent's cgroup", Do: func() (err error) {
-			b.group, err = b.driver.cgroups.New(b.id + ".agent")
+			b.group, err = b.driver.cgroups.New(group)
 			return err
 		}, Undo: func() error { return b.group.Remove() }},
 		{Name: "limit the agent", Do: func() error {
@@ -79,9 +92,9 @@ func (b *box) criuSteps(ctx context.Context, from snapshot.Source) []sandbox.Ste
 			ours, theirs, err = sandbox.Streams()
 			return err
 		}, Undo: func() error { return closeAll(append(theirs, ours[:]...)) }},
-		{Name: "restore the agent", Do: func() error { return errors.Join(b.restoreWithCRIU(ctx, theirs, from), closeAll(theirs)) }, Undo: b.endRestored},
+		{Name: "restore the agent", Do: func() error { return errors.Join(restore(theirs), closeAll(theirs)) }, Undo: b.endRestored},
 		{Name: "reach the agent", Do: func() (err error) {
-			b.Line, err = sandbox.ResumeLine(ctx, pb.Pipes{In: ours[1], Out: ours[0]}, from)
+			b.Line, err = reach(pb.Pipes{In: ours[1], Out: ours[0]})
 			return err
 		}, Undo: func() error { return b.Close() }},
 	}

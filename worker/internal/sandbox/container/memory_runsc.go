@@ -33,28 +33,35 @@ func (r runtime) runscOffer() (string, error) {
 	return fmt.Sprintln(string(version), runscFlags, proc.CPU()), nil
 }
 
-// saveWithRunsc goes past the shim, which can pass none of runsc's own flags.
 func (b *box) saveWithRunsc(ctx context.Context, to snapshot.Sink) error {
-	d := b.driver
-	dir, err := os.MkdirTemp(d.platforms.Scratch(), "runsc-")
+	dir, err := os.MkdirTemp(b.driver.platforms.Scratch(), "runsc-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	share, err := b.group.Share()
+	encoded, _ := json.Marshal(share) // plain data always encodes
+	if err := cmp.Or(err, os.WriteFile(filepath.Join(dir, shareFile), encoded, 0o600), b.runscCheckpoint(dir)); err != nil {
+		return err
+	}
+	return dump.Put(ctx, dir, to)
+}
+
+// runscCheckpoint goes past the shim, which can pass none of runsc's own flags.
+func (b *box) runscCheckpoint(dir string) error {
+	d := b.driver
 	// No caller can cut it short, since the sandbox would go on writing.
 	cmd := exec.Command(d.runtime.program, "--root", d.run.path(d.runtime.isolation, namespace),
 		"checkpoint", "--leave-running", "--compression", "none", "--image-path", dir, b.id)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	var said head
 	cmd.Stderr = &said
-	share, err := b.group.Share()
-	encoded, _ := json.Marshal(share) // plain data always encodes
-	if err = cmp.Or(err, os.WriteFile(filepath.Join(dir, shareFile), encoded, 0o600), cmd.Run()); cmd.ProcessState.ExitCode() > 0 {
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() > 0 {
 		return runscFailure("save", errors.New(said.String()))
 	} else if err != nil {
 		return fmt.Errorf("run runsc: %w", err)
 	}
-	return dump.Put(ctx, dir, to)
+	return nil
 }
 
 func runscFailure(action string, err error) error {
@@ -64,23 +71,27 @@ func runscFailure(action string, err error) error {
 	return sandbox.Refusal(fmt.Sprintf("runsc cannot %s its processes: %.500s", action, err))
 }
 
-// runscSteps are taskSteps for a task that is restored. That has no process until it starts.
-func (b *box) runscSteps(ctx context.Context, from snapshot.Source) []sandbox.Step {
-	var share cgroup.Share
+// restoredTaskSteps begin taskSteps for a task that is restored. That has no process until it starts.
+func (b *box) restoredTaskSteps(restore func() error) []sandbox.Step {
 	return []sandbox.Step{
 		{Name: "make the pipes", Do: b.makePipes, Undo: func() error { return b.stdio.remove() }},
 		{Name: "register the container", Do: func() error { return b.register(b.fullSpec()) }, Undo: b.remove},
-		{Name: "restore the task", Do: func() error { return b.restoreTask(ctx, from, &share) }},
+		{Name: "restore the task", Do: restore},
 		{Name: "find the cgroup", Do: b.adopt, Undo: b.disown},
-		{Name: "limit the cgroup", Do: func() error { return b.group.Expect(share) }},
-		{Name: "reach the agent", Do: func() (err error) {
-			b.Line, err = sandbox.ResumeLine(ctx, b.stdio.Pipes, from)
-			return err
-		}, Undo: func() error { return b.Close() }},
 	}
 }
 
-func (b *box) restoreTask(ctx context.Context, from snapshot.Source, share *cgroup.Share) error {
+func (b *box) runscSteps(ctx context.Context, from snapshot.Source) []sandbox.Step {
+	var share cgroup.Share
+	return append(b.restoredTaskSteps(func() error { return b.restoreSession(ctx, from, &share) }),
+		sandbox.Step{Name: "limit the cgroup", Do: func() error { return b.group.Expect(share) }},
+		sandbox.Step{Name: "reach the agent", Do: func() (err error) {
+			b.Line, err = sandbox.ResumeLine(ctx, b.stdio.Pipes, from)
+			return err
+		}, Undo: func() error { return b.Close() }})
+}
+
+func (b *box) restoreSession(ctx context.Context, from snapshot.Source, share *cgroup.Share) error {
 	dir, err := os.MkdirTemp(b.driver.platforms.Scratch(), "runsc-")
 	if err != nil {
 		return err
@@ -93,12 +104,16 @@ func (b *box) restoreTask(ctx context.Context, from snapshot.Source, share *cgro
 	for target, file := range pages {
 		err = errors.Join(err, os.Remove(target), os.Symlink(file, target))
 	}
+	if err != nil {
+		return err
+	}
+	return b.restoreTask(dir)
+}
+
+func (b *box) restoreTask(dir string) (err error) {
 	request, options := b.taskRequest(), b.driver.runtime.options(b.driver.run)
 	options.CriuImagePath = dir
-	if err == nil {
-		request.Options, err = typeurl.MarshalAnyToProto(options)
-	}
-	if err != nil {
+	if request.Options, err = typeurl.MarshalAnyToProto(options); err != nil {
 		return err
 	}
 	call, cancel := exchange()

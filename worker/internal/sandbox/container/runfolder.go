@@ -14,6 +14,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
+
+	"github.com/sandfleet/sandfleet/worker/internal/cgroup"
 )
 
 const (
@@ -124,6 +126,7 @@ func (l *runFolder) release() error {
 		}
 		_ = unix.Unmount(filepath.Join(state, "null-netns"), unix.MNT_DETACH) // runsc's, if it made one
 	}
+	err = errors.Join(err, cgroup.RemoveDevices(l.name))
 	// Each loop device ends with its mount.
 	mounts, _ := filepath.Glob(l.path(mountsDir, "*"))
 	for _, dir := range mounts {

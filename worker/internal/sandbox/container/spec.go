@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -24,6 +25,8 @@ const (
 	startDiskBytes   = 256 << 20
 )
 
+const devOptions = "mode=755,size=64k"
+
 // agentCapabilities let a full container's agent map ids, reach its programs'
 // files and end them. They hold in the container's user namespace alone.
 var agentCapabilities = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_PTRACE"}
@@ -37,17 +40,24 @@ var maskedPaths = []string{
 }
 
 func (b *box) plainSpec() *specs.Spec {
-	files := scratch(b.dir)
 	spec := b.commonSpec(pid1.Config{Users: pid1.SameUser})
 	spec.Root = &specs.Root{Path: b.image.root, Readonly: true}
 	spec.Process.User.UID, spec.Process.User.GID = uint32(b.ids.ID), uint32(b.ids.ID)
 	spec.Linux.Seccomp = programProfile()
-	spec.Mounts = append(spec.Mounts,
-		bind(b.platform.Dir, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"))
-	for _, folder := range writable {
-		spec.Mounts = append(spec.Mounts, bind(files.path(folder.name), folder.inside, "rw"))
-	}
+	spec.Mounts = append(spec.Mounts, b.plainMounts()...)
 	return spec
+}
+
+// plainMounts are those that a plain container has from the host.
+func (b *box) plainMounts() []specs.Mount {
+	files := scratch(b.dir)
+	mounts := []specs.Mount{
+		bind(b.platform.Dir, languages.PlatformDir, "ro"), bind(files.path("passwd"), "/etc/passwd", "ro"), bind(files.path("group"), "/etc/group", "ro"),
+	}
+	for _, folder := range writable {
+		mounts = append(mounts, bind(files.path(folder.name), folder.inside, "rw"))
+	}
+	return mounts
 }
 
 func (b *box) fullSpec() *specs.Spec {
@@ -122,7 +132,7 @@ func (b *box) commonSpec(config pid1.Config) *specs.Spec {
 		Annotations: map[string]string{"io.containerd.runc.v2.group": b.driver.run.name},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "nodev", "noexec"}},
-			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=64k"}},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: strings.Split("nosuid,"+devOptions, ",")},
 			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "max=64"}},
 		},
 		Process: &specs.Process{
