@@ -4,8 +4,9 @@ LAST_TESTS += $(if $(shell command -v firecracker >/dev/null && command -v jaile
 LISTEN ?= 127.0.0.1:8642
 NATS_LISTEN ?= 127.0.0.1:4222
 VMM ?= qemu
+REPORT ?= bin/microvm-report.md
 
-.PHONY: microvm-tools microvm-programs test-firecracker skip-firecracker firecracker-fleet bench-microvm
+.PHONY: microvm-tools microvm-programs test-firecracker skip-firecracker firecracker-fleet bench-microvm report-microvm
 
 microvm-tools:
 	scripts/need-debs qemu-system-x86 e2fsprogs debian-archive-keyring
@@ -38,3 +39,10 @@ firecracker-fleet: microvm-programs
 
 bench-microvm: microvm-programs
 	@$(if $(filter firecracker,$(VMM)),$(call with_kvm)) bin/microvm.test -vmm $(VMM) -test.run '^$$' -test.bench . -test.benchtime 3x
+
+# ARGS, if given, takes the place of the measures of `make bench`.
+report-microvm: microvm-programs build nats-server
+	go build -o bin/bench ./loadtest/bench
+	@set -o pipefail; export PATH="$(CURDIR)/bin:$$PATH"; \
+	($(call with_kvm,$(addprefix -with ,sandfleet bench microvm.test nats-server)) scripts/report-microvm $(ARGS)) | tee $(REPORT)
+	@echo "The report is in $(REPORT)."

@@ -41,7 +41,7 @@ type contents struct {
 
 func gather(ctx context.Context, o options) (c contents, err error) {
 	c.initramfs = guestos.Initramfs{Data: map[string][]byte{}, Modules: []string{"virtio_blk", "kvm_amd", "overlay"}}
-	if c.initramfs.Programs, err = programs(o.argv[0]); err != nil {
+	if c.initramfs.Programs, err = programs(append(o.helpers, "firecracker", "jailer", o.argv[0])); err != nil {
 		return c, err
 	}
 	store, err := vmimages.OpenStore()
@@ -83,9 +83,9 @@ func gather(ctx context.Context, o options) (c contents, err error) {
 	return c, err
 }
 
-func programs(program string) (map[string]string, error) {
+func programs(names []string) (map[string]string, error) {
 	found := map[string]string{"/init": "/proc/self/exe"}
-	for _, name := range []string{"firecracker", "jailer", program} {
+	for _, name := range names {
 		path, err := exec.LookPath(name)
 		if err != nil {
 			return nil, fmt.Errorf("%w; docs/microvm.md says what to install", err)

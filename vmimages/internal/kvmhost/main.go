@@ -3,9 +3,9 @@
 // Kvmhost runs a program on an emulated machine that has KVM, Firecracker, pure
 // cgroup v2 and one image, so that real Firecracker can be tested anywhere.
 //
-//	kvmhost [-image NAME] [-forward ADDRESS]... PROGRAM [ARG]...
+//	kvmhost [-image NAME] [-forward ADDRESS]... [-with PROGRAM]... PROGRAM [ARG]...
 //
-// PROGRAM must be static. It runs as root, with its output and exit code passed
+// PROGRAM must be static, or a script. It runs as root, with its output and exit code passed
 // on and SIGINT and SIGTERM passed in. Nothing that it writes is kept. This same
 // binary is the machine's init, and the two speak yamux over a virtio serial port.
 package main
@@ -26,6 +26,7 @@ type options struct {
 	image    string
 	memoryMB int
 	forwards []string
+	helpers  []string
 	argv     []string
 }
 
@@ -38,6 +39,10 @@ func main() {
 	flag.IntVar(&o.memoryMB, "memory-mb", 12288, "the machine's memory, of which only what it touches is taken")
 	flag.Func("forward", "a TCP `address` here that leads to the same address inside", func(address string) error {
 		o.forwards = append(o.forwards, address)
+		return nil
+	})
+	flag.Func("with", "another `program` to put on the machine's PATH", func(program string) error {
+		o.helpers = append(o.helpers, program)
 		return nil
 	})
 	flag.Parse()

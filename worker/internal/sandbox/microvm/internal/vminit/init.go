@@ -128,6 +128,7 @@ func run() error {
 	}
 	// A collection that came due after the snapshot would be repeated in every copy.
 	debug.FreeOSMemory()
+	g.faultsWhenSaved = faultsSinceBoot()
 	fmt.Println(Ready)
 	return g.serve(accept)
 }

@@ -20,6 +20,8 @@ type guest struct {
 	host  *namespaces.Host
 	image *sandbox.Image
 	plain map[forkserver.Template]*namespaces.Plain
+
+	faultsWhenSaved int64
 }
 
 // prepare builds a plain sandbox for each template, as the process tier does, with
@@ -71,7 +73,7 @@ func (g *guest) serve(accept acceptFunc) error {
 	for err == nil {
 		var conn io.ReadWriteCloser
 		if conn, err = accept(); err == nil {
-			go route(conn, box)
+			go g.route(conn, box)
 		}
 	}
 	return err

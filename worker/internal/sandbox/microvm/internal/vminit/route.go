@@ -2,6 +2,7 @@ package vminit
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agent"
@@ -23,6 +24,7 @@ const (
 	toRefresh Destination = 'r'
 	toTidy    Destination = 't'
 	toExport  Destination = 'x'
+	toFaults  Destination = 'f'
 )
 
 // Send begins a new connection.
@@ -32,7 +34,7 @@ func (d Destination) Send(conn io.Writer) error {
 }
 
 // route serves a connection. Where init itself fails, the host sees it end with no answer.
-func route(conn io.ReadWriteCloser, box namespaces.Sandbox) {
+func (g *guest) route(conn io.ReadWriteCloser, box namespaces.Sandbox) {
 	defer conn.Close()
 	to := make([]byte, 1)
 	_, _ = io.ReadFull(conn, to)
@@ -47,6 +49,8 @@ func route(conn io.ReadWriteCloser, box namespaces.Sandbox) {
 		}
 	case toExport:
 		_ = box.ServeExport(context.Background(), conn)
+	case toFaults:
+		_ = binary.Write(conn, binary.LittleEndian, faultsSinceBoot()-g.faultsWhenSaved)
 	case toTidy:
 		_ = obey(conn, tidy)
 	}
