@@ -14,8 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
 )
@@ -59,7 +58,7 @@ type Agent struct {
 	changed bool
 	// listener is the proxy port, and tunnels the connection that it leads to.
 	listener net.Listener
-	tunnels  *yamux.Session
+	tunnels  pb.Mux
 	trusted  map[string][]byte
 	kept     []keptFile
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/hashicorp/yamux"
-
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
@@ -24,14 +22,17 @@ type call struct {
 	*pb.Call
 	*pb.Stream
 	ctx context.Context
-	mux *yamux.Session
+	mux pb.Mux
 }
 
 // handler returns a call's last frame, or nil if it has said all.
 type handler func(call) (*pb.Frame, error)
 
 // Serve answers the calls of one connection until it ends. Programs run on.
-func (a *Agent) Serve(conn io.ReadWriteCloser) {
+func (a *Agent) Serve(conn io.ReadWriteCloser) { a.ServeMux(pb.AgentSession(conn)) }
+
+// ServeMux is Serve for a connection that has its streams already.
+func (a *Agent) ServeMux(mux pb.Mux) {
 	a.mu.Lock()
 	open := a.life.Err() == nil
 	if open {
@@ -40,10 +41,10 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) {
 	}
 	a.mu.Unlock()
 	if !open {
-		_ = conn.Close()
+		_ = mux.Close()
 		return
 	}
-	serve(a.life, conn, &a.work, a.handle)
+	serve(a.life, mux, &a.work, a.handle)
 }
 
 // handle does not let the remains of a sandbox that has ended answer for it.
@@ -60,16 +61,16 @@ func (a *Agent) handle(c call) (*pb.Frame, error) {
 
 // ServeMeter is Serve for a meter alone.
 func ServeMeter(conn io.ReadWriteCloser, m meter.Controller) {
-	serve(context.Background(), conn, &sync.WaitGroup{}, func(c call) (*pb.Frame, error) { return measure(c, m) })
+	serve(context.Background(), pb.AgentSession(conn), &sync.WaitGroup{}, func(c call) (*pb.Frame, error) { return measure(c, m) })
 }
 
-func serve(ctx context.Context, conn io.ReadWriteCloser, work *sync.WaitGroup, handle handler) {
-	mux := pb.AgentSession(conn)
+func serve(ctx context.Context, mux pb.Mux, work *sync.WaitGroup, handle handler) {
 	defer mux.Close()
+	defer context.AfterFunc(ctx, func() { _ = mux.Close() })()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
-		stream, err := mux.AcceptStreamWithContext(ctx)
+		stream, err := mux.Accept()
 		if err != nil {
 			return
 		}

@@ -7,13 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"github.com/sandfleet/sandfleet/schema"
 	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
@@ -23,7 +20,7 @@ import (
 const reconnecting = 2 * time.Minute
 
 // Dialer makes a new connection to an agent.
-type Dialer func(context.Context) (io.ReadWriteCloser, error)
+type Dialer func(context.Context) (pb.Mux, error)
 
 // Client calls the agent of one sandbox. When its connection breaks it makes
 // another, and programs' output goes on from where it was. Any other call in
@@ -44,7 +41,7 @@ type Client struct {
 
 // link is one connection.
 type link struct {
-	*yamux.Session
+	pb.Mux
 	// replaced is closed once the client has another, or has given up.
 	replaced chan struct{}
 	// version is the agent's.
@@ -71,12 +68,11 @@ func Connect(ctx context.Context, dial Dialer) (*Client, error) {
 }
 
 func (c *Client) connect(ctx context.Context) (*link, error) {
-	conn, err := c.dial(ctx)
+	mux, err := c.dial(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the agent: %w", err)
 	}
-	mux := pb.HostSession(conn)
-	l := &link{Session: mux, replaced: make(chan struct{})}
+	l := &link{Mux: mux, replaced: make(chan struct{})}
 	defer context.AfterFunc(ctx, func() { _ = mux.Close() })()
 	answer, err := l.greet(ctx)
 	if l.version = answer.GetHello().GetVersion(); err == nil && l.version == 0 {

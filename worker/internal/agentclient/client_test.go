@@ -3,7 +3,6 @@ package agentclient
 import (
 	"bytes"
 	"context"
-	"io"
 	"net"
 	"testing"
 
@@ -19,7 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // scripted returns a client whose agent greets it, and answers every other call with the same bytes.
 func scripted(t *testing.T, answer []byte) *Client {
-	client, err := Connect(t.Context(), func(context.Context) (io.ReadWriteCloser, error) {
+	client, err := Connect(t.Context(), func(context.Context) (pb.Mux, error) {
 		ours, theirs := net.Pipe()
 		server := pb.AgentSession(theirs)
 		go func() {
@@ -32,7 +31,7 @@ func scripted(t *testing.T, answer []byte) *Client {
 				_ = stream.Close()
 			}
 		}()
-		return ours, nil
+		return pb.HostSession(ours), nil
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -3,10 +3,23 @@ package agentproto
 import (
 	"encoding/binary"
 	"io"
+	"net"
 	"time"
 
 	"github.com/hashicorp/yamux"
 )
+
+// Mux is one end of a connection to an agent, which carries any number of streams.
+// Closing a stream ends only its own direction, and a deadline ends only waits.
+type Mux interface {
+	Open() (net.Conn, error)
+	Accept() (net.Conn, error)
+	Close() error
+	IsClosed() bool
+	CloseChan() <-chan struct{}
+}
+
+const acceptBacklog = 64
 
 // HostSession takes over the host's end of a connection.
 func HostSession(conn io.ReadWriteCloser) *yamux.Session {
@@ -32,7 +45,7 @@ func AgentSession(conn io.ReadWriteCloser) *yamux.Session {
 func muxConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive = false
-	config.AcceptBacklog = 64
+	config.AcceptBacklog = acceptBacklog
 	config.MaxStreamWindowSize = WindowBytes
 	config.LogOutput = io.Discard
 	// Deadlines are the engine's. These only free what a dead peer holds.

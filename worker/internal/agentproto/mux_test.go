@@ -3,6 +3,7 @@ package agentproto
 import (
 	"bytes"
 	"io"
+	"net"
 	"sync/atomic"
 	"testing"
 )
@@ -18,7 +19,7 @@ func (c *counted) Write(data []byte) (int, error) {
 }
 
 func TestASmallFrameIsOneWrite(t *testing.T) {
-	ours, theirs := Pipe()
+	ours, theirs := net.Pipe()
 	conn := &counted{ReadWriteCloser: ours}
 	host, agent := HostSession(conn), AgentSession(theirs)
 	defer host.Close()

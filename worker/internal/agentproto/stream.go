@@ -43,13 +43,13 @@ type Stream struct {
 	in *bufio.Reader
 }
 
-// NewStream takes over a yamux stream.
+// NewStream takes over a stream of a Mux.
 func NewStream(conn net.Conn) *Stream { return &Stream{conn, bufio.NewReaderSize(conn, 512)} }
 
 // Read is for a stream that has gone over to raw bytes.
 func (s *Stream) Read(into []byte) (int, error) { return s.in.Read(into) }
 
-// CloseWrite is Close, which in yamux ends only this direction.
+// CloseWrite is Close, which in a Mux ends only this direction.
 func (s *Stream) CloseWrite() error { return s.Close() }
 
 // Send writes messages in one piece.

@@ -157,7 +157,7 @@ func (f *Full) Destroy() error { return f.undo.Run() }
 // Serve implements Sandbox.
 func (f *Full) Serve(outer io.ReadWriteCloser) {
 	defer outer.Close()
-	inner, err := f.Dial(context.Background())
+	inner, err := f.Connect()
 	if err != nil {
 		return
 	}

@@ -42,7 +42,7 @@ func (f *Full) start(ctx context.Context, from io.Reader) error {
 	if err != nil {
 		return err
 	}
-	var template *forkserver.Channel
+	var template *template
 	if shared != nil {
 		if template, err = shared.template(ctx, f.spec.Template); err != nil && f.spec.Image.Cached != nil && ctx.Err() == nil {
 			shared = nil // its Python has never been tried, and the agent can do without
@@ -123,7 +123,7 @@ func (f *Full) plan() fullPlan {
 }
 
 // offerTemplate does not wait. An agent that hears nothing from it starts its own.
-func (f *Full) offerTemplate(template *forkserver.Channel, files []*os.File) {
+func (f *Full) offerTemplate(template *template, files []*os.File) {
 	fds := []int{f.agent}
 	for _, file := range files {
 		fds = append(fds, int(file.Fd()))

@@ -39,7 +39,9 @@ type Config struct {
 	// Platforms has the files that agents run from. Without it they run from this
 	// very binary, which must be out of their programs' reach, and no memory can be kept.
 	Platforms *platform.Store
-	Log       hclog.Logger
+	// FetchAhead has the next plain sandboxes in line copy the pages that a program is likely to need.
+	FetchAhead bool
+	Log        hclog.Logger
 	// Fault is nil outside tests.
 	Fault func(step string) error
 }

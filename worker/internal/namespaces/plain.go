@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -53,12 +53,14 @@ type Plain struct {
 	destroyed        bool
 	entered          bool
 	diskMB           int64
+	// ahead is the template among whose next sandboxes this one counts, until it has a job.
+	ahead atomic.Pointer[template]
 }
 
 // Dial implements sandbox.Sandbox.
-func (p *Plain) Dial(context.Context) (io.ReadWriteCloser, error) {
-	ours, theirs := pb.Pipe()
-	go p.Serve(theirs)
+func (p *Plain) Dial(context.Context) (pb.Mux, error) {
+	ours, theirs := pb.Local()
+	go p.ServeMux(theirs)
 	return ours, nil
 }
 
@@ -108,6 +110,9 @@ func (p *Plain) Fork(ctx context.Context, name forkserver.Template, fds [4]int) 
 	if !p.entered {
 		words += " first"
 		p.entered, alarm = true, []int{p.alarm.fd}
+		if p.fetchesAhead(template) {
+			words += " fetch"
+		}
 	}
 	var entrances []int
 	if p.group != nil {
@@ -193,6 +198,7 @@ func (p *Plain) Socket(ctx context.Context, family int) (fd int, err error) {
 
 // Limit implements meter.Meter.
 func (p *Plain) Limit(ctx context.Context, limits schema.Limits) error {
+	p.leaveLine()
 	return p.use(func() error {
 		if limits.DiskMB != p.diskMB {
 			err := unix.FsconfigSetString(p.disk, "size", strconv.FormatInt(limits.DiskMB<<20, 10))

@@ -108,6 +108,7 @@ func (p *Plain) makeUser() error {
 
 // endNamespaces kills process 1, and waits for the kernel to have killed the rest.
 func (p *Plain) endNamespaces() error {
+	p.leaveLine()
 	p.mu.Lock()
 	p.destroyed = true
 	p.mu.Unlock()

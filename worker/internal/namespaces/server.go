@@ -43,6 +43,8 @@ type server struct {
 type template struct {
 	*forkserver.Channel
 	loaded chan struct{}
+	// ahead counts its waiting forks that have fetched their pages.
+	ahead atomic.Int32
 }
 
 func startServer(image *sandbox.Image, privileged bool, log hclog.Logger) (*server, error) {
@@ -119,7 +121,7 @@ func (s *server) explain(err error) error {
 }
 
 // template returns a loaded template, starting it if it is new or has died.
-func (s *server) template(ctx context.Context, name forkserver.Template) (*forkserver.Channel, error) {
+func (s *server) template(ctx context.Context, name forkserver.Template) (*template, error) {
 	t, err := s.startTemplate(name)
 	if err != nil {
 		return nil, s.explain(err)
@@ -132,7 +134,7 @@ func (s *server) template(ctx context.Context, name forkserver.Template) (*forks
 	if !t.Alive() {
 		return nil, s.explain(forkserver.ErrChannelClosed)
 	}
-	return t.Channel, nil
+	return t, nil
 }
 
 func (s *server) startTemplate(name forkserver.Template) (*template, error) {
@@ -146,7 +148,7 @@ func (s *server) startTemplate(name forkserver.Template) (*template, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	t := &template{channel, make(chan struct{})}
+	t := &template{Channel: channel, loaded: make(chan struct{})}
 	err = s.channel.Send("template "+string(name), []int{int(theirs.Fd())}, func(forkserver.Answer) {})
 	if err == nil {
 		err = t.Send("ping", nil, func(forkserver.Answer) { close(t.loaded) })

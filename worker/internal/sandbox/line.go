@@ -77,7 +77,16 @@ func LastWords(stderr *os.File) string {
 }
 
 // Dial implements that part of Sandbox.
-func (l Line) Dial(context.Context) (io.ReadWriteCloser, error) {
+func (l Line) Dial(context.Context) (pb.Mux, error) {
+	conn, err := l.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return pb.HostSession(conn), nil
+}
+
+// Connect returns a new connection as plain bytes.
+func (l Line) Connect() (io.ReadWriteCloser, error) {
 	stream, err := l.session.OpenStream()
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/snapshot"
 	"github.com/sandfleet/sandfleet/schema"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/cpu"
 	"github.com/sandfleet/sandfleet/worker/internal/forkserver"
 	"github.com/sandfleet/sandfleet/worker/internal/languages"
@@ -102,7 +103,7 @@ type Size struct {
 // Sandbox serves one job or one session.
 type Sandbox interface {
 	// Dial makes a new connection to the agent, beside any others.
-	Dial(ctx context.Context) (io.ReadWriteCloser, error)
+	Dial(ctx context.Context) (pb.Mux, error)
 	Meter() meter.Meter
 	// Place says where the host schedules its programs.
 	Place() cpu.Place

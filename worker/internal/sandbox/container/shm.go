@@ -40,7 +40,7 @@ func routeShm(conn io.ReadWriteCloser) io.ReadWriteCloser {
 
 // withShm lends use a connection for saveShm or fillShm.
 func (b *box) withShm(ctx context.Context, purpose byte, use func(io.ReadWriter) error) error {
-	conn, err := b.Dial(ctx)
+	conn, err := b.Connect()
 	if err != nil {
 		return err
 	}

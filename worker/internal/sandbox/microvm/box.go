@@ -3,9 +3,9 @@ package microvm
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/sandfleet/sandfleet/worker/internal/agentclient"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/disk"
 	"github.com/sandfleet/sandfleet/worker/internal/layer"
 	"github.com/sandfleet/sandfleet/worker/internal/meter"
@@ -32,7 +32,7 @@ func (d *driver) newBox(spec sandbox.Spec) *box {
 }
 
 func (b *box) dialer(to vminit.Destination) agentclient.Dialer {
-	return func(ctx context.Context) (io.ReadWriteCloser, error) {
+	return func(ctx context.Context) (pb.Mux, error) {
 		conn, err := b.dial(ctx)
 		if err != nil {
 			return nil, err
@@ -40,11 +40,11 @@ func (b *box) dialer(to vminit.Destination) agentclient.Dialer {
 		if err := to.Send(conn); err != nil {
 			return nil, errors.Join(err, conn.Close())
 		}
-		return conn, nil
+		return pb.HostSession(conn), nil
 	}
 }
 
-func (b *box) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
+func (b *box) Dial(ctx context.Context) (pb.Mux, error) {
 	return b.dialer(vminit.ToAgent)(ctx)
 }
 

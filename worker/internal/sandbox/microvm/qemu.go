@@ -161,7 +161,7 @@ func (v *qemuVM) pause(context.Context) ([]byte, error) {
 
 func (v *qemuVM) resume(context.Context) error { return v.monitor.Do("cont", qmp.Args{}) }
 
-func (v *qemuVM) dial(ctx context.Context) (io.ReadWriteCloser, error) { return v.line().Dial(ctx) }
+func (v *qemuVM) dial(context.Context) (io.ReadWriteCloser, error) { return v.line().Connect() }
 
 func (v *qemuVM) close() error {
 	for _, conn := range []net.Conn{v.control, v.guest} {

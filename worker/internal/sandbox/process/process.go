@@ -44,7 +44,9 @@ func open(config sandbox.Config) (driver, error) {
 	if err != nil {
 		return driver{}, errors.Join(err, disks.Close())
 	}
-	return driver{namespaces.Open(namespaces.Config{Name: rand.Text()[:12], Disks: disks, Platforms: platforms, Log: config.Log, Fault: config.Fault})}, nil
+	return driver{namespaces.Open(namespaces.Config{
+		Name: rand.Text()[:12], Disks: disks, Platforms: platforms, FetchAhead: true, Log: config.Log, Fault: config.Fault,
+	})}, nil
 }
 
 func (d driver) Isolation() string { return "namespaces" }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/internal/session"
 	"github.com/sandfleet/sandfleet/schema"
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
@@ -36,7 +37,7 @@ func (d *tapped) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox
 	return &tappedSandbox{Sandbox: made, driver: d, disk: spec.Disk}, nil
 }
 
-func (s *tappedSandbox) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
+func (s *tappedSandbox) Dial(ctx context.Context) (pb.Mux, error) {
 	conn, err := s.Sandbox.Dial(ctx)
 	s.driver.mu.Lock()
 	defer s.driver.mu.Unlock()

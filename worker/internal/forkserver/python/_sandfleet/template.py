@@ -33,7 +33,7 @@ def _warm_up(modules: list[str], shared: bool) -> None:
     preload.warm_up(modules, shared)
     script.new_main()
     if shared or modules:  # a small template with one fork would never earn this back
-        from . import heap, huge_code, shared_buffer  # noqa: F401
+        from . import heap, hot_pages, huge_code, shared_buffer  # noqa: F401
 
         if not modules:  # a fork of the other may be saved with a session, and would then store that code
             huge_code.remap()
@@ -41,6 +41,8 @@ def _warm_up(modules: list[str], shared: bool) -> None:
         for _ in range(_UNTIL_SPECIALISED):
             spare.rehearse()
         heap.settle([sys.modules[__name__], enter, libc, output, preloaded, script, seeds, shutdown, spare, wire])
+        if shared:
+            hot_pages.learn(data=bool(modules))
     else:
         preloaded.hide()
     gc.freeze()
@@ -49,6 +51,8 @@ def _warm_up(modules: list[str], shared: bool) -> None:
 def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
     """Be a shared template. Returns only in a sandbox."""
     _warm_up(modules, shared=True)
+    from . import hot_pages
+
     # Python's own fork mends what other threads held, and a template has none. Libraries may have handlers for it.
     fork = os.fork if modules or preloaded.get("threading") else libc.bare_fork
     poller = select.poll()
@@ -82,6 +86,8 @@ def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
             else:
                 if pid == 0:
                     channel.close()
+                    if b"fetch" in words:  # before it joins its cgroup, so that a wrong guess takes none of its limit
+                        hot_pages.fetch()
                     return _move_in(words, fds) if verb == b"reside" else _settle(words, fds[1:5], fds[0], fds[5:])
                 pidfd = os.pidfd_open(pid)
                 children[pidfd] = pid, call
