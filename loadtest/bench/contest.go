@@ -26,6 +26,16 @@ type contender struct {
 	target drive.Target
 	cases  []workload.Case
 	scores []float64
+	// round, if set, runs a race's round in place of one call of target for each job.
+	round func(context.Context, []workload.Case, drive.Shape) error
+}
+
+func (c *contender) runRound(ctx context.Context, cases []workload.Case, shape drive.Shape) error {
+	if c.round != nil {
+		return c.round(ctx, cases, shape)
+	}
+	_, _, err := load(ctx, c.target, cases, shape)
+	return err
 }
 
 // contenders returns the tier's fleet and then the named baselines, all set to run the same cases.

@@ -42,6 +42,7 @@ var measures = []measure{
 	{name: "snapshot", run: (*bench).secondSnapshot, about: "a second snapshot after changing 1 MiB of 1 GiB, against the first"},
 	{name: "saving", run: (*bench).saving, about: "a worker's memory while it saves 2 GiB, against 256 MiB"},
 	{name: "humaneval", run: (*bench).humanEval, about: "throughput of plain Python programs"},
+	{name: "batch", run: (*bench).batch, about: "the same through /v1/batches"},
 	{name: "ds1000", run: (*bench).ds1000, about: "throughput of data programs"},
 	{name: "ctr", run: (*bench).ctr, about: "throughput of the container tier against ctr run"},
 	{name: "tail", run: (*bench).tail, about: "p99 against the median at half of peak throughput"},

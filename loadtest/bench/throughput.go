@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -21,6 +22,8 @@ type race struct {
 	// warmUp names built-in workloads that load what the cases will need.
 	warmUp    []string
 	baselines []string
+	// concurrency, if set, takes the place of --concurrency.
+	concurrency int
 }
 
 func (b *bench) humanEval(ctx context.Context) error {
@@ -79,10 +82,11 @@ func (b *bench) timeRace(ctx context.Context, tier schema.Tier, all []*contender
 	if err := b.warmUp(ctx, all, func(*contender) []workload.Case { return builtin(r.warmUp...) }); err != nil {
 		return err
 	}
+	concurrency := cmp.Or(r.concurrency, b.concurrency)
 	err := b.interleave(len(r.rounds), all, func(c *contender, round int) error {
 		cases, started := r.rounds[round], time.Now()
-		shape := drive.Shape{Concurrency: b.concurrency, Jobs: b.count(len(cases))}
-		_, _, err := load(ctx, c.target, cases, shape)
+		shape := drive.Shape{Concurrency: concurrency, Jobs: b.count(len(cases))}
+		err := c.runRound(ctx, cases, shape)
 		// The clock runs until the pool is as full as the turn found it, so
 		// that a fleet gains nothing from work done ahead.
 		b.rest()
@@ -92,6 +96,6 @@ func (b *bench) timeRace(ctx context.Context, tier schema.Tier, all []*contender
 	if err != nil {
 		return err
 	}
-	b.compareAll(fmt.Sprintf("%s, %s, %d at a time", tier, r.name, b.concurrency), "jobs/s", all, (*contender).perSecond, targets)
+	b.compareAll(fmt.Sprintf("%s, %s, %d at a time", tier, r.name, concurrency), "jobs/s", all, (*contender).perSecond, targets)
 	return nil
 }
