@@ -20,6 +20,8 @@ type box struct {
 	agent   *agentclient.Client
 	meter   meter.Meter
 	place   cpu.Place
+	// ahead holds the counters that meterAhead read, until the first program.
+	ahead *meter.Counters
 	// share is nil until it serves a job or a session.
 	share atomic.Pointer[cpu.Share]
 	// env holds the variables of its network, if it has one.
@@ -34,7 +36,14 @@ func newBox(ctx context.Context, driver sandbox.Driver, spec sandbox.Spec) (*box
 	if err != nil {
 		return nil, fmt.Errorf("create a sandbox: %w", err)
 	}
-	return warmBox(ctx, made, spec)
+	b, err := warmBox(ctx, made, spec)
+	if err != nil || !driver.Capabilities().FarMeter || spec.Disk || spec.Standby.Language != "" {
+		return b, err
+	}
+	if err := b.meterAhead(ctx); err != nil {
+		return nil, errors.Join(err, b.destroy())
+	}
+	return b, nil
 }
 
 // openBox takes over a sandbox, and destroys it if it fails.

@@ -97,7 +97,7 @@ func (x execution) judge(ctx context.Context, program *pb.Program) (schema.Outco
 	defer w.deadline.Stop()
 
 	var err error
-	if w.before, err = x.box.meter.Count(hearing); err != nil {
+	if w.before, err = x.box.countBefore(hearing); err != nil {
 		return schema.Outcome{}, nil, fmt.Errorf("read the counters: %w", err)
 	}
 	output := newRecorder(hearing, x)

@@ -158,7 +158,7 @@ func (b *box) setUp(ctx context.Context, limits schema.Limits, network *Network)
 	}
 	ctx, cancel := context.WithTimeout(ctx, unresponsive)
 	defer cancel()
-	if err := b.meter.Limit(ctx, limits); err != nil {
+	if err := b.limit(ctx, limits); err != nil {
 		return fmt.Errorf("set limits: %w", err)
 	}
 	return b.connect(ctx, network)

@@ -62,6 +62,8 @@ type Capabilities struct {
 	CPUShare bool
 	// CopiesForks is set if Save stores again what each process shares with its template.
 	CopiesForks bool
+	// FarMeter is set if each call of a meter is a round trip into the sandbox.
+	FarMeter bool
 	// MostStackBytes, if set, is all that a stack can grow to, whatever its limit says.
 	MostStackBytes int64
 }

@@ -10,13 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/sandfleet/sandfleet/schema"
 	"github.com/sandfleet/sandfleet/worker/internal/engine"
-	"github.com/sandfleet/sandfleet/worker/internal/meter"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/fcapi"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox/microvm/internal/vminit"
@@ -98,25 +96,10 @@ func (v *countedVM) read(b *testing.B) map[string]int64 {
 	return counts
 }
 
-// handedOver tells when a warm sandbox is given its job, which begins with its limits.
-type handedOver struct {
-	sandbox.Sandbox
-	tell func()
-}
+// kept leaves a sandbox's end to whoever counts.
+type kept struct{ sandbox.Sandbox }
 
-type tellingMeter struct {
-	meter.Meter
-	tell func()
-}
-
-func (h handedOver) Meter() meter.Meter { return tellingMeter{h.Sandbox.Meter(), h.tell} }
-
-func (h handedOver) Destroy() error { return nil } // that is left to who counts
-
-func (m tellingMeter) Limit(ctx context.Context, limits schema.Limits) error {
-	m.tell()
-	return m.Meter.Limit(ctx, limits)
-}
+func (kept) Destroy() error { return nil }
 
 // countOne returns what one VM costs until its first result, and how much of that comes after its job has arrived.
 func countOne(b *testing.B, tier opened, code string) map[string]int64 {
@@ -129,11 +112,15 @@ func countOne(b *testing.B, tier opened, code string) map[string]int64 {
 			return nil, err
 		}
 		made = created.(*box)
-		return handedOver{made, sync.OnceFunc(func() { ahead = made.vm.(*countedVM).read(b) })}, nil
+		return kept{made}, nil
 	}
 	e := engine.New(single, tier.image, 1, tier.Log)
 	defer e.Close()
-	got := run(b, e, code, schema.Limits{})
+	got, err := e.Run(b.Context(), engine.Job{
+		Request:  schema.Request{Code: code, Limits: schema.Limits{TimeoutMS: patientMS}},
+		Starting: func() error { ahead = made.vm.(*countedVM).read(b); return nil },
+	})
+	must(b, err)
 	defer func() { must(b, made.Destroy()) }()
 	counts := made.vm.(*countedVM).read(b)
 	if got.Stdout != "3\n" {

@@ -109,7 +109,7 @@ func (d *driver) sweep() (err error) {
 func (d *driver) Isolation() string { return d.vmm.traits().name }
 
 func (d *driver) Capabilities() sandbox.Capabilities {
-	return sandbox.Capabilities{RealDisk: true, Owners: true, CPUShare: true}
+	return sandbox.Capabilities{RealDisk: true, Owners: true, CPUShare: true, FarMeter: true}
 }
 
 func (d *driver) Close() (err error) {

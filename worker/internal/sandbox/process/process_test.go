@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -118,6 +119,25 @@ func TestLiveSandboxesHaveDifferentUIDs(t *testing.T) {
 	}
 	if len(seen) < 8 {
 		t.Errorf("four jobs and four sessions have the ids %v", seen)
+	}
+}
+
+// Only a sandbox's first fork fetches pages, so a job's second case shows what the first was spared.
+func TestTheNextSandboxInLineHasTakenItsPageFaults(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only a sandbox with a cgroup fetches pages")
+	}
+	const code = `from resource import getrusage
+before = getrusage(0).ru_minflt
+import pandas
+pandas.DataFrame({"a": [1, 2], "b": ["x", "y"]}).groupby("b").sum()
+print(getrusage(0).ru_minflt - before, end="")`
+	result, err := start(t, Options{}).Run(t.Context(), engine.Job{Request: schema.Request{Code: code, Cases: make([]schema.Case, 2)}})
+	check(t, err)
+	fetched, err1 := strconv.Atoi(result.Cases[0].Stdout)
+	plain, err2 := strconv.Atoi(result.Cases[1].Stdout)
+	if err1 != nil || err2 != nil || fetched > plain/2 {
+		t.Errorf("%d faults with fetched pages and %d without: %+v", fetched, plain, result.Cases)
 	}
 }
 

@@ -31,7 +31,7 @@ func prepare(runtime languages.Runtime) (*guest, error) {
 	ctx := context.Background()
 	log := hclog.New(&hclog.LoggerOptions{Name: "sandfleet-init", Level: hclog.Warn, DisableTime: true})
 	g := &guest{
-		host:  namespaces.Open(namespaces.Config{Name: "sandbox", Device: diskDevice, Log: log}),
+		host:  namespaces.Open(namespaces.Config{Name: "sandbox", Device: diskDevice, FetchAhead: true, Log: log}),
 		image: &sandbox.Image{Layers: []string{imageDir}, Runtime: runtime},
 		plain: map[forkserver.Template]*namespaces.Plain{},
 	}
@@ -40,6 +40,9 @@ func prepare(runtime languages.Runtime) (*guest, error) {
 	}
 	if !runtime.Forks() {
 		return g, nil
+	}
+	if err := g.rehearse(ctx); err != nil {
+		return nil, err
 	}
 	for _, template := range templates {
 		plain, err := g.host.NewPlain(ctx, g.image)

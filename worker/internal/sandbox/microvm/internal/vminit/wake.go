@@ -30,13 +30,7 @@ type wanted struct {
 // Wake makes a restored guest unlike its siblings, sets its clock, and has it make
 // its sandbox. It sends a seed, the time, and what is wanted. With files, Import must follow.
 func Wake(conn io.ReadWriter, spec sandbox.Spec, files bool) error {
-	if err := refresh(conn); err != nil {
-		return err
-	}
-	if err := tell(conn, wanted{uint8(max(slices.Index(templates, spec.Template), 0)), spec.Disk, spec.Root, files, spec.Size.DiskMB}); err != nil {
-		return fmt.Errorf("make the guest's sandbox: %w", err)
-	}
-	return nil
+	return refresh(conn, wanted{uint8(max(slices.Index(templates, spec.Template), 0)), spec.Disk, spec.Root, files, spec.Size.DiskMB})
 }
 
 // Refresh gives new entropy and the time to a guest that has its sandbox. conn is a new connection.
@@ -47,25 +41,31 @@ func Refresh(conn io.ReadWriter) error {
 	return refresh(conn)
 }
 
-// refresh sends a seed and the time, and the guest answers each with one byte. The
-// time goes second because the first answer also waits for the VM to get going.
-func refresh(conn io.ReadWriter) error {
+// refresh sends a seed, and then the time and any more values. The time
+// goes second because the first answer also waits for the VM to get going.
+func refresh(conn io.ReadWriter, then ...any) error {
 	var seed [seedBytes]byte
 	rand.Read(seed[:])
 	if err := tell(conn, seed); err != nil {
 		return fmt.Errorf("reseed the guest: %w", err)
 	}
-	if err := tell(conn, time.Now().UnixNano()); err != nil {
-		return fmt.Errorf("set the guest's clock: %w", err)
+	if err := tell(conn, append([]any{time.Now().UnixNano()}, then...)...); err != nil {
+		return fmt.Errorf("set the guest's clock and ready its sandbox: %w", err)
 	}
 	return nil
 }
 
-func tell(conn io.ReadWriter, value any) error {
-	if err := binary.Write(conn, binary.LittleEndian, value); err != nil {
-		return err
+// tell sends values in one write. The guest answers each with one byte.
+func tell(conn io.ReadWriter, values ...any) (err error) {
+	var message []byte
+	for _, value := range values {
+		if message, err = binary.Append(message, binary.LittleEndian, value); err != nil {
+			return err
+		}
 	}
-	_, err := io.ReadFull(conn, make([]byte, 1))
+	if _, err = conn.Write(message); err == nil {
+		_, err = io.ReadFull(conn, make([]byte, len(values)))
+	}
 	return err
 }
 

@@ -6,13 +6,16 @@ import (
 	"testing"
 	"time"
 
+	pb "github.com/sandfleet/sandfleet/worker/internal/agentproto"
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
 func TestWakeBringsNewEntropyAndTheTime(t *testing.T) {
 	seeds := map[[seedBytes]byte]bool{}
 	for _, template := range templates {
-		host, guest := net.Pipe()
+		mux, far := pb.Local() // net.Pipe would hold each write until it is read
+		host, _ := mux.Open()
+		guest, _ := far.Accept()
 		var clock int64
 		chosen := make(chan sandbox.Spec, 1)
 		go answerWake(guest, //nolint:errcheck // Wake fails with it
