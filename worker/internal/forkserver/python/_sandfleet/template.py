@@ -31,7 +31,6 @@ def main() -> Callable[[], object]:
 
 def _warm_up(modules: list[str], shared: bool) -> None:
     preload.warm_up(modules, shared)
-    script.new_main()
     if shared or modules:  # a small template with one fork would never earn this back
         from . import heap, hot_pages, huge_code, shared_buffer  # noqa: F401
 
@@ -41,11 +40,12 @@ def _warm_up(modules: list[str], shared: bool) -> None:
         for _ in range(_UNTIL_SPECIALISED):
             spare.rehearse()
         heap.settle([sys.modules[__name__], enter, libc, output, preloaded, script, seeds, shutdown, spare, wire])
-        if shared:
-            hot_pages.learn(data=bool(modules))
     else:
         preloaded.hide()
     gc.freeze()
+    script.new_main()  # only now, since the collector must see a program's globals
+    if shared:
+        hot_pages.learn(data=bool(modules))
 
 
 def serve_many(channel: Channel, modules: list[str]) -> Callable[[], object]:
