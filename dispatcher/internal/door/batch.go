@@ -1,18 +1,13 @@
 package door
 
 import (
-	"bytes"
 	"context"
 	"io"
 
-	"github.com/sandfleet/sandfleet/internal/budget"
 	"github.com/sandfleet/sandfleet/internal/bulk"
 	"github.com/sandfleet/sandfleet/internal/wire"
 	"github.com/sandfleet/sandfleet/schema"
 )
-
-// memberBytes is about what a job of a batch takes besides its text, for as long as the call lasts.
-const memberBytes = 1536
 
 // Batch is a schema.Batch, and how its caller wants it answered.
 type Batch struct {
@@ -21,7 +16,7 @@ type Batch struct {
 	Wait bool
 	// InOrder false answers for each as soon as it can.
 	InOrder bool
-	// BodyBytes is what the call's claim holds for the body.
+	// BodyBytes is what the call's claim holds for the body and its items.
 	BodyBytes int64
 }
 
@@ -49,18 +44,6 @@ func (m Member) Event(events *wire.Sequence) wire.AnyEvent {
 	}
 	e.Type, e.Attempt = schema.EventResult, m.Result.Attempt
 	return wire.AnyEvent{Event: events.Next(e), Result: m.Result.Result}
-}
-
-// DecodeBatch decodes a body in place into v, of which batch is a part. It first
-// waits for room in the call's budget, since a job takes far more than its text.
-func DecodeBatch(ctx context.Context, body []byte, v any, batch *schema.Batch) error {
-	claim, most := budget.Of(ctx), min(bytes.Count(body, []byte("{")), schema.MaxBatch)
-	if err := claim.Ask(ctx, int64(most)*memberBytes); err != nil {
-		return err
-	}
-	err := schema.UnmarshalInPlace(body, v)
-	claim.Give(int64(max(most-len(batch.Executions), 0)) * memberBytes)
-	return err
 }
 
 // ResultsWriter writes a batch's answer one job at a time, with a line for each.

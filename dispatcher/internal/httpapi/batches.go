@@ -53,8 +53,8 @@ func readBatch(c *call) (door.Batch, error) {
 		return batch, err
 	}
 	body, err := doorhttp.ReadBody(c.r)
-	if batch.BodyBytes = int64(len(body)); err == nil {
-		err = door.DecodeBatch(c.ctx(), body, &batch.Batch, &batch.Batch)
+	if err == nil {
+		batch.BodyBytes, err = door.DecodeBatch(c.ctx(), body, &batch.Batch)
 	}
 	if wire.HasCode(err, schema.CodeTooLarge) {
 		err = schema.Errorf(schema.CodeTooLarge, "the body is over %d MiB; split its jobs over several batches", schema.MaxBodyBytes>>20)

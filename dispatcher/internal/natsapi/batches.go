@@ -15,8 +15,7 @@ func runBatch(c *call) (any, error) {
 		schema.Batch
 		Wait *bool `json:"wait,omitempty"`
 	}
-	size := int64(len(c.body))
-	err := door.DecodeBatch(c.ctx, c.body, &body, &body.Batch)
+	size, err := door.DecodeBatch(c.ctx, c.body, &body)
 	if c.body = nil; err != nil {
 		return nil, err
 	}
