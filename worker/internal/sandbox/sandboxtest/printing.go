@@ -78,6 +78,42 @@ for _ in range(300):
 signal.alarm(0); print("end")`),
 		},
 		{
+			name: "ATracerSeesOnlyTheProgram", stdout: "a\n['greet']\n",
+			request: python(`
+def greet(): print("a", flush=True)
+calls = []
+sys.settrace(lambda frame, *_: calls.append(frame.f_code.co_name)); greet(); sys.settrace(None); print(calls)`),
+		},
+		{
+			name: "ASignalHandlerPrintsWhileTheBufferIsEmptied", stdout: "handled\nend\n",
+			request: python(`
+import signal
+def ring(_, frame):
+    if frame.f_code.co_name == "_empty" and not rung: rung.append(1); print("handled")
+rung = []; signal.signal(signal.SIGALRM, ring); signal.setitimer(signal.ITIMER_REAL, .0003, .0003)
+while not rung: burst(0); sys.stdout.write("." * 30_000)
+signal.alarm(0); print("end")`),
+		},
+		{
+			name: "AWriteToThePipeDuringTheSwitchStaysFirst", stdout: "a\nb\nTrue\n",
+			request: python(`
+import threading
+from _sandfleet import output
+burst(0); sys.stdout.flush(); is_next = output._buffer.is_next
+def interrupted():
+    while not is_next(): pass
+    other = threading.Thread(target=print, args="a"); other.start(); other.join()
+    return True
+output._buffer.is_next = interrupted
+sys.stdout.write("b\n"); print(sys.stdout.buffer.write is output.write)`),
+		},
+		{
+			name: "KeepsAWriteThatTheProgramPutInPlace", stdout: strings.Repeat("b", 3000),
+			request: python(`
+own = sys.stdout.buffer.write; sys.stdout.buffer.write = lambda data: own(b"b")
+for _ in range(3000): sys.stdout.write("a"); sys.stdout.flush()`),
+		},
+		{
 			name: "AWrongWriteHasItsOwnTraceback", status: schema.StatusError, request: python("sys.stdout.buffer.write('text')"), stderr: "TypeError",
 			also: func(t *testing.T, got schema.Result) { equal(t, "frames", strings.Count(got.Stderr, "  File "), 1) },
 		},
@@ -105,5 +141,7 @@ signal.alarm(0); print("end")`),
 		n := r.open(t, schema.SessionRequest{})
 		check{stdout: some}.verify(t, withoutDots(n.run(t, python(burst+"burst(300)"))))
 		check{stdout: many + "a\nb\n"}.verify(t, withoutDots(n.run(t, python("burst(30_000)\n!echo a\nprint('b')"))))
+		traced := "seen = []; sys.setprofile(lambda frame, *_: seen.append(frame.f_code.co_name)); print('a', flush=True); sys.setprofile(None)\n"
+		check{stdout: "a\nFalse\n"}.verify(t, n.run(t, python(traced+"print('write' in seen or '_pause' in seen)")))
 	})
 }

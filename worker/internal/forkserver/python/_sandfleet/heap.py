@@ -37,7 +37,7 @@ def _plug_holes() -> None:
 
 
 def _plug_malloc() -> None:
-    """Do the same for the C library's heap, if it is glibc's. A hole is used before the top, whose size is then unchanged."""
+    """Do the same for glibc's heap. A hole is used before the top, whose size is then unchanged."""
     library = ctypes.CDLL(None)
     if not hasattr(library, "mallinfo2"):
         return

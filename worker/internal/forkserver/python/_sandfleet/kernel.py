@@ -13,7 +13,7 @@ from os import _exit, getpid  # by name, since a cell may replace them
 from types import FrameType
 from typing import NoReturn, Protocol
 
-from . import cell, ipython, plots, report, seeds, wire
+from . import cell, ipython, output, plots, report, seeds, wire
 
 _interruptible = False
 
@@ -69,6 +69,7 @@ def _inputs(payload: bytes) -> Iterator[str]:
     stdin = rest[length:]
     if stdin:
         _replace_stdin(stdin)
+    output.hide_from_tracers(rest[:length])
     yield rest[:length].decode()
     if back is not None:
         _visit(back)

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 
 # This many writes go straight to the pipe before each try of the buffer.
 _DIRECT = 128
+# Words in the code of a program that watches its own calls. An audit hook would be surer, but slows every id().
+_TRACING = (b"settrace", b"setprofile", b"sys.monitoring", b"cProfile", b"import profile", b"trace.Trace", b"pdb")
 
 _raw: Any = None
 _left = _DIRECT
+_pauses = 0
 _buffer: SharedBuffer | None = None
 
 
@@ -35,6 +38,13 @@ def install() -> None:
         _raw.write = write
 
 
+def hide_from_tracers(source: bytes) -> None:
+    """Give the file its own methods back for good, if the code that is to run could see these being called."""
+    if _raw is not None and any(map(source.__contains__, _TRACING)):
+        for name in ("write", "flush"):
+            vars(_raw).pop(name, None)
+
+
 def write(data: Any, /) -> int | None:
     global _left
     try:
@@ -42,11 +52,15 @@ def write(data: Any, /) -> int | None:
             if _buffer is not None and _raw.write == _buffer.write:  # the program has kept this function
                 return _buffer.write(data)
             _left = _DIRECT  # also for whatever prints during the try
-            if buffer := _usable_buffer():
+            pauses = _pauses
+            if (buffer := _usable_buffer()) and pauses == _pauses:  # or another thread has come between
                 _left, _raw.write = 0, buffer.write
                 return buffer.write(data)
         _left -= 1
-        return io.FileIO.write(_raw, data)
+        try:
+            return io.FileIO.write(_raw, data)
+        finally:
+            _pause()
     except BaseException as error:
         # As if this were the file's own method.
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
@@ -55,7 +69,7 @@ def write(data: Any, /) -> int | None:
 
 def _usable_buffer() -> SharedBuffer | None:
     global _buffer
-    if wire.publisher != getpid() or _raw.closed:
+    if wire.publisher != getpid() or _raw.closed or _raw.write is not write:
         return None
     if _buffer is None:
         _buffer = _make_buffer()
@@ -82,4 +96,7 @@ def _make_buffer() -> SharedBuffer | None:
 
 def _pause() -> None:
     """Have the next write look whether something else has come between."""
-    _raw.write = write
+    global _pauses
+    _pauses += 1
+    if _buffer is not None and _raw.write == _buffer.write:
+        _raw.write = write

@@ -11,7 +11,7 @@ import types
 from _functools import partial  # type: ignore[import-not-found]
 from _weakref import ref
 
-from . import HOME, report, shutdown, wire
+from . import HOME, output, report, shutdown, wire
 from .frames import unseen
 
 TYPE_CHECKING = False
@@ -58,6 +58,7 @@ def _compile() -> types.CodeType:
     fd = os.open(_PATH, os.O_RDONLY)
     source = os.read(fd, os.fstat(fd).st_size)
     os.close(fd)
+    output.hide_from_tracers(source)
     return compile(source, _PATH, "exec", dont_inherit=True)
 
 

@@ -11,6 +11,7 @@ import _ctypes
 import _socket
 import io
 import sys
+from _thread import get_ident
 from posix import P_ALL, WEXITED, WNOHANG, WNOWAIT, close, fstat, register_at_fork, waitid
 from time import sleep
 
@@ -44,6 +45,8 @@ class SharedBuffer:
         self._address, self._head = address, _words(address, _HEAD // 8)
         self._unread = (_Word * 1)()
         self._may_have_children = True
+        # The thread that is inside the writer, to empty it.
+        self._emptier = 0
         raw = io.FileIO(1, "w", closefd=False)
         vars(raw)["write"] = self._overflow
         self._model = io.BufferedWriter(raw, 7)  # owns the lock and the reference that its copy uses
@@ -60,7 +63,7 @@ class SharedBuffer:
 
         The agent takes from this buffer before it takes from the pipe.
         """
-        if self._may_have_children and _has_children():
+        if self._emptier == get_ident() or self._may_have_children and _has_children():
             return False
         self._may_have_children = False
         if not self._pipe_is_empty():
@@ -81,10 +84,19 @@ class SharedBuffer:
         return watch
 
     def _overflow(self, data: memoryview) -> int:
+        """The writer cannot be entered twice, so what a signal handler prints meanwhile goes to the pipe."""
+        try:
+            self._emptier = get_ident()
+            self._pause()
+            return self._empty(data)
+        finally:
+            self._pause()
+            self._emptier = 0
+
+    def _empty(self, data: memoryview) -> int:
         """Take the buffer once it is full, or else a write that is larger than all of it."""
         head = self._head
         if head[_END] <= 0:
-            self._pause()
             wire.write(1, data)
             return len(data)
         total, pause = head[_BASE] + head[_END], 0.00005

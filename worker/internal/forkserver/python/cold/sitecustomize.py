@@ -38,5 +38,8 @@ os.set_inheritable(wire.FD, False)
 wire.publisher = os.getpid()
 plots.watch_imports()
 output.install()
+if os.path.isfile(sys.argv[0]):
+    with open(sys.argv[0], "rb") as _main:
+        output.hide_from_tracers(_main.read())
 atexit.register(_report)
 _run_the_real_one()
