@@ -73,8 +73,16 @@ func (a *account) estimate() int64 {
 	return a.base + a.admitted.Load()
 }
 
-// stored returns how many admitted jobs a count that begins now will see.
-func (a *account) stored() int64 { return a.admitted.Load() - a.arriving.Load() }
+// outset is what a count can be sure to see: so many admitted jobs, and the lanes that were known.
+type outset struct {
+	stored int64
+	lanes  map[queue.Lane]queue.LaneState
+}
+
+// now returns the outset of a count that begins now.
+func (a *account) now() outset {
+	return outset{a.admitted.Load() - a.arriving.Load(), a.known()}
+}
 
 func (a *account) known() map[queue.Lane]queue.LaneState {
 	a.mu.Lock()
@@ -83,9 +91,9 @@ func (a *account) known() map[queue.Lane]queue.LaneState {
 }
 
 func (a *account) count(ctx context.Context, lanes queue.Lanes) (doubt time.Duration, err error) {
-	before := a.stored()
+	before := a.now()
 	var states []queue.LaneState
-	for lane := range a.known() {
+	for lane := range before.lanes {
 		state, err := lanes.Get(ctx, lane)
 		if err != nil {
 			return 0, err
@@ -95,29 +103,33 @@ func (a *account) count(ctx context.Context, lanes queue.Lanes) (doubt time.Dura
 	return a.update(states, before), nil
 }
 
-// update takes the lanes as they were read after `before` jobs had been stored.
+// update takes the lanes as they were read after an outset, and keeps any that was opened meanwhile.
 // If they fell though no worker took a job, NATS may be behind: the estimate then
 // stays, and doubt is how long it will be until such a count can be believed.
-func (a *account) update(states []queue.LaneState, before int64) (doubt time.Duration) {
+func (a *account) update(states []queue.LaneState, before outset) (doubt time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	old, base, taken := a.lanes, -before, false
+	old, base, taken := a.lanes, -before.stored, false
 	a.lanes = map[queue.Lane]queue.LaneState{}
 	for _, state := range states {
 		a.lanes[state.Lane] = state
 		base += state.Waiting
 		taken = taken || state.Delivered != old[state.Lane].Delivered
 	}
+	for lane, state := range old {
+		_, seen := a.lanes[lane]
+		if _, sought := before.lanes[lane]; !seen && sought {
+			delete(a.opened, lane) // It may have been deleted, and opening it again is harmless.
+		} else if !seen {
+			a.lanes[lane] = state
+			base += state.Waiting
+		}
+	}
 	if base < a.base && !taken {
 		doubt = max(time.Until(a.settled), 0)
 	}
 	if doubt == 0 {
 		a.base = base
-	}
-	for lane := range old {
-		if _, seen := a.lanes[lane]; !seen {
-			delete(a.opened, lane) // It may have been deleted, and opening it again is harmless.
-		}
 	}
 	return doubt
 }

@@ -25,8 +25,19 @@ func TestACountThatMayBeBehindDoesNotMakeRoom(t *testing.T) {
 			a.expect()()
 		}
 		a.settled = time.Now().Add(c.settles)
-		if doubt := a.update([]queue.LaneState{c.read}, a.stored()); a.estimate() != c.estimate || doubt > 0 != c.doubted {
+		if doubt := a.update([]queue.LaneState{c.read}, a.now()); a.estimate() != c.estimate || doubt > 0 != c.doubted {
 			t.Errorf("%s: the estimate is %d, in doubt for %v", name, a.estimate(), doubt)
 		}
+	}
+}
+
+func TestACountKeepsALaneThatWasOpenedMeanwhile(t *testing.T) {
+	a, closed, opened := newAccount(), queue.Lane{Partition: 0}, queue.Lane{Partition: 1}
+	a.opened[closed], a.lanes[closed] = 0, queue.LaneState{Lane: closed}
+	before := a.now()
+	a.opened[opened], a.lanes[opened] = 0, queue.LaneState{Lane: opened, Waiting: 2}
+	a.update(nil, before)
+	if known := a.known(); len(known) != 1 || len(a.opened) != 1 || known[opened].Waiting != 2 || a.estimate() != 2 {
+		t.Errorf("the next count reads %v, and the estimate is %d", known, a.estimate())
 	}
 }

@@ -86,9 +86,9 @@ func (d *Dispatcher) survey(ctx context.Context) {
 	defer checking.Wait()
 	checking.Go(func() { d.checkStreams(ctx) })
 	b := d.backlog
-	before, byTenant := map[string]int64{}, map[string][]queue.LaneState{}
+	before, byTenant := map[string]outset{}, map[string][]queue.LaneState{}
 	b.accounts.Range(func(name, known any) bool {
-		before[name.(string)], byTenant[name.(string)] = known.(*account).stored(), nil
+		before[name.(string)], byTenant[name.(string)] = known.(*account).now(), nil
 		return true
 	})
 	lanes, err := d.lanes(ctx)
