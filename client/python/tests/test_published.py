@@ -34,7 +34,7 @@ def test_coding_agent_example(keyless, tmp_path):
     assert (tmp_path / "stats.py").read_text() == "from statistics import median\n"
 
 
-@pytest.mark.parametrize("page", ["clients.md", "rewards.md"])
+@pytest.mark.parametrize("page", ["clients.md", "guides/data-agents.md", "guides/rl-rewards.md"])
 def test_the_snippets_print_what_their_comments_say(page, keyless, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     promised = re.findall(r"  # prints (.*)", code)
