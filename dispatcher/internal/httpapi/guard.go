@@ -14,8 +14,8 @@ import (
 )
 
 // Guard wraps every door on a listener. It continues the caller's trace, drops
-// callers who stall in the middle of a body, and, on a fleet with no keys,
-// refuses what a web page could send to a loopback port.
+// callers who stall in the middle of a body, and refuses calls from the pages
+// of other sites.
 func Guard(gate door.Gate, next http.Handler) http.Handler {
 	return guard(gate, next, doorhttp.MaxStall)
 }
@@ -25,11 +25,13 @@ func guard(gate door.Gate, next http.Handler, maxStall time.Duration) http.Handl
 		r = r.WithContext(wire.Traced(r.Context(), r.Header))
 		paced, done := doorhttp.Pace(w, r, maxStall)
 		defer done()
+		check := checkSite
 		if gate.Keyless() {
-			if err := checkLocal(r); err != nil {
-				doorhttp.Refuse(paced, r, err)
-				return
-			}
+			check = checkLocal
+		}
+		if err := check(r); err != nil {
+			doorhttp.Refuse(paced, r, err)
+			return
 		}
 		keepFilePath(r)
 		keepImageName(r)
@@ -37,6 +39,21 @@ func guard(gate door.Gate, next http.Handler, maxStall time.Duration) http.Handl
 	})
 }
 
+// checkSite leaves the other doors to their keys, since a page may well use one of E2B's signed links.
+func checkSite(r *http.Request) error {
+	if strings.HasPrefix(r.URL.Path, "/v1/") && fromOtherPage(r) {
+		return schema.Errorf(schema.CodeForbidden, "a page of another origin may not call the API; call it from your server, or serve the page on the API's origin")
+	}
+	return nil
+}
+
+// fromOtherPage goes by the browser's own word, which holds whatever a proxy does to the Host.
+func fromOtherPage(r *http.Request) bool {
+	site, followsLink := r.Header.Get("Sec-Fetch-Site"), r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	return (site == "cross-site" || site == "same-site") && !followsLink
+}
+
+// checkLocal refuses what a web page could send to a loopback port.
 func checkLocal(r *http.Request) error {
 	const fix = "a fleet with no keys serves only its own machine; use 127.0.0.1 or localhost, or give it keys with --config"
 	if !isLoopback(&url.URL{Host: r.Host}) {
@@ -48,9 +65,8 @@ func checkLocal(r *http.Request) error {
 		}
 	}
 	// Browsers send no Origin with an image or a script, and a forwarded port's pages are on loopback too.
-	site, followsLink := r.Header.Get("Sec-Fetch-Site"), r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
-	if (site == "cross-site" || site == "same-site") && !followsLink {
-		return schema.Errorf(schema.CodeForbidden, "a web page may not call a fleet with no keys; give it keys with --config")
+	if fromOtherPage(r) {
+		return schema.Errorf(schema.CodeForbidden, "a page of another origin may not call a fleet with no keys")
 	}
 	return nil
 }
