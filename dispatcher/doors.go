@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
 
+	"github.com/sandfleet/sandfleet/dispatcher/internal/console"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/door"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/e2bapi"
 	"github.com/sandfleet/sandfleet/dispatcher/internal/fusionapi"
@@ -32,6 +33,7 @@ func routes(g gate, domain door.PortDomain, metrics http.Handler, log hclog.Logg
 	mcpapi.Register(mux, g, log.Named("mcp"))
 	e2b := e2bapi.Register(mux, foreignGate{g}, log.Named("e2b"))
 	fusionapi.Register(mux, foreignGate{g}, log.Named("fusion"))
+	console.Register(mux)
 	if metrics != nil {
 		mux.Handle("GET /metrics", httpapi.Keyed(g.checkMetrics, metrics))
 	}

@@ -52,6 +52,7 @@ func devCommand() *cobra.Command {
 		if bus.Listen != "" {
 			fmt.Fprintln(cmd.OutOrStdout(), "NATS API:", fleet.nats.URL())
 		}
+		fmt.Fprintln(cmd.OutOrStdout(), "Console: ", fleet.dispatcher.URL()+"/console/")
 		drain, cancel := d.wait(cmd.Context(), fleet.reload)
 		defer cancel()
 		return fleet.stop(drain)
