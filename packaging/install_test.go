@@ -44,7 +44,7 @@ func TestRelease(t *testing.T) {
 
 	t.Run("archive", func(t *testing.T) {
 		dir := t.TempDir()
-		if out := shell(t, dir, `tar -xzf "$DIST"/*.tar.gz --strip-components=1 && ./sandfleet version`, "DIST="+dist); !strings.Contains(out, version) {
+		if out := shell(t, dir, `tar -xzf "$DIST"/*.tar.gz --strip-components=1 && ls README.md docs/guides/operators.md && ./sandfleet version`, "DIST="+dist); !strings.Contains(out, version) {
 			t.Errorf("the version is %q", out)
 		}
 		binary, err := elf.Open(dir + "/sandfleet")
@@ -63,6 +63,8 @@ func TestRelease(t *testing.T) {
 		shell(t, root, `mkdir -p var/lib/dpkg
 			PATH=$PATH:/usr/sbin:/sbin dpkg --root="$PWD" --log=/dev/null --force-not-root --force-depends --force-script-chrootless --install "$DIST"/*.deb
 			[[ $(dpkg-deb --field "$DIST"/*.deb Depends) == e2fsprogs ]]
+			(($(dpkg-deb --field "$DIST"/*.deb Installed-Size) * 1024 > $(stat -c %s usr/bin/sandfleet)))
+			ls usr/share/doc/sandfleet/{README.md,docs/guides/operators.md}
 			grep -q ^sandfleet: etc/passwd
 			ls usr/lib/systemd/system/sandfleet-{dispatcher,worker}.service etc/sandfleet/{dispatcher,worker}.env
 			dpkg --compare-versions "$(dpkg-deb --field "$DIST"/*.deb Version)" lt 1.2.3`, "DIST="+dist)

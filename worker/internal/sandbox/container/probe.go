@@ -15,7 +15,7 @@ import (
 	"github.com/sandfleet/sandfleet/worker/internal/sandbox"
 )
 
-const installFix = "run `make containerd` in Sandfleet's source folder, or install containerd 1.7 or later and a current runc"
+const installFix = "run `make containerd` in Sandfleet's source folder and put its .tools/bin on PATH, or install containerd 1.7 or later and a current runc"
 
 // lack is something that the host is missing.
 type lack struct{ reason, fix string }
