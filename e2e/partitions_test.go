@@ -89,6 +89,11 @@ func TestPartitionsWorkWithUsersBackupsAndAccounts(t *testing.T) {
 		fleettest.Worker(t, withUser(bus, "worker-process", "secret"))
 		eventually(t, "the tier is served", func() bool { return failure(c.Run(t.Context(), python(""))) == nil })
 		expectOnce(t, c, echoing(0, 24), printed)
+		// Two more jobs ran, to see whether the tier was served.
+		page, usage := must(c.Executions(t.Context(), schema.ExecutionFilter{}))(t), must(c.Usage(t.Context(), schema.UsageFilter{}))(t)
+		if len(page.Executions) != 26 || usage.Tenants[0].Executions != 26 {
+			t.Errorf("the list has %d jobs, and the usage is %+v", len(page.Executions), usage.Tenants)
+		}
 	})
 }
 

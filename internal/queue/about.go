@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 	"sync"
 	"time"
@@ -47,7 +46,7 @@ func (j *Job) AboutUnread() About {
 		schema.Program
 		Language schema.Language `json:"language"`
 	}
-	if json.Unmarshal(j.body, &req) != nil {
+	if decode(j.body, &req) != nil {
 		return About{Accepted: j.Accepted, Image: j.ImageName()}
 	}
 	return j.About(schema.Request{Code: req.Code, Command: req.Command, Args: req.Args, Language: req.Language})
@@ -72,8 +71,29 @@ func languageOf(req schema.Request) schema.Language {
 	return cmp.Or(req.Language, schema.Python)
 }
 
-// shorten returns the start of a program, and its size.
-func shorten(p schema.Program, most int) (short schema.Program, size int) {
+// size is about what its texts take in the store, where a character may be escaped.
+func (a About) size() (bytes int64) {
+	add := func(texts ...string) {
+		for _, text := range texts {
+			bytes += int64(len(text) + len(`"",`))
+			for _, c := range []byte(text) {
+				if c < ' ' && c != '\n' || c == '<' || c == '>' || c == '&' {
+					bytes += int64(len(`u0000`))
+				}
+			}
+		}
+	}
+	add(a.Program.Code)
+	add(a.Program.Command...)
+	add(a.Program.Args...)
+	for key, value := range a.Labels {
+		add(key, value)
+	}
+	return bytes
+}
+
+// shorten returns the start of a program.
+func shorten(p schema.Program, most int) (short schema.Program) {
 	left := most
 	take := func(text string) string {
 		kept := start(text, max(left, 0))
@@ -93,7 +113,7 @@ func shorten(p schema.Program, most int) (short schema.Program, size int) {
 	short.Code = take(p.Code)
 	short.Command = takeAll(p.Command)
 	short.Args = takeAll(p.Args)
-	return short, most - max(left, 0)
+	return short
 }
 
 // start cuts between characters, and lets go of the rest.
@@ -141,7 +161,7 @@ func briefOf(r schema.Result) *brief {
 
 // Pending describes an execution that has no result, and has not started if that time is zero.
 func (a About) Pending(ref Ref, started time.Time) schema.ExecutionDetails {
-	program, _ := shorten(a.Program, maxProgramBytes)
+	program := shorten(a.Program, maxProgramBytes)
 	e := schema.Execution{
 		ID: ref.ID, Tenant: ref.Tenant, Tier: ref.Tier, Status: schema.StatusQueued, CreatedAt: a.Accepted.UTC(),
 		Language: a.Language, Image: a.Image, Session: a.Session, Labels: a.Labels,
@@ -194,7 +214,7 @@ func (r Results) Describe(ctx context.Context, ref Ref, record Record) (schema.E
 	switch {
 	case b != nil:
 	case record.Blob == nil:
-		if b = new(brief); json.Unmarshal(record.body, b) != nil {
+		if b = new(brief); decode(record.body, b) != nil {
 			return schema.ExecutionDetails{}, ErrFormat
 		}
 	default:

@@ -166,11 +166,11 @@ func TestAnIndexOverItsBoundStillFindsAll(t *testing.T) {
 }
 
 func TestOnlyTheStartOfALongProgramIsKept(t *testing.T) {
-	short, size := shorten(schema.Program{Code: strings.Repeat("é", 100), Args: []string{"a"}}, 51)
-	if short.Code != strings.Repeat("é", 25) || !short.Truncated || short.Args != nil || size != 51 {
-		t.Errorf("got %+v of %d bytes", short, size)
+	short := shorten(schema.Program{Code: strings.Repeat("é", 100), Args: []string{"a"}}, 51)
+	if short.Code != strings.Repeat("é", 25) || !short.Truncated || short.Args != nil {
+		t.Errorf("got %+v", short)
 	}
-	if short, _ := shorten(schema.Program{Command: make([]string, 1000)}, 51); len(short.Command) > 51 || !short.Truncated {
+	if short := shorten(schema.Program{Command: make([]string, 1000)}, 51); len(short.Command) > 51 || !short.Truncated {
 		t.Errorf("got %+v", short)
 	}
 }

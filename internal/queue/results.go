@@ -91,7 +91,7 @@ func (r Record) WhyExpired() string {
 	return ReasonExpired
 }
 
-// Size is the length of a prepared result.
+// Size is the length of a prepared result, with its About.
 func (r Record) Size() int64 { return r.size }
 
 // Small reports whether the result fits in any one message, with room to spare.
@@ -139,12 +139,11 @@ func (r Results) Prepare(ctx context.Context, ref Ref, digest string, about Abou
 	if err != nil {
 		return Record{}, err
 	}
-	var kept int
 	// Escaped, it must still fit in a message beside the body.
-	about.Program, kept = shorten(about.Program, min(maxProgramBytes, r.store.sliceBytes()/16))
+	about.Program = shorten(about.Program, min(maxProgramBytes, r.store.sliceBytes()/16))
 	record := Record{
 		State: Done, Attempts: result.Attempt, Digest: digest, Nonce: randomHex(16), About: about,
-		size: whole.Size + int64(kept), used: consumptionOf(ref, about, result),
+		size: whole.Size + about.size(), used: consumptionOf(ref, about, result),
 	}
 	if !about.Accepted.IsZero() {
 		listed := schema.Execution{Tenant: ref.Tenant, Status: result.Status, CreatedAt: about.Accepted, Session: about.Session, Labels: result.Labels}

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Client, Forbidden, NotFound } from "sandfleet";
+import { Client, NotFound } from "sandfleet";
 
 const client = new Client();
 
@@ -20,10 +20,10 @@ test("executions are listed a page at a time, and count as usage", async () => {
   assert(mine.executions >= 2);
   assert.deepEqual(await client.sessions({ tenant: "other" }), []);
   assert.equal((await client.activity({ window_ms: 60_000 })).step_ms, 2000);
-  await assert.rejects(client.buildLog("never/built"), NotFound);
 });
 
-test("a tenant steers no worker", async () => {
-  const [{ name }] = (await client.fleet()).workers;
-  for (const order of ["cordon", "uncordon", "drain"]) await assert.rejects(client[order](name), Forbidden);
+test("a failed build leaves a log", async () => {
+  await assert.rejects(client.buildLog("team/broken"), NotFound);
+  await assert.rejects(client.createImage({ name: "team/broken", dockerfile: "FROM nothing" }));
+  assert.match((await client.buildLog("team/broken")).error, /nothing/);
 });

@@ -10,6 +10,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const KEY = "a-key-for-tests";
+const OPERATOR_KEY = "an-operators-key";
 const source = join(import.meta.dirname, "..");
 const root = join(source, "../..");
 const project = mkdtempSync(join(tmpdir(), "sandfleet-typescript-"));
@@ -32,8 +33,8 @@ function install() {
 }
 
 function startFleet() {
-  const digest = createHash("sha256").update(KEY).digest("hex");
-  const policy = `tenant "acme" {\n api_key_sha256 = ["${digest}"]\n allow_root = true\n allow_builds = true\n}\n`;
+  const keyed = (key) => `api_key_sha256 = ["${createHash("sha256").update(key).digest("hex")}"]`;
+  const policy = `tenant "acme" {\n ${keyed(KEY)}\n allow_root = true\n allow_builds = true\n}\noperator "op" { ${keyed(OPERATOR_KEY)} }\n`;
   writeFileSync(join(project, "policy.hcl"), policy);
   const flags = "--listen 127.0.0.1:0 --nats-listen 127.0.0.1:0 --data-dir data --config policy.hcl --slots 4";
   const binary = process.env.SANDFLEET_BIN ?? join(root, "bin/sandfleet");
@@ -69,9 +70,11 @@ let fleet;
 try {
   install();
   fleet = startFleet();
-  const env = { ...process.env, SANDFLEET_URL: await addressOf(fleet), SANDFLEET_API_KEY: KEY };
+  const env = { ...process.env, SANDFLEET_URL: await addressOf(fleet), SANDFLEET_API_KEY: KEY, OPERATOR_KEY };
   const tests = readdirSync(project).filter((name) => name.endsWith(".test.js"));
-  run(process.execPath, ["--import", "./record.js", "--test", "--test-reporter", "spec", ...tests], { env });
+  for (const files of [tests, ["operator.last.js"]]) {
+    run(process.execPath, ["--import", "./record.js", "--test", "--test-reporter", "spec", ...files], { env });
+  }
   checkEveryRouteWasCalled();
 } finally {
   if (fleet?.kill()) await once(fleet, "exit");

@@ -19,6 +19,9 @@ func (rt route) reach(c *call) (err error) {
 		return nil
 	case rt.about != door.AboutList || c.r.Method != http.MethodPost:
 		target.Call = c.r.Method + " " + c.r.URL.Path[:min(len(c.r.URL.Path), 4096)]
+		if c.user == schema.Root {
+			target.Call += "?user=root"
+		}
 		c.tenant, err = c.tenant.Reach(c.ctx(), target)
 		return err
 	}
