@@ -150,9 +150,11 @@ os._exit = os.kill = os.getpid = os.getcwd = os.read = os.write = os.fstat = bui
 	{
 		name: "ExitRunsThreadsHandlersAndDestructors",
 		request: python(`
-import atexit, ctypes, threading, time
+import atexit, ctypes, gc, threading, time
 class Noisy:
     def __del__(self): print("destructor", NAME)
+seen = []
+gc.callbacks.append(lambda *_: seen.append(1))
 NAME, noisy = "ran", Noisy()
 atexit.register(print, "handler")
 ctypes.CDLL(None).printf(b"C ")

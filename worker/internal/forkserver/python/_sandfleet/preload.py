@@ -79,7 +79,7 @@ def _load_libraries(modules: list[str], for_cells: bool) -> None:
             print(f"cannot preload {name}: {error!r}", file=sys.stderr)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for exercise in (_exercise_pandas, _exercise_matplotlib):
+        for exercise in (_exercise_numpy, _exercise_pandas, _exercise_matplotlib):
             with contextlib.suppress(Exception):
                 exercise()
     if for_cells:
@@ -91,6 +91,11 @@ def _load_libraries(modules: list[str], for_cells: bool) -> None:
     shutil.rmtree(scratch)
 
 
+def _exercise_numpy() -> None:
+    """Load its assertions, which tests and reward functions use."""
+    sys.modules["numpy"].testing.assert_allclose([1.0], [1.0])
+
+
 def _exercise_pandas() -> None:
     """Trigger the imports and caches that pandas leaves to first use."""
     pandas = sys.modules["pandas"]
@@ -98,6 +103,7 @@ def _exercise_pandas() -> None:
     for value in (frame, frame.describe(), frame.groupby("k").sum(), frame.merge(frame, on="k").n):
         repr(value)
     frame.to_csv()
+    frame.pivot_table("x", "k", "n")
     pandas.testing.assert_frame_equal(frame, frame.copy())
 
 

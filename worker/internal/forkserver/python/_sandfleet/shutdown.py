@@ -92,6 +92,7 @@ def _finalize(preloaded: int) -> None:
     _flush_files()
     if _thread._count():  # daemon threads still use those modules
         return
+    gc.callbacks.clear()  # Python calls none while it takes modules apart
     names = ["__main__", *(name for name in list(sys.modules)[preloaded:] if _is_own(sys.modules[name]))]
     # Dropping a module runs destructors while its globals are still whole.
     marker = object()
