@@ -148,13 +148,20 @@ os._exit = os.kill = os.getpid = os.getcwd = os.read = os.write = os.fstat = bui
 		},
 	},
 	{
+		name: "ExitCallsNoCallbackWhoseGlobalsAreGone",
+		request: python(`
+import gc, os
+class Quiet:
+    def __del__(self): pass
+seen, quiet = [], Quiet()
+gc.callbacks.append(lambda *_: seen is None and os.write(1, b"gone"))`),
+	},
+	{
 		name: "ExitRunsThreadsHandlersAndDestructors",
 		request: python(`
-import atexit, ctypes, gc, threading, time
+import atexit, ctypes, threading, time
 class Noisy:
     def __del__(self): print("destructor", NAME)
-seen = []
-gc.callbacks.append(lambda *_: seen.append(1))
 NAME, noisy = "ran", Noisy()
 atexit.register(print, "handler")
 ctypes.CDLL(None).printf(b"C ")

@@ -25,40 +25,43 @@ _DIRECT = 128
 # Words in the code of a program that watches its own calls. An audit hook would be surer, but slows every id().
 _TRACING = (b"settrace", b"setprofile", b"sys.monitoring", b"cProfile", b"import profile", b"trace.Trace", b"pdb")
 
-_raw: Any = None
+_file: Any = None
+_binary: Any = None
 _left = _DIRECT
 _pauses = 0
 _buffer: SharedBuffer | None = None
 
 
 def install() -> None:
-    global _raw
-    if type(sys.stdout.buffer) is io.FileIO:  # or the request has asked for Python's own buffer
-        _raw = sys.stdout.buffer
-        _raw.write = write
+    global _file, _binary
+    text: Any = sys.stdout
+    if type(text.buffer) is io.FileIO:  # or the request has asked for Python's own buffer
+        # This writer's own buffer is never used. A text stream is quicker on one than on a bare file.
+        _file, _binary = text.buffer, io.BufferedWriter(text.buffer, 1)
+        _binary.write = write
+        text.__init__(_binary, text.encoding, text.errors, "\n", write_through=True)
 
 
 def hide_from_tracers(source: bytes) -> None:
-    """Give the file its own methods back for good, if the code that is to run could see these being called."""
-    if _raw is not None and any(map(source.__contains__, _TRACING)):
-        for name in ("write", "flush"):
-            vars(_raw).pop(name, None)
+    """Go back to the file's own methods for good, if the code that is to run could see these being called."""
+    if _binary is not None and any(map(source.__contains__, _TRACING)):
+        _binary.write, _binary.flush = _file.write, _file.flush
 
 
 def write(data: Any, /) -> int | None:
     global _left
     try:
         if _left <= 0:
-            if _buffer is not None and _raw.write == _buffer.write:  # the program has kept this function
+            if _buffer is not None and _binary.write == _buffer.write:  # the program has kept this function
                 return _buffer.write(data)
             _left = _DIRECT  # also for whatever prints during the try
             pauses = _pauses
             if (buffer := _usable_buffer()) and pauses == _pauses:  # or another thread has come between
-                _left, _raw.write = 0, buffer.write
+                _left, _binary.write = 0, buffer.write
                 return buffer.write(data)
         _left -= 1
         try:
-            return io.FileIO.write(_raw, data)
+            return io.FileIO.write(_file, data)
         finally:
             _pause()
     except BaseException as error:
@@ -69,13 +72,13 @@ def write(data: Any, /) -> int | None:
 
 def _usable_buffer() -> SharedBuffer | None:
     global _buffer
-    if wire.publisher != getpid() or _raw.closed or _raw.write is not write:
+    if wire.publisher != getpid() or _binary.closed or _binary.write is not write:
         return None
     if _buffer is None:
         _buffer = _make_buffer()
         if _buffer is None:
             return None
-        _raw.flush = _pause
+        _binary.flush = _pause
     return _buffer if _buffer.is_next() else None
 
 
@@ -98,5 +101,5 @@ def _pause() -> None:
     """Have the next write look whether something else has come between."""
     global _pauses
     _pauses += 1
-    if _buffer is not None and _raw.write == _buffer.write:
-        _raw.write = write
+    if _buffer is not None and _binary.write == _buffer.write:
+        _binary.write = write
