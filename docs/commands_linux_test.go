@@ -33,7 +33,7 @@ func TestCommandsWorkAsTyped(t *testing.T) {
 	_, err := exec.LookPath("curl")
 	hosttest.Need(t, err)
 	shared := strings.TrimPrefix(fleettest.Dev(t).URL, "http://")
-	for _, page := range []string{"../README.md", "install.md", "guides/coding-agents.md", "guides/operators.md"} {
+	for _, page := range []string{"../README.md", "install.md", "guides/coding-agents.md", "guides/operators.md", "api.md", "sessions.md", "clients.md"} {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			var blocks []string
 			for _, match := range shellBlock.FindAllStringSubmatch(read(t, page), -1) {

@@ -23,7 +23,7 @@ const (
 	mostEditBytes = 64 << 20
 )
 
-// beyondOCI has the records of docs/layers.md that other tools would misread.
+// beyondOCI has the records of docs/internals.md that other tools would misread.
 var beyondOCI = map[string]string{
 	"SANDFLEET.literal": "has a name that images keep for deleted files; rename it",
 	"SANDFLEET.sequel":  "has too many holes; fill them with cp --sparse=never",

@@ -2,7 +2,7 @@
 // manifest. Parts are cut into chunks, which are named by SHA-256, compressed, and
 // shared among the snapshots of one tenant on one tier.
 //
-// docs/snapshots.md describes the format, and why collection is safe.
+// docs/internals.md describes the format, and why collection is safe.
 package snapshot
 
 import (
