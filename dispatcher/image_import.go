@@ -56,5 +56,5 @@ func (s buildSite) pull(ctx context.Context, name string) (build.Base, error) {
 		return build.Base{}, schema.Errorf(schema.CodeInvalidRequest, "the fleet has no image %.200q, and that is no registry reference; see GET /v1/images for the names", name)
 	}
 	return build.Base{}, schema.Errorf(schema.CodeInvalidRequest,
-		"the fleet has no image %.200q, and its policy does not list the registry %[2]s; name an image of GET /v1/images, or ask the operator to import it or to put registries = [%[2]q] in the policy", name, ref.Host())
+		"the fleet has no image %.200q, and its policy does not list the registry %[2]s; name an image of GET /v1/images, publish it with `sandfleet image push`, or ask the operator to import it or to put registries = [%[2]q] in the policy", name, ref.Host())
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/sandfleet/sandfleet/client"
@@ -16,6 +17,9 @@ func connect(ctx context.Context, tier schema.Tier, image string) (fleet *client
 	}
 	url, stop, err := startEmbedded(ctx, tier, image)
 	if err != nil {
+		if image != "" {
+			err = fmt.Errorf("%w; if it is an image of a running fleet, such as `sandfleet dev`, set SANDFLEET_URL", err)
+		}
 		return nil, nil, err
 	}
 	if fleet, err = client.New(url, client.WithRetries(0)); err != nil {

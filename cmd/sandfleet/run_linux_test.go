@@ -76,6 +76,7 @@ func (s shell) start(code string) (*exec.Cmd, io.Closer) {
 func TestRunNeedsNoFleet(t *testing.T) {
 	s := shell{t, "", t.TempDir()}
 	s.same(s.expect(0, "", "", "run", "-c", "print(6 * 7)"), "42\n")
+	s.expect(125, "set SANDFLEET_URL", "", "run", "--image", "tasks/built-on-a-fleet", "-c", "1")
 }
 
 func TestRunAndStatus(t *testing.T) {

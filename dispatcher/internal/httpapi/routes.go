@@ -100,7 +100,7 @@ func Register(mux *http.ServeMux, gate door.Gate, log hclog.Logger) {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		doorhttp.Refuse(w, r, schema.Errorf(schema.CodeNotFound,
-			"there is no route %.200q; the API is at /v1/executions, /v1/batches, /v1/sessions, /v1/snapshots, /v1/images, /v1/usage and /v1/fleet", r.URL.Path))
+			"there is no route %.200q; the API is at /v1/executions, /v1/batches, /v1/sessions, /v1/snapshots, /v1/images, /v1/usage and /v1/fleet, and the console at /console/", r.URL.Path))
 	})
 }
 
