@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -37,15 +39,20 @@ func (t tenant) order(ctx context.Context, name string, order relay.Order) (sche
 			return none, unknown
 		}
 		t.auditOperator("*", "call", string(order), "worker", name)
+		// One that fails or stalls keeps the order from no other.
+		var telling errgroup.Group
 		for _, e := range reports {
-			switch err := t.d.clientOf(queue.SessionRef{Tier: e.Tier, Instance: e.Instance}).Order(ctx, order); {
-			case wire.HasCode(err, schema.CodeNotFound):
-				return none, schema.Errorf(schema.CodeConflict, "worker %q is of a release that takes no orders; send it SIGTERM to drain it", name)
-			case wire.HasCode(err, schema.CodeSessionLost):
-				return none, unavailable("worker %q does not answer; try again", name)
-			case err != nil:
-				return none, err
-			}
+			telling.Go(func() error {
+				return t.d.clientOf(queue.SessionRef{Tier: e.Tier, Instance: e.Instance}).Order(ctx, order)
+			})
+		}
+		switch err := telling.Wait(); {
+		case wire.HasCode(err, schema.CodeNotFound):
+			return none, schema.Errorf(schema.CodeConflict, "worker %q is of a release that takes no orders; send it SIGTERM to drain it", name)
+		case wire.HasCode(err, schema.CodeSessionLost):
+			return none, unavailable("worker %q does not answer; try again", name)
+		case err != nil:
+			return none, err
 		}
 		if reports = named(); len(reports) == 0 {
 			return none, unknown

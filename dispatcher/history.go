@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandfleet/sandfleet/internal/config"
-	"github.com/sandfleet/sandfleet/internal/imagestore"
 	"github.com/sandfleet/sandfleet/internal/queue"
 	"github.com/sandfleet/sandfleet/internal/relay"
 	"github.com/sandfleet/sandfleet/internal/wire"
@@ -55,13 +53,19 @@ func (d *Dispatcher) executions(ctx context.Context, q queue.Query) ([]schema.Ex
 	wants := func(is func(schema.Status) bool) bool {
 		return len(q.Statuses) == 0 || slices.ContainsFunc(q.Statuses, is)
 	}
-	byID := map[string]schema.Execution{}
+	// An id alone would let a worker's word replace what another tier says.
+	refOf := func(e schema.Execution) queue.Ref { return queue.Ref{Tier: e.Tier, Tenant: e.Tenant, ID: e.ID} }
+	unended := map[queue.Ref]schema.Execution{}
 	for _, e := range d.started(ctx, q.Tenant, "") {
-		byID[e.ID] = e.Execution
+		unended[refOf(e.Execution)] = e.Execution
+	}
+	started := func(ref queue.Ref) bool {
+		_, has := unended[queue.Ref{Tier: ref.Tier, Tenant: ref.Tenant, ID: ref.ID}]
+		return has
 	}
 	var queued, ended []schema.Execution
 	if q.Session == "" && wants(func(s schema.Status) bool { return s == schema.StatusQueued }) {
-		if queued, err = d.queued(ctx, tiers, q, func(id string) bool { _, started := byID[id]; return started }); err != nil {
+		if queued, err = d.queued(ctx, tiers, q, started); err != nil {
 			return nil, err
 		}
 	}
@@ -70,14 +74,18 @@ func (d *Dispatcher) executions(ctx context.Context, q queue.Query) ([]schema.Ex
 			return nil, err
 		}
 	}
-	for _, e := range slices.Concat(queued, ended) {
-		byID[e.ID] = e
+	for _, e := range queued {
+		unended[refOf(e)] = e
 	}
-	maps.DeleteFunc(byID, func(_ string, e schema.Execution) bool { return !q.Matches(e) })
-	return slices.SortedFunc(maps.Values(byID), func(a, b schema.Execution) int { return queue.PositionOf(a).Compare(queue.PositionOf(b)) }), nil
+	for _, e := range ended {
+		delete(unended, refOf(e))
+	}
+	all := slices.DeleteFunc(slices.AppendSeq(ended, maps.Values(unended)), func(e schema.Execution) bool { return !q.Matches(e) })
+	slices.SortFunc(all, func(a, b schema.Execution) int { return queue.PositionOf(a).Compare(queue.PositionOf(b)) })
+	return all, nil
 }
 
-func (d *Dispatcher) queued(ctx context.Context, tiers []schema.Tier, q queue.Query, started func(id string) bool) ([]schema.Execution, error) {
+func (d *Dispatcher) queued(ctx context.Context, tiers []schema.Tier, q queue.Query, started func(queue.Ref) bool) ([]schema.Execution, error) {
 	states, err := d.lanes(ctx)
 	if err != nil {
 		return nil, err
@@ -93,13 +101,22 @@ func (d *Dispatcher) queued(ctx context.Context, tiers []schema.Tier, q queue.Qu
 func (d *Dispatcher) started(ctx context.Context, tenant, id string) []schema.ExecutionDetails {
 	return askWorkers(ctx, d, tenant, func(ctx context.Context, c relay.Client) ([]schema.ExecutionDetails, error) {
 		list, err := c.Started(ctx, id)
-		// A worker speaks for its own tier only, and its names go into subjects.
 		return slices.DeleteFunc(list, func(e schema.ExecutionDetails) bool {
-			tier, ok := queue.ParseID(e.ID)
-			return !ok || cmp.Or(tier, e.Tier) != c.Ref.Tier || e.Tier != c.Ref.Tier || e.ID != cmp.Or(id, e.ID) ||
-				e.Tenant != cmp.Or(tenant, e.Tenant) || e.Tenant != imagestore.Fleet && !config.ValidName(e.Tenant)
+			return !credible(e.Execution, c.Ref.Tier) || e.ID != cmp.Or(id, e.ID) || e.Tenant != cmp.Or(tenant, e.Tenant)
 		}), err
 	})
+}
+
+// credible reports whether a tier's worker may say so. It speaks for that tier only, its names
+// go into subjects, and a time with an odd offset would fail the whole answer.
+func credible(e schema.Execution, from schema.Tier) bool {
+	for _, at := range []time.Time{e.CreatedAt, e.StartedAt, e.EndedAt} {
+		if _, offset := at.Zone(); offset != 0 {
+			return false
+		}
+	}
+	named, ok := queue.ParseID(e.ID)
+	return ok && e.Tier == from && cmp.Or(named, from) == from && validOwner(e.Tenant)
 }
 
 // askWorkers joins the answers of each worker's tiers. It does without one that is silent, or of an earlier release.
@@ -130,8 +147,10 @@ func (t tenant) ExecutionDetails(ctx context.Context, id string) (schema.Executi
 	return serve(ctx, t, "execution_details", func(ctx context.Context) (none schema.ExecutionDetails, _ error) {
 		e, err := t.find(ctx, id)
 		if err == nil && !e.done() {
-			if started := t.d.started(ctx, t.Name(), id); len(started) > 0 {
-				return started[0], nil
+			for _, started := range t.d.started(ctx, t.Name(), id) {
+				if started.Tier == e.ref.Tier {
+					return started, nil
+				}
 			}
 			e.record, err = t.d.queue.Results.Record(ctx, e.ref)
 		}

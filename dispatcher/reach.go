@@ -34,6 +34,8 @@ const (
 // parallelTenants bounds the tenants whose stores are read at once.
 const parallelTenants = 8
 
+func validOwner(name string) bool { return name == imagestore.Fleet || config.ValidName(name) }
+
 func (t tenant) Reach(ctx context.Context, target door.Target) (door.Tenant, error) {
 	reached, err := t.reachFor(ctx, target)
 	return reached, t.d.refuse(ctx, err)
@@ -42,7 +44,7 @@ func (t tenant) Reach(ctx context.Context, target door.Target) (door.Tenant, err
 func (t tenant) reachFor(ctx context.Context, target door.Target) (_ tenant, err error) {
 	owner := target.Tenant
 	switch {
-	case owner != "" && owner != imagestore.Fleet && !config.ValidName(owner):
+	case owner != "" && !validOwner(owner):
 		return t, wire.Invalid("tenant", "tenant is %.50q; a tenant's name is 1 to 32 lower-case letters, digits and hyphens", owner)
 	case t.rules.Operator:
 	case owner == "" || owner == t.Name():
@@ -113,7 +115,7 @@ func (d *Dispatcher) tenantNames(ctx context.Context) ([]string, error) {
 	}
 	catalogue.each(func(e queue.Entry) { names[e.Owner] = true })
 	d.ledger.each(func(r queue.SessionRecord) { names[r.Ref.Tenant] = true })
-	maps.DeleteFunc(names, func(name string, _ bool) bool { return name != imagestore.Fleet && !config.ValidName(name) })
+	maps.DeleteFunc(names, func(name string, _ bool) bool { return !validOwner(name) })
 	return slices.Sorted(maps.Keys(names)), nil
 }
 

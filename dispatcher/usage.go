@@ -39,10 +39,18 @@ func (b *bills) note(tier schema.Tier, bills ...queue.Bill) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, bill := range bills {
-		if name := (billName{tier, bill.Name}); bill.Version > b.byName[name].Version {
+		if name := (billName{tier, bill.Name}); bill.Version > b.byName[name].Version && time.Until(bill.Day) < queue.Day {
+			maps.DeleteFunc(bill.Tenants, func(_ string, used schema.Consumption) bool { return !possible(used) })
 			b.byName[name] = bill
 		}
 	}
+}
+
+// possible is false for figures that would take from other bills', or make their sum overflow.
+func possible(used schema.Consumption) bool {
+	const mostExecutions, most = 1e10, 1e18 // far more than a process does in a day
+	return used.Executions >= 0 && used.Executions <= mostExecutions &&
+		min(used.CPUMS, used.MemoryMBMS, used.SessionMS) >= 0 && max(used.CPUMS, used.MemoryMBMS, used.SessionMS) <= most
 }
 
 func (b *bills) follow(ctx context.Context, q *queue.Queue, tiers []schema.Tier) (err error) {
@@ -103,8 +111,8 @@ func (t tenant) UsageReport(ctx context.Context, filter schema.UsageFilter) (sch
 		if filter.Since.After(until) {
 			return schema.UsageReport{}, wire.Invalid("since", "since is after until, which is now if it is left out")
 		}
-		report := schema.UsageReport{Until: until.Add(queue.Day - 1).Truncate(queue.Day).UTC(), Tenants: []schema.TenantUsage{}}
-		report.Since = cmp.Or(filter.Since, report.Until.Add(-defaultUsageDays*queue.Day)).Truncate(queue.Day).UTC()
+		report := schema.UsageReport{Until: dayOf(until.Add(queue.Day - 1)), Tenants: []schema.TenantUsage{}}
+		report.Since = dayOf(cmp.Or(filter.Since, report.Until.Add(-defaultUsageDays*queue.Day)))
 		tiers, err := t.d.allTiers(ctx)
 		if err == nil {
 			err = cmp.Or(t.d.catchUpOnBills(ctx, tiers), t.d.keeper.follow(ctx), t.d.catalogue.catchUp(ctx))
@@ -137,6 +145,18 @@ func (t tenant) UsageReport(ctx context.Context, filter schema.UsageFilter) (sch
 	})
 }
 
+// dayOf returns the start of a time's day, or of the nearest that RFC 3339 can write.
+func dayOf(t time.Time) time.Time {
+	switch day := t.Truncate(queue.Day).UTC(); {
+	case day.Year() < 1:
+		return time.Time{}
+	case day.Year() > 9999:
+		return time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
+	default:
+		return day
+	}
+}
+
 // workInHand counts each tenant's jobs and sessions.
 func (d *Dispatcher) workInHand(ctx context.Context) (map[string]schema.TenantUsage, error) {
 	rows := map[string]schema.TenantUsage{}
@@ -147,17 +167,25 @@ func (d *Dispatcher) workInHand(ctx context.Context) (map[string]schema.TenantUs
 	}
 	started := d.started(ctx, "", "")
 	lanes, err := d.lanes(ctx)
+	// Each tier is counted apart, since a worker speaks for no other.
+	type place struct {
+		tenant string
+		tier   schema.Tier
+	}
+	queued := map[place]int64{}
 	for _, lane := range lanes {
-		change(lane.Tenant, func(row *schema.TenantUsage) { row.Queued += lane.Waiting + lane.Held })
+		queued[place{lane.Tenant, lane.Tier}] += lane.Waiting + lane.Held
 	}
 	for _, e := range started {
-		if !(queue.Ref{ID: e.ID}).Cell() {
-			change(e.Tenant, func(row *schema.TenantUsage) {
-				if row.Queued = max(row.Queued-1, 0); e.Status == schema.StatusRunning {
-					row.Running++
-				}
-			})
+		if (queue.Ref{ID: e.ID}).Cell() {
+			continue
 		}
+		if queued[place{e.Tenant, e.Tier}]--; e.Status == schema.StatusRunning {
+			change(e.Tenant, func(row *schema.TenantUsage) { row.Running++ })
+		}
+	}
+	for at, jobs := range queued {
+		change(at.tenant, func(row *schema.TenantUsage) { row.Queued += max(jobs, 0) })
 	}
 	d.ledger.each(func(r queue.SessionRecord) {
 		if counts(r) {

@@ -95,6 +95,7 @@ func (a About) size() (bytes int64) {
 // shorten returns the start of a program.
 func shorten(p schema.Program, most int) (short schema.Program) {
 	left := most
+	short.Truncated = p.Truncated
 	take := func(text string) string {
 		kept := start(text, max(left, 0))
 		short.Truncated, left = short.Truncated || len(kept) < len(text), left-len(text)-len(`"",`)

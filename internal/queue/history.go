@@ -137,12 +137,12 @@ func refOf(subject string) (Ref, bool) {
 		return Ref{}, false
 	}
 	ref := Ref{Tier: p.tier, Tenant: tokens[len(tokens)-2], ID: tokens[len(tokens)-1], Partition: p.number}
-	_, ok := ParseID(ref.ID)
-	return ref, ok
+	named, ok := ParseID(ref.ID)
+	return ref, ok && cmp.Or(named, ref.Tier) == ref.Tier && ref.Tenant != "*"
 }
 
 // Queued is Ended for the jobs that have none, but for those known to be running.
-func (h *History) Queued(ctx context.Context, tiers []schema.Tier, q Query, lanes map[Lane]LaneState, running func(id string) bool) ([]schema.Execution, error) {
+func (h *History) Queued(ctx context.Context, tiers []schema.Tier, q Query, lanes map[Lane]LaneState, running func(Ref) bool) ([]schema.Execution, error) {
 	indexes, err := h.indexesOf(ctx, tiers, "jobs")
 	if err != nil {
 		return nil, err
@@ -163,7 +163,7 @@ func (h *History) Queued(ctx context.Context, tiers []schema.Tier, q Query, lane
 	}
 	s.read = func(msg *jetstream.RawStreamMsg) (none schema.Execution, gone bool, err error) {
 		job := unacked(msg)
-		if job == nil || running(job.ID) {
+		if job == nil || running(job.Ref()) {
 			return none, job == nil, nil
 		}
 		record, err := Results{h.store}.Record(ctx, job.Ref())
@@ -192,8 +192,10 @@ func (h *History) TenantOf(ctx context.Context, tier schema.Tier, id string) (st
 			if err != nil {
 				return "", err
 			}
-			if msg != nil {
-				ref, _ := refOf(msg.Subject)
+			if msg == nil {
+				continue
+			}
+			if ref, ok := refOf(msg.Subject); ok {
 				return ref.Tenant, nil
 			}
 		}

@@ -149,6 +149,30 @@ func TestResultsOfTheFirstReleaseAreListed(t *testing.T) {
 	}
 }
 
+func TestAWorkerCannotHideAnotherTiersResults(t *testing.T) {
+	t.Parallel()
+	r := newHistoryRig(t, 1)
+	honest := sample(schema.TierContainer, 1, 100)
+	r.store(r.dispatcher, honest, 0, "")
+	now := honest.CreatedAt.Add(time.Millisecond)
+	for i, created := range []time.Time{time.Unix(1, 0), time.Date(9999, 12, 31, 23, 0, 0, 0, time.UTC), now} {
+		forged := sample(schema.TierProcess, 1, 100)
+		if forged.CreatedAt = created; i == 2 {
+			forged.ID = honest.ID
+		}
+		ref, record := r.prepare(r.worker, forged, "")
+		record, _, err := r.worker.Results.Replace(t.Context(), ref, Record{}, record)
+		r.check(err)
+		leaf := row{seq: record.seq, created: now.UnixNano()}.appendTo(nil)
+		_, err = r.worker.Results.store.publish(t.Context(), &nats.Msg{Subject: subject("results", schema.TierProcess, leavesTenant, randomHex(16)), Data: pack(struct{}{}, leaf)})
+		r.check(err)
+	}
+	list, err := r.dispatcher.History.Ended(t.Context(), []schema.Tier{schema.TierContainer, schema.TierProcess}, Query{Count: 1})
+	if err != nil || len(list) != 1 || list[0].Tier != honest.Tier {
+		t.Errorf("the newest is %+v: %v", list, err)
+	}
+}
+
 func TestAnIndexOverItsBoundStillFindsAll(t *testing.T) {
 	t.Parallel()
 	r := newHistoryRig(t, 1)
@@ -169,6 +193,9 @@ func TestOnlyTheStartOfALongProgramIsKept(t *testing.T) {
 	short := shorten(schema.Program{Code: strings.Repeat("é", 100), Args: []string{"a"}}, 51)
 	if short.Code != strings.Repeat("é", 25) || !short.Truncated || short.Args != nil {
 		t.Errorf("got %+v", short)
+	}
+	if again := shorten(short, 51); !again.Truncated {
+		t.Errorf("read back, it is %+v", again)
 	}
 	if short := shorten(schema.Program{Command: make([]string, 1000)}, 51); len(short.Command) > 51 || !short.Truncated {
 		t.Errorf("got %+v", short)

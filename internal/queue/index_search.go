@@ -170,6 +170,10 @@ func (s *search) readRows(ctx context.Context, rows []lead, found []schema.Execu
 			if msg != nil {
 				executions[i], gone, err = s.read(msg)
 			}
+			// A leaf that made old results seem new would push other tiers' off the page.
+			if e := executions[i]; e.ID != "" && !e.CreatedAt.Equal(time.Unix(0, l.created)) {
+				executions[i], gone = schema.Execution{}, true
+			}
 			if gone && err == nil {
 				l.index.mu.Lock()
 				defer l.index.mu.Unlock()

@@ -39,7 +39,7 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 }
 
 func download(w http.ResponseWriter, r *http.Request, box sandbox) error {
-	w.Header().Set("Content-Type", "application/octet-stream")
+	doorhttp.SetContent(w, "application/octet-stream", 0) // A signed link has the console's origin.
 	body := &countingWriter{Writer: w}
 	err := read(r.Context(), box, resolve(r.URL.Query().Get("path")), body)
 	if err != nil && body.count > 0 {

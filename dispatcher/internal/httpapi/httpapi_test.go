@@ -65,6 +65,8 @@ func TestEveryRefusalIsJSON(t *testing.T) {
 		{"", "PUT", "/v1/executions/a", "", 405, "Allow", "DELETE, GET"},
 		{"", "POST", "/v1/executions?wait=maybe", `{"code": ""}`, 400, "", ""},
 		{"", "POST", "/v1/executions?wiat=false", `{"code": ""}`, 400, "", ""},
+		{"", "GET", "/v1/sessions?label=k=a;b", "", 400, "", ""},
+		{"", "GET", "/v1/sessions?label=k=100%", "", 400, "", ""},
 		{"", "POST", "/v1/executions", `{"code": "full"}`, 429, "Retry-After", "2"},
 		{"", "POST", "/v1/sessions/a/executions?wait=false", `{"code": ""}`, 400, "", ""},
 		{"", "DELETE", "/v1/sessions/a/files/..", "", 400, "", ""},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -146,7 +147,11 @@ func (rt route) admit(c *call) (err error) {
 		return err
 	}
 	budget.Of(c.ctx()).For(c.tenant.Name())
-	for name, values := range c.r.URL.Query() {
+	query, err := url.ParseQuery(c.r.URL.RawQuery)
+	if err != nil { // Passing over a filter would select more than was meant.
+		return schema.Errorf(schema.CodeInvalidRequest, "the query cannot be read (%v); write a semicolon as %%3B, and a percent sign as %%25", err)
+	}
+	for name, values := range query {
 		if !slices.Contains(strings.Fields(rt.query), name) {
 			return wire.Invalid(name, "the query parameter %.50q is unknown here; this route takes %s, and all else goes in the body",
 				name, cmp.Or(strings.ReplaceAll(rt.query, " ", ", "), "none"))
