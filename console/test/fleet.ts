@@ -20,10 +20,12 @@ export const keyOf = (who: Who): string => `the-secret-key-of-${who}`;
 
 const digest = (who: Who): string => `api_key_sha256 = ["${createHash("sha256").update(keyOf(who)).digest("hex")}"]`;
 
-export const POLICY = `
+export const OPERATOR = `
 operator "ops" {
   ${digest("ops")}
-}
+}`;
+
+export const POLICY = `${OPERATOR}
 tenant "acme" {
   ${digest("acme")}
   allow_root   = true

@@ -4,7 +4,7 @@ import { createServer as createSecureServer } from "node:https";
 
 import type { Result } from "../src/api/types";
 import { button, expect, HOSTILE, link, listen, region, rows, test, write } from "./fixtures";
-import { keyOf } from "./fleet";
+import { Fleet, keyOf, OPERATOR } from "./fleet";
 
 test("a key signs in and out, and a tenant sees none of another's work", async ({ page, fleet }) => {
   const labels = { owner: "acme-only" };
@@ -36,6 +36,27 @@ test("a key signs in and out, and a tenant sees none of another's work", async (
   for (const [view, words] of Object.entries(nothing)) {
     await page.goto(fleet.console + view);
     await expect(page.getByRole("main")).toContainText(words);
+  }
+});
+
+test("where only operators have keys, the console opens without one, and takes theirs", async ({ page, watch }) => {
+  const fleet = await Fleet.start(OPERATOR);
+  watch.origins.add(fleet.url);
+  try {
+    await page.goto(`${fleet.console}executions`);
+    await button(page, "Use a key").click();
+    await page.getByLabel("API key").fill("not a key");
+    await button(page, "Sign in").click();
+    await expect(page.getByRole("alert")).toContainText("does not know this key");
+    await page.getByLabel("API key").fill(keyOf("ops"));
+    await page.getByLabel("Keep it on this device").check();
+    await button(page, "Sign in").click();
+    await button(page, "Sign out").waitFor();
+    const tab = await page.context().newPage();
+    await tab.goto(page.url());
+    await expect(tab.getByLabel("Tenant")).toContainText("default");
+  } finally {
+    await fleet.stop();
   }
 });
 

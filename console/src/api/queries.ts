@@ -14,11 +14,11 @@ export const CallerContext = createContext<Caller | undefined>(undefined);
 /** Whose key this is. */
 export const useCaller = (): Caller => useContext(CallerContext)!;
 
-/** Whether lists hold the work of several tenants. */
-export function useSeesOthers(): boolean {
-  const { operator, keyless } = useCaller();
-  return operator && !keyless;
-}
+/** The tenant as which an operator's key runs things. */
+export const OPERATORS = "_fleet";
+
+/** Whether lists hold the work of several tenants. The caller of a fleet with no policy is an operator too, but alone. */
+export const useSeesOthers = (): boolean => useCaller().tenant === OPERATORS;
 
 export const isUnderWay = (status?: Status): boolean => status === "queued" || status === "running";
 

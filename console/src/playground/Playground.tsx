@@ -4,7 +4,6 @@ import { useRef, useState } from "preact/hooks";
 
 import { to, useAddress } from "../address";
 import { useOffer } from "../api/offer";
-import { useCaller } from "../api/queries";
 import { apiKey } from "../api/key";
 import { Tests } from "../executions/Cases";
 import { Compilation, Verdict } from "../executions/Verdict";
@@ -127,7 +126,7 @@ function Output({ run: { state, pieces, result, error } }: { run: Run }): VNode 
 
 function Snippet({ call }: { call: Call }): VNode {
   const address = useAddress();
-  const keyed = !useCaller().keyless && apiKey.value !== "";
+  const keyed = apiKey.value !== "";
   const { name, language, write, needs } = snippets.find((snippet) => snippet.name.toLowerCase() === address.get("as")) ?? snippets[0];
   const text = write(call, { url: location.origin, keyed });
   const choice = (

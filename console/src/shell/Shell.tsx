@@ -18,7 +18,7 @@ import { sections, View } from "./views";
 
 export function Shell({ onUseKey }: { onUseKey: () => void }): VNode {
   const { parts } = useAddress();
-  const { name, operator, keyless } = useCaller();
+  const { name, operator } = useCaller();
   const dark = useStore(scheme) === "dark";
   const { error } = useFleet();
   const [going, setGoing] = useState(false);
@@ -54,14 +54,14 @@ export function Shell({ onUseKey }: { onUseKey: () => void }): VNode {
         <div class="who">
           <p>
             <b>{name}</b>
-            {keyless ? "no key" : operator ? "operator" : "tenant"}
+            {operator ? "operator" : "tenant"}
           </p>
           <IconButton icon={Search} label="Go to (Ctrl+K)" onClick={() => setGoing(true)} />
           <IconButton icon={dark ? Sun : Moon} label={dark ? "Use the light theme" : "Use the dark theme"} onClick={toggleTheme} />
           {apiKey.value ? (
             <IconButton icon={LogOut} label="Sign out" onClick={() => setKey("")} />
           ) : (
-            !keyless && <IconButton icon={KeyRound} label="Use a key" onClick={onUseKey} />
+            !operator && <IconButton icon={KeyRound} label="Use a key" onClick={onUseKey} />
           )}
         </div>
         <Dunes />

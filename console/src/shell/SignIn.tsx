@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/preact-query";
 import type { VNode } from "preact";
 
-import { api, refusedAs } from "../api/client";
+import { api, body, refusedAs } from "../api/client";
 import { apiKey, setKey } from "../api/key";
 import { Button } from "../ui/Button";
 import { fieldsOf, type Fields } from "../ui/Dialog";
@@ -12,11 +12,12 @@ import { Brand, Dunes } from "./Brand";
 async function signIn(field: Fields): Promise<void> {
   const key = field("key").trim();
   if (!/^[ -~]+$/.test(key)) throw new Error("A key has only ASCII letters, digits and signs. Paste it again.");
-  await api.GET("/v1/caller", { headers: { Authorization: `Bearer ${key}` } }).catch((error: unknown) => {
-    throw refusedAs(error, "unauthenticated")
-      ? new Error("The fleet does not know this key. Enter the key itself, not its digest from the policy.")
-      : error;
+  const caller = await body(api.GET("/v1/caller", { headers: { Authorization: `Bearer ${key}` } })).catch((error: unknown) => {
+    if (!refusedAs(error, "unauthenticated")) throw error;
   });
+  // A fleet whose tenants have no keys ignores any but an operator's.
+  if (!caller || (caller.keyless && !caller.operator))
+    throw new Error("The fleet does not know this key. Enter the key itself, not its digest from the policy.");
   if (key === apiKey.value) location.reload(); // The policy has it again.
   setKey(key, field("lasting") !== "");
 }

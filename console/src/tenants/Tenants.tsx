@@ -4,7 +4,7 @@ import type { VNode } from "preact";
 
 import { to, useAddress } from "../address";
 import { api, body } from "../api/client";
-import { CALM_MS, useSeesOthers } from "../api/queries";
+import { CALM_MS, OPERATORS, useSeesOthers } from "../api/queries";
 import type { Limits, TenantUsage } from "../api/types";
 import { bytes, count, duration } from "../format";
 import { matches, SearchBox } from "../ui/Fields";
@@ -53,7 +53,7 @@ export function Tenants(): VNode {
           // The operators' own work comes last.
           const found = tenants
             .filter(({ tenant }) => matches(address.get("q"), [tenant]))
-            .sort((a, b) => Number(a.tenant === "_fleet") - Number(b.tenant === "_fleet"));
+            .sort((a, b) => Number(a.tenant === OPERATORS) - Number(b.tenant === OPERATORS));
           return (
             <>
               {found.slice(0, MOST_SHOWN).map((tenant) => (
@@ -81,7 +81,7 @@ function Tenant({ usage }: { usage: TenantUsage }): VNode {
   };
   const links = (
     <>
-      {tenant === "_fleet" ? "The operators' own work" : !rules && "No longer in the policy"}
+      {tenant === OPERATORS ? "The operators' own work" : !rules && "No longer in the policy"}
       <a href={to("executions", { tenant })}>Executions</a>
       <a href={to("sessions", { tenant })}>Sessions</a>
     </>

@@ -26,7 +26,7 @@ export function Gauge({ title, value, unit, ...chart }: Props): VNode {
         <ul class="legend">
           {legend.map(({ name, colour, note = "", link }) => (
             <li key={name} class={colour}>
-              {link ? <a href={link}>{`${note} ${name}`}</a> : `${note} ${name}`}
+              {link ? <a href={link}>{`${note} ${name}`}</a> : `${note} ${name}`.trim()}
             </li>
           ))}
         </ul>

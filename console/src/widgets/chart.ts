@@ -86,7 +86,7 @@ export const mount: Mount<ChartProps> = (host, first) => {
       {
         ...axis,
         size: 58,
-        space: 32,
+        space: 24,
         grid: { stroke: colour("line"), width: 1 },
         values: (_, ticks) => ticks.map((tick) => props.format(tick)),
       },
