@@ -20,8 +20,11 @@ const (
 )
 
 // kernelArgs must end the command line. Huge pages are off because one write to
-// such a page would count as 2 MiB against the program's limit.
-func kernelArgs() string { return guestos.Args() + " transparent_hugepage=never " + vminit.Args() }
+// such a page would count as 2 MiB against the program's limit. Overcommit lets a program
+// ask for more than the guest has, so that it meets its memory limit as it would on a host.
+func kernelArgs() string {
+	return guestos.Args() + " transparent_hugepage=never sysctl.vm.overcommit_memory=1 " + vminit.Args()
+}
 
 // boot starts a guest, and returns when its init runs. With no runtime, that is
 // all the guest does.
