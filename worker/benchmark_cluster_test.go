@@ -38,23 +38,24 @@ func BenchmarkServers(b *testing.B) {
 			r.must(err)
 			servers := r.natsServers(program, shape[0])
 			var doors []caller
+			callers := 96 * shape[1] // or each stream would have fewer writes to share a sync
 			for _, s := range servers {
 				r.bus = queue.Server{URL: s.url}
 				doors = append(doors, r.through(r.dispatcher(partitions(shape[1])), ""))
-				r.worker(Options{Slots: 96 / len(servers)})
+				r.worker(Options{Slots: callers / len(servers)})
 				r.eventually("the tier is served", func() bool {
 					_, err := doors[len(doors)-1].Run(b.Context(), schema.Request{})
 					return err == nil
 				})
 			}
 			run := func(name string, jobs int) {
-				together(96, jobs, func(i int) {
+				together(callers, jobs, func(i int) {
 					if _, err := doors[i%len(doors)].Run(b.Context(), schema.Request{IdempotencyKey: fmt.Sprint(name, i)}); err != nil {
 						b.Error(err)
 					}
 				})
 			}
-			run("opening the lanes", 500)
+			run("opening the lanes", 1200)
 			cpu, messages := r.weigh(servers, nil, nil)
 			before := cpuTime()
 			for i := 0; b.Loop(); i++ {
@@ -73,7 +74,7 @@ func BenchmarkServers(b *testing.B) {
 }
 
 // serversJobs is the length of one round of BenchmarkServers.
-const serversJobs = 5000
+const serversJobs = 10_000
 
 type natsServer struct {
 	url, monitor string
