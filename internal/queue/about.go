@@ -128,38 +128,6 @@ func start(text string, most int) string {
 	return strings.Clone(text[:most])
 }
 
-// brief is the part of a result's JSON that lists show.
-type brief struct {
-	Worker    string            `json:"worker,omitempty"`
-	TraceID   string            `json:"trace_id,omitempty"`
-	Status    schema.Status     `json:"status"`
-	ExitCode  *int              `json:"exit_code,omitempty"`
-	Signal    string            `json:"signal,omitempty"`
-	Exception briefException    `json:"exception,omitzero"`
-	Reason    string            `json:"reason,omitempty"`
-	Usage     schema.Usage      `json:"usage,omitzero"`
-	Timing    schema.Timing     `json:"timing,omitzero"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	Cases     []struct{}        `json:"cases,omitempty"`
-	Passed    *int              `json:"passed,omitempty"`
-}
-
-type briefException struct {
-	Name    string `json:"name"`
-	Message string `json:"message"`
-}
-
-func briefOf(r schema.Result) *brief {
-	b := &brief{
-		Worker: r.Worker, TraceID: r.TraceID, Status: r.Status, ExitCode: r.ExitCode, Signal: r.Signal, Reason: start(r.Reason, maxReasonBytes),
-		Usage: r.Usage, Timing: r.Timing, Labels: r.Labels, Cases: make([]struct{}, len(r.Cases)), Passed: r.Passed,
-	}
-	if e := r.Exception; e != nil {
-		b.Exception = briefException{start(e.Name, maxReasonBytes), start(e.Message, maxReasonBytes)}
-	}
-	return b
-}
-
 // Pending describes an execution that has no result, and has not started if that time is zero.
 func (a About) Pending(ref Ref, started time.Time) schema.ExecutionDetails {
 	program := shorten(a.Program, maxProgramBytes)
@@ -190,12 +158,12 @@ func (a About) ended(ref Ref, b *brief, at time.Time) schema.ExecutionDetails {
 	if a.Accepted.IsZero() {
 		a.Accepted = at.Add(-ms(b.Timing.QueueMS + b.Timing.StartMS + b.Timing.RunMS))
 	}
-	e := a.Pending(ref, time.Time{})
+	e, cause := a.Pending(ref, time.Time{}), b.cause()
 	e.Status, e.EndedAt, e.DurationMS = b.Status, at.UTC(), cmp.Or(b.Timing.RunMS, b.Usage.WallMS)
-	e.ExitCode, e.Signal, e.Reason, e.Worker, e.TraceID = b.ExitCode, b.Signal, start(b.Reason, maxReasonBytes), b.Worker, b.TraceID
+	e.ExitCode, e.Signal, e.Reason, e.Worker, e.TraceID = cause.ExitCode, cause.Signal, start(b.Reason, maxReasonBytes), b.Worker, b.TraceID
 	e.CPUMS, e.PeakMemoryBytes, e.Cases, e.Passed = b.Usage.CPUMS, b.Usage.PeakMemoryBytes, len(b.Cases), b.Passed
-	if e.Exception = b.Exception.Name; b.Exception.Message != "" {
-		e.Exception += ": " + b.Exception.Message
+	if e.Exception = cause.Exception.Name; cause.Exception.Message != "" {
+		e.Exception += ": " + cause.Exception.Message
 	}
 	if e.Exception = start(e.Exception, maxReasonBytes); b.Worker != "" {
 		e.StartedAt = e.CreatedAt.Add(ms(b.Timing.QueueMS))

@@ -1,7 +1,9 @@
 package queue
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -186,6 +188,36 @@ func TestAnIndexOverItsBoundStillFindsAll(t *testing.T) {
 		if err != nil || len(list) != 11 || history.bytes.Load() > maxIndexBytes {
 			t.Errorf("found %d, with %d bytes over the bound: %v", len(list), history.bytes.Load()-maxIndexBytes, err)
 		}
+	}
+}
+
+func TestAListSaysWhyAGradedJobFailed(t *testing.T) {
+	t.Parallel()
+	r := newHistoryRig(t, 1)
+	passed := schema.Outcome{Status: schema.StatusOK, ExitCode: new(0)}
+	raised := schema.Outcome{Status: schema.StatusError, ExitCode: new(1), Exception: &schema.Exception{Name: "KeyError", Message: "'a'"}}
+	want := map[string]string{}
+	for _, stdout := range []string{"", strings.Repeat("x", 4<<20)} {
+		for why, result := range map[string]schema.Result{
+			"error 1 KeyError: 'a'": {Outcome: schema.Outcome{Status: schema.StatusError}, Compile: &passed, Cases: []schema.Outcome{passed, raised, passed}},
+			"compile_error 2 ":      {Outcome: schema.Outcome{Status: schema.StatusCompileError}, Compile: &schema.Outcome{Status: schema.StatusError, ExitCode: new(2)}},
+		} {
+			ref := Ref{Tier: schema.TierProcess, Tenant: "acme", ID: NewJobID(schema.TierProcess, "", "")}
+			result.Stdout, want[ref.ID] = stdout, why
+			record, err := r.worker.Results.Prepare(t.Context(), ref, "", About{Accepted: time.Now()}, result)
+			r.check(err)
+			_, _, err = r.worker.Results.Replace(t.Context(), ref, Record{}, record)
+			r.check(err)
+		}
+	}
+	list, err := r.dispatcher.History.Ended(t.Context(), processTier, Query{Count: 10})
+	r.check(err)
+	got := map[string]string{}
+	for _, e := range list {
+		got[e.ID] = fmt.Sprint(e.Status, " ", *cmp.Or(e.ExitCode, new(-1)), " ", e.Exception)
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
