@@ -109,7 +109,9 @@ func (s inside) concludeCell(ctx context.Context, cell relay.Cell, began time.Ti
 	return stored.Whole(ctx)
 }
 
-func (s inside) Start(ctx context.Context, command session.Command) (int, error) {
+func (s inside) Start(ctx context.Context, command session.Command) (_ int, err error) {
+	ctx, span := telemetry.Span(ctx, "command", trace.WithSpanKind(trace.SpanKindServer))
+	defer func() { telemetry.End(span, err) }()
 	if err := s.checkUser(command.User); err != nil {
 		return 0, s.t.d.refuse(ctx, err)
 	}

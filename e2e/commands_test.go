@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -75,7 +76,8 @@ func TestBackgroundCommandsAreAuditedAndHeldToAllowRoot(t *testing.T) {
 	if answer := box.run(t, "user", "echo", "a secret"); !strings.Contains(answer, "exit status 0") {
 		t.Errorf("as user got %q", answer)
 	}
-	if got := record("echo", "a secret"); !strings.Contains(got, box.SandboxID) || !strings.Contains(got, `"tenant":"a"`) || strings.Contains(got, `"user"`) {
+	if got := record("echo", "a secret"); !strings.Contains(got, box.SandboxID) || !strings.Contains(got, `"tenant":"a"`) || strings.Contains(got, `"user"`) ||
+		!regexp.MustCompile(`"trace_id":"[0-9a-f]{32}"`).MatchString(got) {
 		t.Errorf("the record is %s", got)
 	}
 	if log := fleet.Log(); strings.Count(log, `"act":"command"`) != 1 || strings.Contains(log, "a secret") {
