@@ -79,6 +79,7 @@ func Start(o Options) (*Server, error) {
 	if err := s.tryDisk(); err != nil {
 		return nil, err
 	}
+	sweepStaging(sharedMemory)
 	first, err := s.launch()
 	if err != nil {
 		return nil, err
