@@ -71,9 +71,10 @@ func sessionHasAShell(s shell, id string) {
 		}
 		s.Fatalf("the terminal never showed %q", want)
 	}
-	expect("stty size", "11 99")
+	// The resize comes while a command runs, since readline can undo one as it prepares a prompt.
+	expect(`sh -c 'stty size; until stty size | grep 77; do sleep 0.05; done; exec sleep 999'`, "11 99")
 	s.ok(pty.Setsize(terminal, &pty.Winsize{Rows: 22, Cols: 77}))
-	expect(`sh -c 'until stty size | grep 77; do sleep 0.05; done; exec sleep 999'`, "22 77")
+	expect("", "22 77")
 	expect("\x03", "")
 	_, _ = terminal.WriteString("exit 4\r")
 	go io.Copy(io.Discard, terminal) //nolint:errcheck // it ends with the command

@@ -10,8 +10,11 @@ def test_a_terminal(sandbox):
     terminal = sandbox.pty.create(e2b.PtySize(rows=24, cols=80))
     terminal.disconnect()
     again = sandbox.pty.connect(terminal.pid)
+    # The resize comes while a command runs, since readline can undo one as it prepares a prompt.
+    sandbox.pty.send_stdin(terminal.pid, b"touch /tmp/reading; read x; stty size; exit\n")
+    sandbox.commands.run("until [ -e /tmp/reading ]; do sleep 0.05; done")
     sandbox.pty.resize(terminal.pid, e2b.PtySize(rows=30, cols=100))
-    sandbox.pty.send_stdin(terminal.pid, b"stty size; exit\n")
+    sandbox.pty.send_stdin(terminal.pid, b"\n")
     shown = []
     assert again.wait(on_pty=shown.append).exit_code == 0
     assert b"30 100\r\n" in b"".join(shown)

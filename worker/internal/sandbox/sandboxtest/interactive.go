@@ -97,11 +97,14 @@ func (n notebook) replay(t *testing.T) {
 
 func (n notebook) terminal(t *testing.T) {
 	shell := n.start(t, shellIn(""))
-	shell.say(t, "echo $(stty size) $TERM $(id -un)\n")
-	shell.until(t, "30 100 xterm-256color user\r\n")
+	// Just before each prompt, readline reads the size and writes it back, which would undo a resize in between.
+	shell.say(t, `PS1="$(stty size) $TERM $(id -un)$ "`+"\n")
+	shell.until(t, "30 100 xterm-256color user$ ")
 	must(t, n.Resize(t.Context(), shell.pid, schema.TerminalSize{Rows: 7, Cols: 200}))
 	shell.say(t, "stty size; sh -c 'echo a$0; exec sleep 9999' sleep\n")
-	equal(t, "resized", strings.Contains(shell.until(t, "asleep"), "7 200"), true)
+	if shown := shell.until(t, "asleep"); !strings.Contains(shown, "7 200") {
+		t.Errorf("after a resize to 7 by 200, it shows %q", shown)
+	}
 	shell.say(t, "\x03")
 	shell.until(t, "$ ")
 	shell.say(t, "exit\n")
