@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandfleet/sandfleet/client"
 	"github.com/sandfleet/sandfleet/e2e/fleettest"
+	"github.com/sandfleet/sandfleet/internal/hosttest"
 	"github.com/sandfleet/sandfleet/schema"
 )
 
@@ -102,6 +103,7 @@ func TestSessions(t *testing.T) {
 	})
 
 	t.Run("a 500 MB file passes through in little memory", func(t *testing.T) {
+		hosttest.Long(t) // The client's tests pass a smaller one.
 		s := open(t, c, schema.SessionRequest{Limits: schema.Limits{MemoryMB: 1024, DiskMB: 600}})
 		parts := []*fleettest.Process{one.Process, worker}
 		before := []int{residentKB(t, parts[0], "VmRSS"), residentKB(t, parts[1], "VmRSS")}

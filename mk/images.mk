@@ -2,7 +2,7 @@ PACKAGES += image-tools
 TOOLS += images
 
 # The tests need base and data, and also check a Debian 13 image that is there.
-IMAGES ?= data base base-13 $(if $(LONG),data-13 languages)
+IMAGES ?= data base $(if $(LONG),base-13 data-13 languages)
 
 .PHONY: image-tools images
 

@@ -163,7 +163,10 @@ func writeRecipe(t *testing.T, dir, text string) string {
 
 func TestRecipeAddsAWheel(t *testing.T) {
 	t.Run("root's store", func(t *testing.T) { testRecipeAddsAWheel(t, rootsStore(t)) })
-	t.Run("a user's store", func(t *testing.T) { testRecipeAddsAWheel(t, usersStore(t)) })
+	t.Run("a user's store", func(t *testing.T) {
+		hosttest.Long(t)
+		testRecipeAddsAWheel(t, usersStore(t))
+	})
 }
 
 func testRecipeAddsAWheel(t *testing.T, s *Store) {

@@ -114,6 +114,7 @@ func TestAUsersStoreHasOneFlattenedLayer(t *testing.T) {
 }
 
 func TestTheHighestOfManyLayersShareAFolder(t *testing.T) {
+	hosttest.Long(t)
 	var layers []map[string]string
 	for i := range MaxLayers + 2 {
 		layers = append(layers, map[string]string{"last": strconv.Itoa(i), strconv.Itoa(i): "here"})

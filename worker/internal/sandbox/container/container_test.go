@@ -63,6 +63,7 @@ func TestConformanceWithoutCheckpoints(t *testing.T) {
 	sandboxtest.Need(t, name, err)
 	sandboxtest.Run(t, sandboxtest.Subject{
 		Name: name, Isolation: "runc", Image: "data", Brief: true,
+		AlsoLong: []string{"Interactive", "Connections", "Snapshots"}, // A session starts afresh in TestConformance too.
 		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			opened, err := Open(ctx, config, Options{})
 			if err == nil {
@@ -88,7 +89,7 @@ func BenchmarkFirstJob(b *testing.B) {
 func onEachRuntime(t *testing.T, test func(*testing.T, sandboxtest.Subject)) {
 	for runtime, subject := range map[string]sandboxtest.Subject{
 		"runc":   {Name: "container (runc)", Isolation: "runc"},
-		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3, Brief: true},
+		"gvisor": {Name: "container (gVisor)", Isolation: "runsc", Slow: 3, Brief: true, AlsoLong: []string{"Snapshots"}},
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			_, err := inspect(Options{Runtime: runtime})

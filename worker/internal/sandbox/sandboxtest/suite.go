@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,8 @@ type Subject struct {
 	Slow int64
 	// Brief has `go test -short` leave out the checks that are long.
 	Brief bool
+	// AlsoLong names more groups of checks for a Brief subject to leave out.
+	AlsoLong []string
 }
 
 // long marks a check that is slow, or whose code is the same behind every wall.
@@ -95,6 +98,9 @@ func Run(t *testing.T, s Subject) {
 		{"Grading", r.long(r.grading)}, {"Deadlines", r.long(r.deadlines)},
 		{"Interactive", r.interactive}, {"Connections", r.connections}, {"Snapshots", r.snapshots},
 	} {
+		if slices.Contains(s.AlsoLong, group.name) {
+			group.run = r.long(group.run)
+		}
 		t.Run(group.name, group.run)
 	}
 	cgroups := takeInventory(t, dir).cgroups
