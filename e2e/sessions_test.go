@@ -103,7 +103,7 @@ func TestSessions(t *testing.T) {
 	})
 
 	t.Run("a 500 MB file passes through in little memory", func(t *testing.T) {
-		hosttest.Long(t) // The client's tests pass a smaller one.
+		hosttest.Long(t) // The client's tests pass one as large through `dev`.
 		s := open(t, c, schema.SessionRequest{Limits: schema.Limits{MemoryMB: 1024, DiskMB: 600}})
 		parts := []*fleettest.Process{one.Process, worker}
 		before := []int{residentKB(t, parts[0], "VmRSS"), residentKB(t, parts[1], "VmRSS")}
