@@ -92,18 +92,24 @@ func programs(names []string) (map[string]string, error) {
 		}
 		found[filepath.Join(binDir, filepath.Base(name))] = path
 	}
-	return found, lendMke2fs(found)
+	for _, path := range lent {
+		if err := lend(found, path); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
-// lendMke2fs adds the host's, with its libraries, since a worker makes disks with it and images have none.
-func lendMke2fs(programs map[string]string) error {
-	const mke2fs = "/sbin/mke2fs"
-	libraries, err := exec.Command("ldd", mke2fs).Output()
+// lent are programs of the host that images lack. A worker makes disks with one, and a benchmark its baseline's root with the other.
+var lent = []string{"/sbin/mke2fs", "/bin/mount"}
+
+// lend adds a program with its libraries.
+func lend(programs map[string]string, path string) error {
+	libraries, err := exec.Command("ldd", path).Output()
 	if err != nil {
-		return fmt.Errorf("ldd %s: %w; install the e2fsprogs package", mke2fs, err)
+		return fmt.Errorf("ldd %s: %w; install the packages e2fsprogs and mount", path, err)
 	}
-	programs[filepath.Join(lentDir, "mke2fs")] = mke2fs
-	for word := range strings.FieldsSeq(string(libraries)) {
+	for _, word := range append(strings.Fields(string(libraries)), path) {
 		if filepath.IsAbs(word) {
 			programs[filepath.Join(lentDir, filepath.Base(word))] = word
 		}

@@ -70,8 +70,12 @@ func serve() error {
 func (p plan) showImage() error {
 	err := errors.Join(
 		guestos.MountDisk(drive, p.Root),
-		os.MkdirAll(filepath.Dir(p.Disk), 0o755), os.Symlink(drive, p.Disk), os.Chmod(drive, 0o644),
-		os.WriteFile(binDir+"/mke2fs", fmt.Appendf(nil, "#!/bin/sh\nexec %[1]s/ld-linux* --library-path %[1]s %[1]s/mke2fs \"$@\"\n", lentDir), 0o755))
+		os.MkdirAll(filepath.Dir(p.Disk), 0o755), os.Symlink(drive, p.Disk), os.Chmod(drive, 0o644))
+	for _, path := range lent {
+		name := filepath.Base(path)
+		script := fmt.Appendf(nil, "#!/bin/sh\nexec %[1]s/ld-linux* --library-path %[1]s %[1]s/%[2]s \"$@\"\n", lentDir, name)
+		err = errors.Join(err, os.WriteFile(filepath.Join(binDir, name), script, 0o755))
+	}
 	for _, dir := range []string{"/bin", "/lib", "/lib64", "/usr"} {
 		err = errors.Join(err, os.Symlink(p.Root+dir, dir))
 	}
