@@ -54,7 +54,7 @@ func subject(t *testing.T) sandboxtest.Subject {
 		slow = map[bool]int64{false: 1, true: 30}[hostIsEmulated()]
 	}
 	return sandboxtest.Subject{
-		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow, Brief: true,
+		Name: name, Image: "data", Isolation: *vmmFlag, Slow: slow, Brief: true, AlsoLong: []string{"Egress"},
 		Open: func(ctx context.Context, config sandbox.Config) (sandbox.Driver, error) {
 			return Open(ctx, config, Options{VMM: *vmmFlag})
 		},

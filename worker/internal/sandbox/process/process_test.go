@@ -24,14 +24,14 @@ func TestConformanceOnAnImage(t *testing.T) {
 }
 
 func TestConformanceOnTheHost(t *testing.T) {
-	name := "process (host)"
+	name, long := "process (host)", []string{"Snapshots"} // Root takes them on an image too.
 	if os.Geteuid() != 0 {
-		name = "process (ordinary user)"
+		name, long = "process (ordinary user)", nil
 	}
 	sandboxtest.Need(t, name, exec.Command("/usr/bin/python3", "-c", "import pandas, matplotlib").Run())
 	host, err := HostImage(t.Context(), Options{})
 	check(t, err)
-	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open, Brief: true})
+	sandboxtest.Run(t, sandboxtest.Subject{Name: name, Host: host, Isolation: "namespaces", Open: Open, Brief: true, AlsoLong: long})
 }
 
 func TestLanguagesOnAnImage(t *testing.T) {

@@ -61,6 +61,10 @@ func (r rig) language(t *testing.T, language schema.Language, p samples) {
 	for name, req := range map[string]schema.Request{"Answers": graded, "SavedOnWindows": windows} {
 		t.Run(name, func(t *testing.T) { ends(t, r.run(t, req), schema.StatusWrongAnswer, "ok wrong_answer") })
 	}
+	if testing.Short() && (language == schema.GoTest || language == schema.Java) {
+		report(t, r.Name, "skipped: `make test-long` runs the other checks of "+string(language)+", which is slow to compile")
+		return
+	}
 	t.Run("CompileError", func(t *testing.T) {
 		got, want := r.run(t, code("((( = ;")), schema.StatusError
 		if p.compiles {
