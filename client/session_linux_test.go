@@ -101,8 +101,8 @@ func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byt
 
 // The fleet under test is one process: dispatcher, worker and NATS together.
 func TestLargeFilePassesThroughInBoundedMemory(t *testing.T) {
-	// It grows by about 45 MiB, and by twice that on a machine too busy for the collector to keep up.
-	const size, allowed = 500 << 20, 128 << 20
+	// On a busy machine the collector falls behind, so `make test` runs this last.
+	const size, allowed = 500 << 20, 64 << 20
 	overBoth(t, func(t *testing.T, c *client.Client) {
 		s := newSession(t, c, schema.Limits{DiskMB: 600, MemoryMB: 800})
 		if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", dev.PID()), []byte("5"), 0); err != nil {

@@ -3,8 +3,12 @@ PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
 
 PACKAGES += host-runtime python-linters
 LINTS += lint-go lint-python
+LAST_TESTS += test-go-quiet
 
-.PHONY: host-runtime test-go lint-go lint-python python-linters proto
+# The client's test of peak memory, which needs a machine with nothing else to do.
+QUIET_TEST := ^TestLargeFilePassesThroughInBoundedMemory$$
+
+.PHONY: host-runtime test-go test-go-quiet lint-go lint-python python-linters proto
 
 # What the process tier's tests run on when they use no image, and the one program of an image without Python.
 host-runtime:
@@ -15,8 +19,11 @@ host-runtime:
 
 # A build with cgo has a loader, which an image must not steer. Compiling all again is slow.
 test-go:
-	go test -count=1 -vet=off $(if $(LONG),-timeout 60m,-short -timeout 25m) ./...
+	go test -count=1 -vet=off $(if $(LONG),-timeout 60m,-short -timeout 25m) -skip '$(QUIET_TEST)' ./...
 	$(if $(LONG),CGO_ENABLED=1 go test -count=1 -vet=off ./worker/internal/sandbox/process -run TestCachedImages/Preloads)
+
+test-go-quiet:
+	go test -count=1 -vet=off -run '$(QUIET_TEST)' ./client
 
 # conda-forge's build spares two minutes of compiling.
 $(TOOLS_DIR)/bin/golangci-lint:
