@@ -59,12 +59,16 @@ func expect(t *testing.T, c *client.Client, id string, status schema.Status) sch
 	return result
 }
 
-// begin starts a job that first prints something, and returns its id once it has.
+// begin starts a job that first prints a line, and returns its id once all of the line has come.
+// One print is several writes, and a caller that stopped the job at the first would cut it short.
 func begin(t *testing.T, stream func(context.Context, schema.Request, func(schema.Event)) (schema.Result, error), req schema.Request) string {
 	t.Helper()
 	ids, failed := make(chan string, 1), make(chan error, 1)
 	go func() {
 		_, err := stream(t.Context(), req, func(e schema.Event) {
+			if !strings.Contains(e.Text, "\n") {
+				return
+			}
 			select {
 			case ids <- e.ID:
 			default:
@@ -76,7 +80,7 @@ func begin(t *testing.T, stream func(context.Context, schema.Request, func(schem
 	case id := <-ids:
 		return id
 	case err := <-failed:
-		t.Fatalf("the job ended without printing: %v", err)
+		t.Fatalf("the job ended without printing a line: %v", err)
 		return ""
 	}
 }
