@@ -8,13 +8,18 @@ import (
 	"io"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sandfleet/sandfleet/schema"
 )
 
-// transferTimeout bounds one step of a backup or a restore, in which NATS may read a whole stream.
-const transferTimeout = 5 * time.Minute
+const (
+	// transferTimeout bounds one step of a backup or a restore, in which NATS may read a whole stream.
+	transferTimeout = 5 * time.Minute
+	// restoreStall is how long NATS waits for a restore's next chunk.
+	restoreStall = 5 * time.Second
+)
 
 // DurableStreams names every stream that a fleet may keep on disk, if no tier has more than so many partitions.
 func DurableStreams(partitions int) []string {
@@ -114,14 +119,26 @@ func (s Streams) Restore(ctx context.Context, name string, head StreamHead, arch
 		if n, err = io.ReadFull(archive, chunk); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
-		step, cancel := context.WithTimeout(ctx, transferTimeout)
-		reply, err := s.store.nc.to(api).RequestWithContext(step, begun.Subject, chunk[:n])
-		if cancel(); err == nil && len(reply.Data) > 0 {
-			err = decodeAnswer(reply.Data, &struct{}{})
-		}
-		if err != nil {
+		if err := sendChunk(ctx, s.store.nc.to(api), begun.Subject, chunk[:n]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sendChunk repeats a chunk that reached nobody. In a cluster, the answer that
+// names the subject can overtake the news that the stream's leader listens on it.
+func sendChunk(ctx context.Context, nc *nats.Conn, subject string, chunk []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	for began := time.Now(); ; {
+		reply, err := nc.RequestWithContext(ctx, subject, chunk)
+		if errors.Is(err, nats.ErrNoResponders) && time.Since(began) < restoreStall && Sleep(ctx, retryPause) {
+			continue
+		}
+		if err != nil || len(reply.Data) == 0 {
+			return err
+		}
+		return decodeAnswer(reply.Data, &struct{}{})
+	}
 }
