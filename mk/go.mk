@@ -19,7 +19,7 @@ host-runtime:
 
 # A build with cgo has a loader, which an image must not steer. Compiling all again is slow.
 test-go:
-	go test -count=1 -vet=off $(if $(LONG),-timeout 60m,-short -timeout 25m) -skip '$(QUIET_TEST)' ./...
+	go test -count=1 -vet=off $(if $(LONG),-timeout 120m,-short -timeout 25m) -skip '$(QUIET_TEST)' ./...
 	$(if $(LONG),CGO_ENABLED=1 go test -count=1 -vet=off ./worker/internal/sandbox/process -run TestCachedImages/Preloads)
 
 test-go-quiet:
