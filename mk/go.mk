@@ -32,6 +32,8 @@ $(TOOLS_DIR)/bin/golangci-lint:
 	then install -D $(TOOLS_DIR)/golangci-lint/bin/golangci-lint $@; \
 	else GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); fi
 
+# A cached finding keeps its checkout's path, and loses its nolint mark once that checkout is gone.
+lint-go: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint-go: $(TOOLS_DIR)/bin/golangci-lint
 	go vet ./...
 	golangci-lint run
